@@ -70,7 +70,7 @@ func checkPair(v Volume, i Instance) error {
 
 func (c *Cloud) checkRoom(i Instance, a Attachment) error {
 	devices := []string{rootDevice}
-	for _, id := range c.volumes.index[onInstance(i.ID)] {
+	for _, id := range c.volumes.index.under(onInstance(i.ID)).Keys() {
 		if v := c.volumes.rows[id].latest(); v != nil && v.attachment(i.ID) != nil {
 			devices = append(devices, v.attachment(i.ID).Device)
 		}

@@ -12,17 +12,6 @@ type resource[T any] interface {
 	terms() []term
 }
 
-// term is a filter's name with one plain value.
-type term struct{ name, value string }
-
-func tagTerms(tags Tags) []term {
-	terms := make([]term, 0, 2*len(tags)+2)
-	for key, value := range tags {
-		terms = append(terms, term{"tag-key", key}, term{"tag:" + key, value})
-	}
-	return terms
-}
-
 // timeline is a resource's versions, oldest first, as far back as reads may lag.
 type timeline[T any] []version[T]
 
@@ -49,13 +38,11 @@ func (t timeline[T]) from(then time.Time) timeline[T] {
 // catalog holds resources of one kind, with their recent past and an index.
 type catalog[T resource[T]] struct {
 	table[timeline[T]]
-	// index lists IDs in order, under the terms of every version still kept.
-	// The zero term lists them all.
-	index map[term][]string
+	index index // under the terms of every version still kept
 }
 
 func newCatalog[T resource[T]](changed func(id string, before, now *T)) *catalog[T] {
-	c := &catalog[T]{index: map[term][]string{}}
+	c := &catalog[T]{index: index{}}
 	c.changed = func(id string, before, now *timeline[T]) {
 		var was, is timeline[T]
 		if before != nil {
@@ -64,7 +51,7 @@ func newCatalog[T resource[T]](changed func(id string, before, now *T)) *catalog
 		if now != nil {
 			is = *now
 		}
-		c.reindex(id, termsOf(was), termsOf(is))
+		c.index.move(id, termsOf(was), termsOf(is))
 		changed(id, was.latest(), is.latest())
 	}
 	return c
@@ -81,24 +68,6 @@ func termsOf[T resource[T]](t timeline[T]) map[term]bool {
 		}
 	}
 	return terms
-}
-
-func (c *catalog[T]) reindex(id string, before, now map[term]bool) {
-	for t := range before {
-		if now[t] {
-			continue
-		}
-		at, _ := slices.BinarySearch(c.index[t], id)
-		if c.index[t] = slices.Delete(c.index[t], at, at+1); len(c.index[t]) == 0 {
-			delete(c.index, t)
-		}
-	}
-	for t := range now {
-		if !before[t] {
-			at, _ := slices.BinarySearch(c.index[t], id)
-			c.index[t] = slices.Insert(c.index[t], at, id)
-		}
-	}
 }
 
 // get returns a copy of the resource as it truly is.
@@ -120,7 +89,7 @@ func (c *catalog[T]) at(id string, then time.Time) *T {
 // having returns copies of the resources that truly have the term.
 func (c *catalog[T]) having(t term) []T {
 	var found []T
-	for _, id := range c.index[t] {
+	for _, id := range c.index.under(t).Keys() {
 		if value, ok := c.get(id); ok && (t == term{} || slices.Contains(value.terms(), t)) {
 			found = append(found, value)
 		}

@@ -68,7 +68,7 @@ func (c *Cloud) describeInstances(r *request) (document, error) {
 	}
 	instances, next, err := search[Instance]{
 		catalog: c.instances, kind: instanceIDs, idParam: "InstanceId", maxPage: 1000, at: at,
-		fields: known, indexed: []string{"private-dns-name"}, tags: func(i *Instance) Tags { return i.Tags },
+		fields: known, indexed: []string{"private-dns-name", "instance-state-name"}, tags: func(i *Instance) Tags { return i.Tags },
 	}.run(c, r)
 	if err != nil {
 		return nil, err
@@ -94,7 +94,7 @@ func (c *Cloud) mappings(i *Instance, at time.Time) []mappingXML {
 	}
 	root := attachmentXML{Volume: idFrom("vol", i.ID), State: Attached, Since: stamp(i.Launched), DeleteOnTermination: true}
 	mappings := []mappingXML{{rootDevice, root}}
-	for _, id := range c.volumes.index[onInstance(i.ID)] {
+	for _, id := range c.volumes.index.under(onInstance(i.ID)).Keys() {
 		v := c.volumes.at(id, at)
 		if v == nil || v.attachment(i.ID) == nil {
 			continue

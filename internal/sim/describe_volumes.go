@@ -80,7 +80,7 @@ var volumeFields = fields[Volume]{
 func (c *Cloud) volumeSearch(r *request, known fields[Volume]) search[Volume] {
 	return search[Volume]{
 		catalog: c.volumes, kind: volumeIDs, idParam: "VolumeId", maxPage: 500, at: c.readTime(r.action),
-		fields: known, indexed: []string{"attachment.instance-id", "availability-zone"},
+		fields: known, indexed: []string{"attachment.instance-id", "attachment.status", "availability-zone", "modification-state", "status"},
 		tags: func(v *Volume) Tags { return v.Tags },
 	}
 }
@@ -124,8 +124,20 @@ func (c *Cloud) describeVolumeStatus(r *request) (document, error) {
 		"volume-status.status": func(v *Volume) []string { return one(status(v).Status) },
 	})
 	search.tags, search.maxPage = nil, 1000
+	search.narrow = map[string]func(filter[Volume]) (union, bool){"volume-status.status": c.impairedCandidates}
 	volumes, next, err := search.run(c, r)
 	return listed("volumeStatusSet", each(volumes, status), next), err
+}
+
+// impairedCandidates narrows a search for unhealthy volumes to those that faults name.
+func (c *Cloud) impairedCandidates(f filter[Volume]) (union, bool) {
+	named := new(idSet)
+	for _, fault := range c.liveFaults() {
+		if fault.Kind == ImpairedVolume {
+			named.Insert(fault.Volume)
+		}
+	}
+	return union{named}, !f.accepts("ok") && !named.Contains("")
 }
 
 func (v Volume) statusXML(now time.Time, impaired bool) volumeStatusXML {

@@ -77,7 +77,7 @@ func (c *Cloud) instanceChanged(id string, before, now *Instance) {
 
 func (c *Cloud) recheckGuest(id string) {
 	c.disks.stores[id] = true
-	for _, volume := range c.volumes.index[onInstance(id)] {
+	for _, volume := range c.volumes.index.under(onInstance(id)).Keys() {
 		c.disks.notePlug(plug{volume, id})
 	}
 }

@@ -135,7 +135,7 @@ func (c *Cloud) Faults() (faults []Fault) {
 func (c *Cloud) ClearFaults() error {
 	return c.transact(func() error {
 		c.setFaults(nil)
-		for _, v := range c.volumes.having(term{}) {
+		for _, v := range c.volumes.having(heldStuck) {
 			for _, a := range v.Attachments {
 				if a.Stuck {
 					c.completeAttachment(v.ID, a, 0)

@@ -48,7 +48,7 @@ func (i Instance) clone() Instance {
 }
 
 func (i Instance) terms() []term {
-	return append(tagTerms(i.Tags), term{"name", i.Name}, term{"private-dns-name", i.hostname()})
+	return append(tagTerms(i.Tags), term{"name", i.Name}, term{"private-dns-name", i.hostname()}, term{"instance-state-name", string(i.State)})
 }
 
 // Hypervisor follows from the instance's type.

@@ -112,7 +112,7 @@ func (c *Cloud) describeModifications(r *request) (document, error) {
 	search := c.volumeSearch(r, modificationFields)
 	search.tags = nil
 	if !r.has("VolumeId.1") {
-		search.keep = everModified
+		search.keep, search.within = everModified, onceModified
 	}
 	volumes, next, err := search.run(c, r)
 	if err != nil {

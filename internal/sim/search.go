@@ -21,8 +21,11 @@ type search[T resource[T]] struct {
 	indexed []string // the fields that are also terms
 	tags    func(*T) Tags
 	keep    func(*T) bool // nil keeps all
+	within  term          // every resource that can match has it
 	maxPage int
 	at      time.Time
+	// narrow stands in for the index, for fields that the resource does not hold.
+	narrow map[string]func(filter[T]) (union, bool)
 }
 
 func (s search[T]) run(c *Cloud, r *request) (found []*T, nextToken string, err error) {
@@ -38,13 +41,14 @@ func (s search[T]) run(c *Cloud, r *request) (found []*T, nextToken string, err 
 	if err != nil {
 		return nil, "", err
 	}
+	var candidates union
 	if len(ids) > 0 {
-		ids, page.size = sortedSet(ids), maxIDs
+		candidates, page.size = union{setOf(slices.Values(ids))}, maxIDs
 	} else {
-		ids = s.candidates(filters)
+		candidates = s.candidates(filters)
 	}
 	found, nextToken = cut(page, func(yield func(string, *T) bool) {
-		for _, id := range from(ids, page.after) {
+		for id := range candidates.from(page.after) {
 			item := s.catalog.at(id, s.at)
 			if item != nil && (s.keep == nil || s.keep(item)) && filters.match(item) && !yield(id, item) {
 				return
@@ -73,49 +77,36 @@ func (s search[T]) checkIDs(r *request, ids []string) error {
 	return nil
 }
 
-// candidates returns, in order, the fewest IDs that the index can narrow the filters to.
-func (s search[T]) candidates(filters filters[T]) []string {
-	best := [][]string{s.catalog.index[term{}]}
-	fewest := len(best[0])
+// candidates returns the fewest IDs that the index can narrow the filters to.
+func (s search[T]) candidates(filters filters[T]) union {
+	best := union{s.catalog.index.under(s.within)}
 	for _, f := range filters {
-		lists, ok := s.lookUp(f)
-		count := 0
-		for _, list := range lists {
-			count += len(list)
-		}
-		if ok && count < fewest {
-			best, fewest = lists, count
+		if ids, ok := s.lookUp(f); ok && ids.most() < best.most() {
+			best = ids
 		}
 	}
-	if len(best) == 1 {
-		return best[0]
-	}
-	return sortedSet(slices.Concat(best...))
+	return best
 }
 
-func (s search[T]) lookUp(f filter[T]) (lists [][]string, ok bool) {
+func (s search[T]) lookUp(f filter[T]) (ids union, ok bool) {
 	key, byTag := strings.CutPrefix(f.name, "tag:")
 	switch {
+	case s.narrow[f.name] != nil:
+		return s.narrow[f.name](f)
 	case len(f.wildcards) > 0:
-		return [][]string{s.catalog.index[term{"tag-key", key}]}, byTag
+		return union{s.catalog.index.under(term{"tag-key", key})}, byTag
 	case f.name == s.kind.name+"-id":
-		return [][]string{slices.Sorted(maps.Keys(f.plain))}, true
+		return union{setOf(maps.Keys(f.plain))}, true
 	}
 	for value := range f.plain {
-		lists = append(lists, s.catalog.index[term{f.name, value}])
+		ids = append(ids, s.catalog.index.under(term{f.name, value}))
 	}
-	return lists, byTag || f.name == "tag-key" || slices.Contains(s.indexed, f.name)
+	return ids, byTag || f.name == "tag-key" || slices.Contains(s.indexed, f.name)
 }
 
 func sortedSet(ids []string) []string {
 	slices.Sort(ids)
 	return slices.Compact(ids)
-}
-
-// from drops the sorted keys that come before first.
-func from(keys []string, first string) []string {
-	at, _ := slices.BinarySearch(keys, first)
-	return keys[at:]
 }
 
 // page is the part of a listing that one call returns.

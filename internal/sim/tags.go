@@ -152,27 +152,42 @@ func (c *Cloud) describeTags(r *request) (document, error) {
 	if err := cmp.Or(filterErr, pageErr); err != nil {
 		return nil, err
 	}
-	// IDs of instances, snapshots and volumes sort in that order.
-	lists := [][]string{c.instances.index[term{}], c.snapshots.index[term{}], c.volumes.index[term{}]}
+	candidates := c.tagged(term{})
 	for _, f := range filters {
-		if f.name == "resource-id" && len(f.wildcards) == 0 {
-			lists = [][]string{slices.Sorted(maps.Keys(f.plain))}
+		if ids, ok := c.tagCandidates(f); ok && ids.most() < candidates.most() {
+			candidates = ids
 		}
 	}
 	at := c.readTime(r.action)
 	first, _, _ := strings.Cut(page.after, " ")
 	items, next := cut(page, func(yield func(string, resourceTagXML) bool) {
-		for _, ids := range lists {
-			for _, id := range from(ids, first) {
-				for _, tag := range c.tagsAt(id, at) {
-					if filters.match(&tag) && !yield(id+" "+tag.Key, tag) {
-						return
-					}
+		for id := range candidates.from(first) {
+			for _, tag := range c.tagsAt(id, at) {
+				if filters.match(&tag) && !yield(id+" "+tag.Key, tag) {
+					return
 				}
 			}
 		}
 	})
 	return listed("tagSet", items, next), nil
+}
+
+func (c *Cloud) tagged(t term) union {
+	return union{c.instances.index.under(t), c.snapshots.index.under(t), c.volumes.index.under(t)}
+}
+
+func (c *Cloud) tagCandidates(f filter[resourceTagXML]) (ids union, ok bool) {
+	if f.name == "resource-id" {
+		return union{setOf(maps.Keys(f.plain))}, len(f.wildcards) == 0
+	}
+	name := f.name
+	if name == "key" {
+		name = "tag-key"
+	}
+	for value := range f.plain {
+		ids = append(ids, c.tagged(term{name, value})...)
+	}
+	return ids, len(f.wildcards) == 0 && (name == "tag-key" || strings.HasPrefix(name, "tag:"))
 }
 
 func (c *Cloud) tagsAt(id string, at time.Time) []resourceTagXML {

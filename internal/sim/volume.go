@@ -97,9 +97,15 @@ func (v Volume) clone() Volume {
 }
 
 func (v Volume) terms() []term {
-	terms := append(tagTerms(v.Tags), term{"availability-zone", v.Zone})
+	terms := append(tagTerms(v.Tags), term{"availability-zone", v.Zone}, term{"status", string(v.State)})
 	for _, a := range v.Attachments {
-		terms = append(terms, onInstance(a.Instance))
+		terms = append(terms, onInstance(a.Instance), term{"attachment.status", string(a.State)})
+		if a.Stuck {
+			terms = append(terms, heldStuck)
+		}
+	}
+	if v.Modification.State != "" {
+		terms = append(terms, onceModified, term{"modification-state", string(v.Modification.State)})
 	}
 	if v.SourceVolume != "" {
 		terms = append(terms, copies)
@@ -107,7 +113,12 @@ func (v Volume) terms() []term {
 	return terms
 }
 
-var copies = term{"is-copy", "true"}
+// Terms that the simulator itself looks volumes up by.
+var (
+	copies       = term{"is-copy", "true"}
+	heldStuck    = term{"is-stuck", "true"}
+	onceModified = term{"was-modified", "true"}
+)
 
 func onInstance(id string) term { return term{"attachment.instance-id", id} }
 

@@ -74,7 +74,7 @@ func assignments(s sim.Settings) (list []string) {
 
 var volumeID = regexp.MustCompile(`vol-\w+`)
 
-// BenchmarkVolumeLife is nine calls, whose cost should not depend on the cloud's size.
+// BenchmarkVolumeLife is a series of calls whose cost should not depend on the cloud's size.
 func BenchmarkVolumeLife(b *testing.B) {
 	for _, size := range []int{500, 50_000} {
 		b.Run(fmt.Sprint(size, " volumes"), func(b *testing.B) {
@@ -106,6 +106,10 @@ func BenchmarkVolumeLife(b *testing.B) {
 				call(fmt.Sprint("Action=DescribeVolumes&Filter.1.Name=tag:Name&Filter.1.Value.1=", size))
 				call("Action=DescribeVolumes&Filter.1.Name=attachment.instance-id&Filter.1.Value.1=" + instance.ID)
 				call("Action=DescribeVolumes&MaxResults=5")
+				call("Action=DescribeVolumes&Filter.1.Name=status&Filter.1.Value.1=available")
+				call("Action=DescribeVolumesModifications")
+				call("Action=DescribeVolumeStatus&Filter.1.Name=volume-status.status&Filter.1.Value.1=impaired")
+				call(fmt.Sprint("Action=DescribeTags&Filter.1.Name=tag:Name&Filter.1.Value.1=", size))
 				call("Action=DescribeInstances&InstanceId.1=" + instance.ID)
 				call("Action=DetachVolume&VolumeId=" + id)
 				call("Action=DeleteVolume&VolumeId=" + id)
