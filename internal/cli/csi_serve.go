@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"os"
@@ -38,9 +39,7 @@ func (a *app) serveCSI(ctx context.Context, mode csiMode, o csiOptions) error {
 	if !a.local {
 		s.access.EC2Endpoint = os.Getenv("AWS_EC2_ENDPOINT")
 	}
-	if s.host.StateDir == "" && endpoint.Socket != "" {
-		s.host.StateDir = filepath.Join(filepath.Dir(endpoint.Socket), "berth") // in the kubelet's plugin directory, which outlives the pod
-	}
+	s.host.StateDir = cmp.Or(s.host.StateDir, pluginStateDir(endpoint))
 	o.health.Metrics, o.health.Log = &health.Metrics{}, server.Log
 	if err := server.Metrics.Register(o.health.Metrics); err != nil {
 		return err
@@ -64,6 +63,15 @@ func (a *app) serveCSI(ctx context.Context, mode csiMode, o csiOptions) error {
 	}
 	footprint.Shed()
 	return server.Serve(ctx, listener)
+}
+
+// pluginStateDir is where a node plugin keeps its records: beside its socket, in
+// the kubelet's plugin directory, which outlives the pod. It is empty if there is no socket.
+func pluginStateDir(endpoint csi.Endpoint) string {
+	if endpoint.Socket == "" {
+		return ""
+	}
+	return filepath.Join(filepath.Dir(endpoint.Socket), "berth")
 }
 
 func (a *app) startCSITelemetry(ctx context.Context, server *csi.Server, o csiOptions) (err error) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -128,8 +127,8 @@ func (a *app) newDoctor(ctx context.Context, f doctorFlags, target doctor.Target
 			return d, err
 		}
 	}
-	if !a.local {
-		a.stateDir = cmp.Or(a.stateDir, pluginStateDir())
+	if endpoint, err := csi.ParseEndpoint(os.Getenv("CSI_ENDPOINT")); err == nil && !a.local {
+		a.stateDir = cmp.Or(a.stateDir, pluginStateDir(endpoint)) // this is the node plugin's container
 	}
 	if d.Host, err = a.host(); err != nil || f.hostOnly {
 		return d, err
@@ -141,15 +140,6 @@ func (a *app) newDoctor(ctx context.Context, f doctorFlags, target doctor.Target
 		return d, err
 	}
 	return d, nil
-}
-
-// pluginStateDir is where the node plugin keeps its records, if this is its container.
-func pluginStateDir() string {
-	text := os.Getenv("CSI_ENDPOINT")
-	if endpoint, err := csi.ParseEndpoint(text); err == nil && text != "" && endpoint.Socket != "" {
-		return filepath.Join(filepath.Dir(endpoint.Socket), "berth")
-	}
-	return ""
 }
 
 // cloudIn uses the region of what is examined, unless --region gives one.
