@@ -57,10 +57,6 @@ func TestReadErrorIsRetryable(t *testing.T) {
 	shutDown(t, m.path("store"))
 	m.stageFails(v.on("data"), volume.Unavailable, "cannot read", "input/output error")
 
-	// The guest cannot recognise a loop device whose file no longer answers.
-	loop := must(os.Open(v.disk))
-	check(t, unix.IoctlSetInt(int(loop.Fd()), unix.LOOP_CLR_FD, 0))
-	check(t, loop.Close())
 	v.detach().file = healthy
 	wantActions(t, m.stage(v.attach().on("data")), host.Mount)
 	m.wantMarker(m.path("data"), v.Volume)

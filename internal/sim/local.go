@@ -155,18 +155,16 @@ func Reset(dir string) error {
 	if err != nil {
 		return err
 	}
+	data := filepath.Join(dir, dataName)
 	if _, err := os.Stat(filepath.Join(dir, journalName)); errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return guest.FreeAll(data) // disks outlast a directory that was deleted
 	}
 	unlock, err := lockDir(dir)
 	if err != nil {
-		return err
+		return errors.Join(err, guest.FreeAll(data)) // and one whose file system has shut down
 	}
 	defer unlock()
-	if err := guest.UnmountAll(dir); err != nil {
-		return err
-	}
-	if err := closeGuests(filepath.Join(dir, guestsName)); err != nil {
+	if err := guest.FreeAll(data); err != nil {
 		return err
 	}
 	for _, name := range []string{guestsName, dataName, journalName + ".new", journalName} {
@@ -175,20 +173,4 @@ func Reset(dir string) error {
 		}
 	}
 	return nil
-}
-
-func closeGuests(dir string) error {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	for _, entry := range entries {
-		// The trees are about to go, so their layout does not matter.
-		g, openErr := guest.Open(filepath.Join(dir, entry.Name()), guest.Nitro)
-		if openErr != nil {
-			return openErr
-		}
-		err = errors.Join(err, g.Close())
-	}
-	return err
 }

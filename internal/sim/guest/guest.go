@@ -106,7 +106,7 @@ func (g *Guest) plug(v Volume) (Disk, error) {
 		return g.record(disk)
 	})
 	if err != nil {
-		return Disk{}, errors.Join(err, g.forget(v.ID))
+		return Disk{}, errors.Join(err, g.pull(disk))
 	}
 	return disk, g.refresh(disk)
 }
@@ -192,15 +192,10 @@ func (g *Guest) refresh(disk Disk) error {
 	return g.show(disk, loop)
 }
 
-// loop labels the device with the record's path, because loop numbers belong
-// to the whole machine and are reused.
+// loop labels the device with the record's path.
 func (g *Guest) loop(disk Disk) loop {
-	root, err := filepath.EvalSymlinks(g.root)
-	if err != nil {
-		root = g.root
-	}
-	sum := sha256.Sum256([]byte(root + "\x00" + disk.ID))
-	return loop{number: disk.Loop, label: fmt.Sprintf("berth-sim:%x", sum[:16])}
+	sum := sha256.Sum256([]byte(withoutLinks(g.root) + "\x00" + disk.ID))
+	return loop{number: disk.Loop, label: fmt.Sprintf("%s%x", labelPrefix, sum[:16]), file: withoutLinks(disk.File)}
 }
 
 func (g *Guest) recordPath(id string) string {

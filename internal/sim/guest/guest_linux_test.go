@@ -36,7 +36,12 @@ func open(t *testing.T, dir string, hypervisor guest.Hypervisor) *guest.Guest {
 
 func plug(t *testing.T, g *guest.Guest, id, device string) guest.Disk {
 	t.Helper()
-	file := filepath.Join(t.TempDir(), id)
+	return plugIn(t, g, t.TempDir(), id, device)
+}
+
+func plugIn(t *testing.T, g *guest.Guest, dir, id, device string) guest.Disk {
+	t.Helper()
+	file := filepath.Join(dir, id)
 	must(t, os.WriteFile(file, nil, 0o600))
 	must(t, os.Truncate(file, 64<<20))
 	disk, err := g.Plug(guest.Volume{ID: id, Device: device, File: file})
@@ -103,7 +108,7 @@ func TestPullingAMountedDiskFailsItsWritesAndFreesTheLoopLater(t *testing.T) {
 			t.Errorf("a write to pulled nvme1n1%s succeeded", partition)
 		}
 		must(t, unix.Unmount(dir, 0))
-		if file, _ := os.ReadFile(fmt.Sprintf("/sys/block/loop%d/loop/backing_file", disk.Loop)); strings.Contains(string(file), disk.File) {
+		if isHeld(disk) {
 			t.Errorf("loop%d still holds the volume", disk.Loop)
 		}
 		if left, _ := filepath.Glob(filepath.Join(g.Devfs(), "nvme*")); len(left) > 0 {
@@ -128,4 +133,58 @@ func TestPlugBringsBackADiskWhoseLoopIsGone(t *testing.T) {
 	run(t, "", "losetup", "-d", fmt.Sprintf("/dev/loop%d", disk.Loop))
 	must(t, g.Rescan(volA))
 	wantFile(t, g, "block/nvme1n1/size", "131072")
+}
+
+// shutDown makes a file system fail every call from now on, as when its own disk is lost.
+func shutDown(t *testing.T, dir string) {
+	t.Helper()
+	const goingDown, withoutFlush = 0x8004587d, 2
+	top, err := os.Open(dir)
+	must(t, err)
+	defer top.Close()
+	must(t, unix.IoctlSetPointerInt(int(top.Fd()), goingDown, withoutFlush))
+}
+
+func isHeld(disk guest.Disk) bool {
+	file, _ := os.ReadFile(fmt.Sprintf("/sys/block/loop%d/loop/backing_file", disk.Loop))
+	return strings.Contains(string(file), disk.File)
+}
+
+func TestALoopIsFreedThoughItsFileCanNoLongerBeReached(t *testing.T) {
+	for _, fs := range []string{"ext4", "xfs"} {
+		for name, free := range map[string]func(g *guest.Guest, dir string) error{
+			"pull":     func(g *guest.Guest, _ string) error { return g.Pull(volB) },
+			"free all": func(_ *guest.Guest, dir string) error { return guest.FreeAll(dir) },
+		} {
+			t.Run(fs+"/"+name, func(t *testing.T) {
+				g, dir := open(t, t.TempDir(), guest.Nitro), t.TempDir()
+				outer := plug(t, g, volA, "")
+				must(t, g.Resize(volA, 512<<20))
+				run(t, "", "mkfs."+fs, "-q", outer.Path)
+				must(t, unix.Mount(outer.Path, dir, fs, 0, ""))
+				inner := plugIn(t, g, dir, volB, "")
+				t.Cleanup(func() {
+					if isHeld(inner) {
+						run(t, "", "losetup", "-d", fmt.Sprintf("/dev/loop%d", inner.Loop))
+					}
+					must(t, unix.Unmount(dir, unix.MNT_DETACH))
+				})
+				shutDown(t, dir)
+				must(t, free(g, dir))
+				if isHeld(inner) || !isHeld(outer) {
+					t.Errorf("held: the lost file %t, the other %t", isHeld(inner), isHeld(outer))
+				}
+			})
+		}
+	}
+}
+
+func TestALoopIsFreedThoughItsDirectoryWasDeleted(t *testing.T) {
+	g := open(t, t.TempDir(), guest.Nitro)
+	disk := plug(t, g, volA, "")
+	must(t, os.RemoveAll(filepath.Dir(disk.File)))
+	must(t, guest.FreeAll(filepath.Dir(disk.File)))
+	if isHeld(disk) {
+		t.Errorf("loop%d still holds the volume", disk.Loop)
+	}
 }

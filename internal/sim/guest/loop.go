@@ -5,12 +5,34 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 )
 
-// loop is a real loop device, which is ours only while it carries our label.
+const labelPrefix = "berth-sim:"
+
+// loop is a real loop device. Numbers belong to the whole machine and are reused,
+// so the device is ours only while it carries the label or, with none given, the file.
 type loop struct {
 	number int
 	label  string
+	file   string // with no links in it
+}
+
+// backingFile returns the file behind the loop device with this sysfs directory, or "".
+func backingFile(sysfs string) string {
+	file, _ := os.ReadFile(sysfs + "/loop/backing_file") // a free device has none
+	return strings.TrimSuffix(string(file), "\n")
+}
+
+// withoutLinks resolves as much of an absolute path as can still be reached.
+func withoutLinks(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(withoutLinks(parent), filepath.Base(path))
+	}
+	return path
 }
 
 func (l loop) name() string  { return "loop" + strconv.Itoa(l.number) }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -88,10 +89,30 @@ func (l loop) openOurs() (*os.File, *unix.LoopInfo64, error) {
 		return nil, nil, err
 	}
 	info, err := unix.IoctlLoopGetStatus64(int(device.Fd()))
-	if err == nil && unix.ByteSliceToString(info.File_name[:]) == l.label {
+	switch {
+	case err == nil && l.owns(info):
 		return device, info, nil
+	case err != nil && !errors.Is(err, unix.ENXIO) && backingFile(l.sysfs()) == l.file:
+		// The status includes a stat of the file, which fails once XFS has shut down.
+		return device, &unix.LoopInfo64{Flags: unix.LO_FLAGS_PARTSCAN}, nil
 	}
 	return nil, nil, device.Close()
+}
+
+func (l loop) owns(info *unix.LoopInfo64) bool {
+	label := unix.ByteSliceToString(info.File_name[:])
+	switch {
+	case !strings.HasPrefix(label, labelPrefix):
+		return false
+	case l.label != "":
+		return label == l.label
+	}
+	// Another container's simulator may have a file of the same name.
+	var file unix.Stat_t
+	if unix.Stat(l.file, &file) != nil {
+		return strings.HasSuffix(l.file, " (deleted)") && backingFile(l.sysfs()) == l.file
+	}
+	return file.Dev == info.Device && file.Ino == info.Inode
 }
 
 func (l loop) isOurs() bool {
@@ -128,11 +149,11 @@ func (l loop) pull() error {
 	}
 	defer device.Close()
 	info.Offset = math.MaxInt64
-	if err := unix.IoctlLoopSetStatus64(int(device.Fd()), info); err != nil {
-		return fmt.Errorf("cut off %s: %w", l.name(), err)
+	if err = unix.IoctlLoopSetStatus64(int(device.Fd()), info); err != nil {
+		err = fmt.Errorf("cut off %s: %w", l.name(), err)
 	}
 	l.announce()
-	return unix.IoctlSetInt(int(device.Fd()), unix.LOOP_CLR_FD, 0)
+	return errors.Join(err, unix.IoctlSetInt(int(device.Fd()), unix.LOOP_CLR_FD, 0))
 }
 
 // makeNode makes a device node or, where nodes would not open, a link to the

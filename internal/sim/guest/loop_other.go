@@ -15,5 +15,5 @@ func (loop) isOurs() bool                             { return false }
 func (loop) fitToFile(string) error                   { return errNotLinux }
 func (loop) pull() error                              { return errNotLinux }
 
-// UnmountAll has nothing to do where no disk can be plugged.
-func UnmountAll(string) error { return nil }
+// FreeAll has nothing to do where no disk can be plugged.
+func FreeAll(string) error { return nil }

@@ -1,23 +1,38 @@
 package guest
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
-// UnmountAll unmounts every disk, pulled or not, whose file is in dir. It stops
-// at a mount that is in use or lies beneath somebody else's.
-func UnmountAll(dir string) error {
-	dir, err := filepath.EvalSymlinks(dir)
-	if err != nil {
+// FreeAll unmounts every disk, pulled or not, whose file is in dir, and then frees
+// their loop devices. It asks only the kernel, so it works when dir cannot be read
+// or is gone. It stops at a mount that is in use or lies beneath somebody else's.
+func FreeAll(dir string) error {
+	dir = withoutLinks(dir)
+	if err := unmountAll(dir); err != nil {
 		return err
 	}
+	devices, err := filepath.Glob("/sys/block/loop*")
+	for _, device := range devices {
+		file := backingFile(device)
+		number, unnumbered := strconv.Atoi(strings.TrimPrefix(device, "/sys/block/loop"))
+		if unnumbered == nil && strings.HasPrefix(file, dir+"/") {
+			err = errors.Join(err, loop{number: number, file: file}.pull())
+		}
+	}
+	return err
+}
+
+func unmountAll(dir string) error {
 	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
 		return !backedIn(dir, m), false
 	})
@@ -45,11 +60,6 @@ func UnmountAll(dir string) error {
 }
 
 func backedIn(dir string, m *mountinfo.Info) bool {
-	// The second path is a partition's; Join would drop its dots.
-	for _, sub := range []string{"/loop/backing_file", "/../loop/backing_file"} {
-		if file, err := os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d%s", m.Major, m.Minor, sub)); err == nil {
-			return strings.HasPrefix(string(file), dir+"/")
-		}
-	}
-	return false
+	device := fmt.Sprintf("/sys/dev/block/%d:%d", m.Major, m.Minor)
+	return strings.HasPrefix(cmp.Or(backingFile(device), backingFile(device+"/..")), dir+"/") // the second is a partition's
 }
