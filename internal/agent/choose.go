@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/berth-ebs/berth/internal/agent/config"
 	"github.com/berth-ebs/berth/internal/ebs"
@@ -110,7 +109,7 @@ func (w view) objection(v volume.Volume) error {
 		return volume.Refused.Errorf("%s is an instance's root volume", v.ID).Remedyf("claim a data volume")
 	case v.Zone != w.self.Zone:
 		return ebs.WrongZone(v, w.self.ID, w.self.Zone)
-	case w.lostItsName(v):
+	case w.claim.Create != nil && !w.holds(v) && !w.isPrevious(v) && ebs.IsSurplus(v, w.matches):
 		return volume.Unavailable.Errorf("%s was created just after another volume for the same claim, by a racing host", v.ID).
 			Remedyf("wait for that host to delete it, or delete it yourself")
 	case v.MultiAttach:
@@ -126,22 +125,6 @@ func (w view) objection(v volume.Volume) error {
 			Remedyf("give each claim tags of its own, or add a volume")
 	}
 	return nil
-}
-
-// raceWindow is far longer than a create can stay hidden from a racing host.
-const raceWindow = 5 * time.Minute
-
-// lostItsName reports whether v is the surplus of a race between zones. Its maker
-// deletes it once the read lag has passed, unless somebody has attached it by then.
-func (w view) lostItsName(v volume.Volume) bool {
-	name := func(v volume.Volume) string { return cmp.Or(v.Tags[volume.TagClaim], v.Name()) }
-	if w.claim.Create == nil || v.Tags[volume.TagCreatedBy] == "" || w.holds(v) || w.isPrevious(v) {
-		return false
-	}
-	return slices.ContainsFunc(w.matches, func(rival volume.Volume) bool {
-		return rival.Zone != v.Zone && name(rival) == name(v) && v.Created.Sub(rival.Created) < raceWindow &&
-			ebs.Elder([]volume.Volume{v, rival}).ID == rival.ID
-	})
 }
 
 func (w view) isPrevious(v volume.Volume) bool { return v.ID == w.previous }

@@ -27,3 +27,19 @@ func TestTheSurplusOfARaceBetweenZonesIsNotTaken(t *testing.T) {
 		}
 	}
 }
+
+func TestVolumesWithNoNameAreNotRivals(t *testing.T) {
+	tags := volume.Tags{volume.TagCreatedBy: "berth"}
+	here := volume.Placement{Zone: "a"}
+	w := view{
+		claim: config.Claim{Create: &config.Create{}},
+		self:  volume.Instance{ID: "i-self", Placement: here},
+		matches: []volume.Volume{
+			{ID: "vol-1", State: volume.StateAvailable, Placement: volume.Placement{Zone: "b"}, Tags: tags},
+			{ID: "vol-2", State: volume.StateAvailable, Placement: here, Tags: tags},
+		},
+	}
+	if c, err := w.choose(); len(c.try) != 1 || c.try[0].ID != "vol-2" {
+		t.Errorf("chose %+v, %v", c, err)
+	}
+}

@@ -1,7 +1,6 @@
 package ebs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,11 +90,4 @@ func differs(spec volume.Spec, v volume.Volume) string {
 		return fmt.Sprintf("was not made from %s", spec.Source)
 	}
 	return ""
-}
-
-// Elder returns the volume that has the best right to a name: the first made.
-func Elder(volumes []volume.Volume) volume.Volume {
-	return slices.MinFunc(volumes, func(a, b volume.Volume) int {
-		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID))
-	})
 }

@@ -47,7 +47,7 @@ func (b *birth) await(ctx context.Context) (volume.Volume, error) {
 			continue
 		}
 		b.latest, b.lastSeen = seen.value[i], seen.asked
-		switch first := Elder(seen.value); {
+		switch first := elder(seen.value); {
 		case b.latest.State == volume.StateError:
 			return volume.Volume{}, volume.Failed.Errorf("%s, named %q, is in state error: its hardware failed", b.latest.ID, b.spec.Name).
 				Remedyf("delete it, then create or restore it again")
