@@ -155,3 +155,14 @@ func toAttachmentStatus(object *storagev1.VolumeAttachment) AttachmentStatus {
 		Error:      cmp.Or(object.Status.DetachError, object.Status.AttachError, &storagev1.VolumeError{}).Message,
 	}
 }
+
+// PodsOn lists a node's pods that have not ended.
+func (o *Operator) PodsOn(ctx context.Context, node string) ([]Pod, error) {
+	request := o.core.Get().Resource("pods").Param("fieldSelector", "spec.nodeName="+node+",status.phase!=Succeeded,status.phase!=Failed")
+	list, err := fetch[corev1.PodList](ctx, request, "list the pods on "+node)
+	pods := make([]Pod, len(list.Items))
+	for i := range list.Items {
+		pods[i] = toPod(&list.Items[i])
+	}
+	return pods, err
+}
