@@ -143,7 +143,7 @@ func New(ctx context.Context, config Config) (*Client, error) {
 
 func (config Config) ec2Options(o *ec2.Options) {
 	override(&o.BaseEndpoint, config.EC2Endpoint)
-	o.HTTPClient = withBodyLog(o.HTTPClient, config.BodyLog)
+	o.HTTPClient = withBodyLog(wholeRequests{o.HTTPClient}, config.BodyLog)
 }
 
 // Close abandons any read that is still under way.

@@ -9,10 +9,11 @@ import (
 // Berth serves no profiles, so the tables of sampled allocations would be of no use.
 func init() { runtime.MemProfileRate = 0 }
 
-// UseOneCore suits a process that mostly waits on the network, where waking
+// WakeSeldom suits a process that mostly waits on the network, where waking
 // other cores costs more than their help saves. GOMAXPROCS overrides it.
-func UseOneCore() {
+func WakeSeldom() {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
+		slackenTimers()
 	}
 }

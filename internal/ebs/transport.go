@@ -5,10 +5,20 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 )
+
+// wholeRequests sends each request in one write. The SDK hides that a body is
+// in memory, so net/http would send the headers ahead in a packet of their own.
+type wholeRequests struct{ next aws.HTTPClient }
+
+func (w wholeRequests) Do(request *http.Request) (*http.Response, error) {
+	if _, err := peek(&request.Body); err != nil {
+		return nil, err
+	}
+	return w.next.Do(request)
+}
 
 // loggedHTTP logs the bodies of EC2's requests and replies. The SDK's own debug
 // log is not used, because it prints the headers, which hold the credentials.
@@ -38,19 +48,19 @@ func (l loggedHTTP) Do(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	if token := request.Header.Get("X-Amz-Security-Token"); token != "" {
-		answered = strings.ReplaceAll(answered, token, "[hidden]") // a complaint about a signature quotes the headers
+		answered = bytes.ReplaceAll(answered, []byte(token), []byte("[hidden]")) // a complaint about a signature quotes the headers
 	}
-	l.log.InfoContext(request.Context(), "EC2 call", "request", asked, "status", reply.StatusCode, "reply", answered)
+	l.log.InfoContext(request.Context(), "EC2 call", "request", string(asked), "status", reply.StatusCode, "reply", string(answered))
 	return reply, nil
 }
 
 // peek reads a body and puts it back.
-func peek(body *io.ReadCloser) (string, error) {
+func peek(body *io.ReadCloser) ([]byte, error) {
 	if *body == nil {
-		return "", nil
+		return nil, nil
 	}
 	defer (*body).Close()
 	content, err := io.ReadAll(*body)
 	*body = io.NopCloser(bytes.NewReader(content))
-	return string(content), err
+	return content, err
 }

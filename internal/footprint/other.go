@@ -4,3 +4,5 @@ package footprint
 
 // Shed does nothing here.
 func Shed() {}
+
+func slackenTimers() {}
