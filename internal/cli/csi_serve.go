@@ -59,7 +59,7 @@ func (a *app) serveCSI(ctx context.Context, mode csiMode, o csiOptions) error {
 		return err
 	}
 	if !mode.node {
-		footprint.WakeSeldom()
+		footprint.Economize()
 	}
 	footprint.Shed()
 	return server.Serve(ctx, listener)
