@@ -148,7 +148,7 @@ func (a *attacher) interpret(ctx context.Context, err error, instance volume.Ins
 		code == codeVolumeNotFound && justCreated.holds(a.c.hints, a.volume) && !knownGone.holds(a.c.hints, a.volume):
 		return nil
 	case code == codeVolumeNotFound:
-		return volumeNotFound(a.volume, a.c.region)
+		return notFound(a.volume, a.c.region)
 	case code == codeKeyRevoked, code == codeZoneMismatch:
 		return a.explainWithVolume(ctx, err, instance)
 	}

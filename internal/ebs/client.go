@@ -94,9 +94,9 @@ type Client struct {
 
 	rotating sync.Mutex // guards the read and rewrite of a name rotation
 
-	volumes       *watcher[volumeQuery, []volume.Volume]
+	volumes       *watcher[query, []volume.Volume]
 	instances     *watcher[instanceQuery, volume.Instance]
-	snapshots     *watcher[snapshotQuery, []volume.Snapshot]
+	snapshots     *watcher[query, []volume.Snapshot]
 	modifications *watcher[volume.ID, Modification]
 
 	creates, attaches, detaches rhythm
@@ -134,9 +134,9 @@ func New(ctx context.Context, config Config) (*Client, error) {
 		released:   config.Released,
 	}
 	rate := c.timing.PollRate
-	c.volumes = newWatcher(life, rate, c.fetchVolumes, func(q volumeQuery) string { return q.filter })
+	c.volumes = newWatcher(life, rate, c.fetchVolumes, query.group)
 	c.instances = newWatcher(life, rate, c.fetchInstances, func(q instanceQuery) string { return string(q.zone) })
-	c.snapshots = newWatcher(life, rate, c.fetchSnapshots, func(q snapshotQuery) string { return q.filter })
+	c.snapshots = newWatcher(life, rate, c.fetchSnapshots, query.group)
 	c.modifications = newWatcher(life, rate, c.fetchModifications, func(volume.ID) string { return "" })
 	return c, nil
 }

@@ -23,8 +23,8 @@ func (c *Client) Delete(ctx context.Context, id volume.ID) (err error) {
 		case knownGone.holds(c.hints, id) && codeOf(err) == codeVolumeNotFound:
 			return nil
 		case codeOf(err) == codeVolumeNotFound && justCreated.holds(c.hints, id), says(err, codeIncorrectState, "creating"):
-			if sleep(ctx, slowestPoll/2) != nil {
-				return volume.Unavailable.Errorf("%s is too new to delete: %w", id, err)
+			if err := letAge(ctx, id, err); err != nil {
+				return err
 			}
 		case err == nil, codeOf(err) == codeVolumeNotFound, says(err, codeIncorrectState, "deleting"):
 			knownGone.remember(c.hints, id, true, 2*c.timing.ReadLag)
@@ -33,4 +33,32 @@ func (c *Client) Delete(ctx context.Context, id volume.ID) (err error) {
 			return fmt.Errorf("delete %s: %w", id, err)
 		}
 	}
+}
+
+// DeleteSnapshot deletes a snapshot. One that is already gone is a success.
+func (c *Client) DeleteSnapshot(ctx context.Context, id volume.SnapshotID) error {
+	ctx, cancel := c.bounded(ctx)
+	defer cancel()
+	for {
+		_, err := send(ctx, c, "ec2:DeleteSnapshot", c.ec2.DeleteSnapshot, &ec2.DeleteSnapshotInput{SnapshotId: optionalText(id)})
+		if err != nil && codeOf(err) != codeSnapshotNotFound {
+			return fmt.Errorf("delete %s: %w", id, err)
+		}
+		if err == nil || !justTakenByID.holds(c.hints, id) {
+			justTakenByID.forget(c.hints, id)
+			snapshotGone.remember(c.hints, id, true, 2*c.timing.ReadLag)
+			return nil
+		}
+		if err := letAge(ctx, id, err); err != nil {
+			return err
+		}
+	}
+}
+
+// letAge pauses before the repeat of a delete that EC2 refused for a thing only just made.
+func letAge[ID ~string](ctx context.Context, id ID, refused error) error {
+	if sleep(ctx, slowestPoll/2) != nil {
+		return volume.Unavailable.Errorf("%s is too new to delete: %w", id, refused).Remedyf("try again")
+	}
+	return nil
 }

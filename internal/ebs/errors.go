@@ -175,6 +175,6 @@ func rootCause(err error) error {
 	return err
 }
 
-func volumeNotFound(id volume.ID, region volume.Region) error {
+func notFound[ID ~string](id ID, region volume.Region) error {
 	return volume.NotFound.Errorf("%s does not exist in %s", id, region).Remedyf("%s", noSuchThing.remedy)
 }

@@ -87,7 +87,7 @@ func (c *Client) Instance(ctx context.Context, id volume.InstanceID) (volume.Ins
 	defer cancel()
 	seen := c.readInstance(ctx, id)
 	if seen.err == nil && !seen.found {
-		return seen.value, volume.NotFound.Errorf("%s does not exist in %s", id, c.region).Remedyf("%s", noSuchThing.remedy)
+		return seen.value, notFound(id, c.region)
 	}
 	return seen.value, seen.err
 }

@@ -105,6 +105,17 @@ func (c *Client) describeKey(ctx context.Context, key volume.Key) (*kmstypes.Key
 	return described.KeyMetadata, nil
 }
 
+// KeyARN returns the ARN of the key that an alias or an ID stands for.
+func (c *Client) KeyARN(ctx context.Context, key volume.Key) (volume.Key, error) {
+	described, err := c.describeKey(ctx, key)
+	if err != nil {
+		return "", err
+	} else if described == nil {
+		return "", volume.Failed.Errorf("KMS did not describe %s", key)
+	}
+	return text[volume.Key](described.Arn), nil
+}
+
 // noteIfDenied says once that an optional permission is missing.
 func (c *Client) noteIfDenied(ctx context.Context, action Action, err error, consequence string) {
 	if codeOf(err).denies() && !optionalDenied.holds(c.hints, action) {

@@ -88,11 +88,8 @@ func (m *modifier) step(ctx context.Context, id volume.ID, seen view[Modificatio
 		return v, false, err
 	}
 	change, done, err := planModify(v, m.latest, m.want, m.sent)
-	if done && (!aimsRight || m.latest.State == Failed) && seen.asked.Before(m.c.currentFrom(id)) {
-		return v, false, nil // a volume shows its new values before they can be used
-	}
-	if done && aimsRight && m.latest.State == Failed && seen.asked.Sub(m.began) <= m.c.timing.ReadLag {
-		return v, false, nil // and a stale read shows them after the change has failed
+	if done && seen.asked.Before(m.believableFrom(id)) {
+		return v, false, nil
 	}
 	if change == (volume.Shape{}) || err != nil {
 		return v, done, err
@@ -108,6 +105,20 @@ func (m *modifier) step(ctx context.Context, id volume.ID, seen view[Modificatio
 		m.learn(id, begun)
 	}
 	return v, false, nil
+}
+
+// believableFrom returns the time from which a volume that shows the wanted shape
+// must have it. A volume shows new values as soon as a change is accepted, so
+// they prove nothing while reads could be hiding that change, or its failure.
+func (m *modifier) believableFrom(id volume.ID) time.Time {
+	afterDoubt := m.c.currentFrom(id)
+	switch {
+	case !m.latest.Target.Meets(m.want):
+		return afterDoubt
+	case m.latest.State == Failed:
+		return slices.MaxFunc([]time.Time{afterDoubt, m.began.Add(m.c.timing.ReadLag)}, time.Time.Compare)
+	}
+	return time.Time{}
 }
 
 func (m *modifier) learn(id volume.ID, latest Modification) {

@@ -19,7 +19,7 @@ type Selector struct {
 func (s Selector) filters() []types.Filter {
 	var filters []types.Filter
 	for _, key := range s.Tags.Keys() {
-		filters = append(filters, literal("tag:"+key, s.Tags[key]))
+		filters = append(filters, literal(tagFilter+key, s.Tags[key]))
 	}
 	for _, key := range s.TagKeys {
 		filters = append(filters, literal("tag-key", key))

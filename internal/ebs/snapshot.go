@@ -31,7 +31,7 @@ type SnapshotRequest struct {
 
 func (r SnapshotRequest) nameKey() string { return cmp.Or(r.NameTag, volume.TagName) }
 
-func (r SnapshotRequest) query() snapshotQuery { return snapshotQuery{"tag:" + r.nameKey(), r.Name} }
+func (r SnapshotRequest) query() query { return byTag(r.nameKey(), r.Name) }
 
 // CreateSnapshot has no client token, so these stand in for one while reads lag.
 const (
@@ -78,12 +78,12 @@ func (c *Client) CreateSnapshot(ctx context.Context, request SnapshotRequest) (_
 }
 
 func (c *Client) snapshotNamed(ctx context.Context, request SnapshotRequest) (s volume.Snapshot, found bool, err error) {
-	query := request.query()
-	seen := c.snapshots.read(ctx, query)
-	for seen.err == nil && !seen.found && mayBeTaken.holds(c.hints, query.String()) {
-		seen = c.snapshots.poll(ctx, query, time.Now().Add(slowestPoll/4))
+	q := request.query()
+	seen := c.snapshots.read(ctx, q)
+	for seen.err == nil && !seen.found && mayBeTaken.holds(c.hints, q.String()) {
+		seen = c.snapshots.poll(ctx, q, time.Now().Add(slowestPoll/4))
 	}
-	if taken, ok := justTaken.recall(c.hints, query.String()); ok && !seen.found && !snapshotGone.holds(c.hints, taken.ID) {
+	if taken, ok := justTaken.recall(c.hints, q.String()); ok && !seen.found && !snapshotGone.holds(c.hints, taken.ID) {
 		seen.value = []volume.Snapshot{taken}
 	}
 	if seen.err != nil || len(seen.value) == 0 {
@@ -136,33 +136,13 @@ func (c *Client) AwaitSnapshot(ctx context.Context, id volume.SnapshotID) (_ vol
 		case err != nil:
 			return volume.Snapshot{}, unfinished(err, "it goes on in EC2, and needs no repeat", "%s has not completed yet", id)
 		case !seen.found && seen.asked.Sub(w.began) > c.timing.ReadLag:
-			return volume.Snapshot{}, c.snapshotNotFound(id)
+			return volume.Snapshot{}, notFound(id, c.region)
 		case !seen.found:
 		case seen.value[0].State == volume.SnapshotCompleted:
 			return seen.value[0], nil
 		case seen.value[0].State == volume.SnapshotError:
 			return volume.Snapshot{}, volume.Failed.Errorf("%s failed: %s", id, cmp.Or(seen.value[0].Failure, "EC2 gave no reason")).
 				Remedyf("delete it and take another")
-		}
-	}
-}
-
-// DeleteSnapshot deletes a snapshot. One that is already gone is a success.
-func (c *Client) DeleteSnapshot(ctx context.Context, id volume.SnapshotID) error {
-	ctx, cancel := c.bounded(ctx)
-	defer cancel()
-	for {
-		_, err := send(ctx, c, "ec2:DeleteSnapshot", c.ec2.DeleteSnapshot, &ec2.DeleteSnapshotInput{SnapshotId: optionalText(id)})
-		if err != nil && codeOf(err) != codeSnapshotNotFound {
-			return fmt.Errorf("delete %s: %w", id, err)
-		}
-		if err == nil || !justTakenByID.holds(c.hints, id) {
-			justTakenByID.forget(c.hints, id)
-			snapshotGone.remember(c.hints, id, true, 2*c.timing.ReadLag)
-			return nil
-		}
-		if sleep(ctx, slowestPoll/2) != nil {
-			return volume.Unavailable.Errorf("%s is too new to delete: %w", id, err)
 		}
 	}
 }

@@ -3,47 +3,26 @@ package ebs
 import (
 	"context"
 	"iter"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-const (
-	snapshotsPerPage = 1000
-	snapshotIDFilter = "snapshot-id"
-)
+const snapshotsPerPage = 1000
 
-type snapshotQuery struct{ filter, value string }
-
-func snapshotByID(id volume.SnapshotID) snapshotQuery {
-	return snapshotQuery{snapshotIDFilter, string(id)}
-}
-
-func (q snapshotQuery) String() string { return q.filter + "=" + q.value }
-
-func (c *Client) fetchSnapshots(ctx context.Context, queries []snapshotQuery) (map[snapshotQuery][]volume.Snapshot, error) {
-	filter, values := queries[0].filter, make([]string, len(queries))
-	for i, q := range queries {
-		values[i] = q.value
-	}
-	key, byName := strings.CutPrefix(filter, "tag:")
-	request := ec2.DescribeSnapshotsInput{Filters: []types.Filter{literal(filter, values...)}}
-	if byName { // by ID, a snapshot that another account shares counts too
+func (c *Client) fetchSnapshots(ctx context.Context, queries []query) (map[query][]volume.Snapshot, error) {
+	request := ec2.DescribeSnapshotsInput{Filters: merged(queries)}
+	if queries[0].filter != snapshotIDFilter { // by ID, a snapshot that another account shares counts too
 		request.OwnerIds = []string{"self"}
 	}
-	answers := map[snapshotQuery][]volume.Snapshot{}
+	answers := map[query][]volume.Snapshot{}
 	for s, err := range c.describeSnapshots(ctx, request) {
 		if err != nil {
 			return nil, err
 		}
-		q := snapshotByID(s.ID)
-		if byName {
-			q = snapshotQuery{filter, s.Tags[key]}
-		}
+		q := queries[0].answeredBy(string(s.ID), s.Tags)
 		answers[q] = append(answers[q], s)
 	}
 	return answers, nil
@@ -102,9 +81,5 @@ func (c *Client) Snapshot(ctx context.Context, id volume.SnapshotID) (volume.Sna
 	case recent:
 		return taken, nil
 	}
-	return volume.Snapshot{}, c.snapshotNotFound(id)
-}
-
-func (c *Client) snapshotNotFound(id volume.SnapshotID) error {
-	return volume.NotFound.Errorf("%s does not exist in %s", id, c.region).Remedyf("%s", noSuchThing.remedy)
+	return volume.Snapshot{}, notFound(id, c.region)
 }

@@ -22,7 +22,7 @@ const statusesPerPage = 1000
 // SurveyVolumes calls visit with each of the volumes that exists.
 func (c *Client) SurveyVolumes(ctx context.Context, ids []volume.ID, visit func(volume.Volume)) error {
 	for batch := range slices.Chunk(ids, maxFilterValues) {
-		queries := make([]volumeQuery, len(batch))
+		queries := make([]query, len(batch))
 		for i, id := range batch {
 			queries[i] = byID(id)
 		}

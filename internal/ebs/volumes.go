@@ -23,32 +23,15 @@ const (
 	knownGone   topic[volume.ID, bool]   = "gone"
 )
 
-// volumeQuery asks by filter, never by a list of IDs, in which one missing ID fails the rest.
-type volumeQuery struct{ filter, value string }
-
-const volumeIDFilter = "volume-id"
-
-func byID(id volume.ID) volumeQuery       { return volumeQuery{volumeIDFilter, string(id)} }
-func byTag(key, value string) volumeQuery { return volumeQuery{"tag:" + key, value} }
-
-func (q volumeQuery) String() string { return q.filter + "=" + q.value }
-
 // fetchVolumes answers queries that share a filter. It leaves deleted volumes out.
-func (c *Client) fetchVolumes(ctx context.Context, queries []volumeQuery) (map[volumeQuery][]volume.Volume, error) {
-	filter, values := queries[0].filter, make([]string, len(queries))
-	for i, q := range queries {
-		values[i] = q.value
-	}
-	answers := map[volumeQuery][]volume.Volume{}
-	for v, err := range c.describeVolumes(ctx, c.decoded.sparing(c.ec2.DescribeVolumes), []types.Filter{literal(filter, values...)}) {
+func (c *Client) fetchVolumes(ctx context.Context, queries []query) (map[query][]volume.Volume, error) {
+	answers := map[query][]volume.Volume{}
+	for v, err := range c.describeVolumes(ctx, c.decoded.sparing(c.ec2.DescribeVolumes), merged(queries)) {
 		if err != nil {
 			return nil, err
 		}
-		q := byID(v.ID)
-		if key, ok := strings.CutPrefix(filter, "tag:"); ok {
-			q = byTag(key, v.Tags[key])
-		}
 		if !v.State.Gone() && !knownGone.holds(c.hints, v.ID) {
+			q := queries[0].answeredBy(string(v.ID), v.Tags)
 			answers[q] = append(answers[q], v)
 		}
 	}
@@ -99,7 +82,7 @@ func (c *Client) Volume(ctx context.Context, id volume.ID) (volume.Volume, error
 		return volume.Volume{}, err
 	}
 	if len(found) == 0 {
-		return volume.Volume{}, volumeNotFound(id, c.region)
+		return volume.Volume{}, notFound(id, c.region)
 	}
 	return found[0], nil
 }
@@ -123,18 +106,18 @@ func (c *Client) Resolve(ctx context.Context, ref volume.Ref) (volume.Volume, er
 }
 
 func (c *Client) named(ctx context.Context, key, name string) ([]volume.Volume, error) {
-	query := byTag(key, name)
-	expected, _ := justNamed.recall(c.hints, query.String())
-	return c.lookUp(ctx, query, expected)
+	q := byTag(key, name)
+	expected, _ := justNamed.recall(c.hints, q.String())
+	return c.lookUp(ctx, q, expected)
 }
 
 // lookUp reads once, unless it misses a volume that this client has only just created.
-func (c *Client) lookUp(ctx context.Context, query volumeQuery, expected volume.ID) ([]volume.Volume, error) {
+func (c *Client) lookUp(ctx context.Context, q query, expected volume.ID) ([]volume.Volume, error) {
 	ctx, cancel := c.bounded(ctx)
 	defer cancel()
-	seen := c.volumes.read(ctx, query)
+	seen := c.volumes.read(ctx, q)
 	for seen.err == nil && !seen.found && justCreated.holds(c.hints, expected) && !knownGone.holds(c.hints, expected) {
-		seen = c.volumes.poll(ctx, query, time.Now().Add(quickestPoll))
+		seen = c.volumes.poll(ctx, q, time.Now().Add(quickestPoll))
 	}
 	return seen.value, seen.err
 }
