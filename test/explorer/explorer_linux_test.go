@@ -35,7 +35,8 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			if !play(t, seed, seed%diskShare == 0, &total, (*world).explore) {
-				t.Logf("replay it with: make explore FIRST=%d SEEDS=1", seed)
+				// At once, because the history comes only when the last seed has ended.
+				fmt.Printf("seed %d failed; replay it with: make explore FIRST=%[1]d SEEDS=1\n", seed)
 			}
 		})
 	}
