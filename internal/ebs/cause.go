@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,28 +26,33 @@ const (
 	maxCauseLength = 300
 )
 
-type volumeEvent struct {
-	Time      time.Time `json:"time"`
-	Resources []string  `json:"resources"`
-	Detail    struct {
-		Result string `json:"result"`
-		Cause  string `json:"cause"`
-	} `json:"detail"`
+// causeEvents are those whose failure Berth may have to explain.
+var causeEvents = []string{"createVolume", "attachVolume", "reattachVolume"}
+
+// failureEvent is EventBridge's word that a create or an attach failed.
+type failureEvent struct {
+	volume volume.ID
+	cause  string // may be empty
+	at     time.Time
 }
 
-// parseCause returns the volume and cause of a recent failure, and nothing for any other message.
-func parseCause(body string, now time.Time) (id volume.ID, cause string) {
-	var event volumeEvent
-	if json.Unmarshal([]byte(body), &event) != nil || event.Detail.Result != "failed" || event.Detail.Cause == "" || now.Sub(event.Time) > causeLifetime {
-		return "", ""
+// parseFailure reports false for any other message.
+func parseFailure(body string) (failureEvent, bool) {
+	var event struct {
+		Time      time.Time
+		Resources []string
+		Detail    struct{ Event, Result, Cause string }
+	}
+	if json.Unmarshal([]byte(body), &event) != nil || event.Detail.Result != "failed" || !slices.Contains(causeEvents, strings.TrimSpace(event.Detail.Event)) {
+		return failureEvent{}, false
 	}
 	for _, resource := range event.Resources {
 		_, name, _ := strings.Cut(resource, ":volume/")
 		if id, err := volume.ParseID(name); err == nil {
-			return id, fmt.Sprintf("%.*s", maxCauseLength, event.Detail.Cause)
+			return failureEvent{id, fmt.Sprintf("%.*s", maxCauseLength, event.Detail.Cause), event.Time}, true
 		}
 	}
-	return "", ""
+	return failureEvent{}, false
 }
 
 // withStatedCause adds AWS's own reason to a failure, if the event queue soon gives one.
@@ -57,22 +63,23 @@ func (c *Client) withStatedCause(ctx context.Context, id volume.ID, failure erro
 	}
 	ctx, cancel := context.WithTimeout(ctx, adviceTimeout)
 	defer cancel()
-	for {
-		if cause, ok := statedCause.recall(c.hints, id); ok {
-			statedCause.forget(c.hints, id)
-			return problem.Kind.Errorf("%w (AWS says %q)", problem.Cause, cause).Remedyf("%s", problem.Remedy)
-		}
-		if err := c.readEvents(ctx, id); ctx.Err() != nil {
-			return failure
-		} else if err != nil {
+	for ctx.Err() == nil && !statedCause.holds(c.hints, id) {
+		if err := c.readEvents(ctx, id); err != nil && ctx.Err() == nil {
 			c.noteQueueFailure(ctx, err)
-			return failure
+			break
 		}
 	}
+	cause, ok := statedCause.recall(c.hints, id)
+	if !ok {
+		return failure
+	}
+	statedCause.forget(c.hints, id)
+	return problem.Kind.Errorf("%w (AWS says %q)", problem.Cause, cause).Remedyf("%s", problem.Remedy)
 }
 
-// readEvents notes the causes in one batch. It leaves other volumes' recent
-// failures in the queue, since another Berth may be waiting for them.
+// readEvents notes the causes in one batch. It deletes only the wanted volume's
+// failures and those too old to explain anything: another Berth may be waiting
+// for the other failures, and any other message is not Berth's to delete.
 func (c *Client) readEvents(ctx context.Context, wanted volume.ID) error {
 	batch, err := send(ctx, c, "sqs:ReceiveMessage", c.sqs.ReceiveMessage,
 		&sqs.ReceiveMessageInput{QueueUrl: &c.eventQueue, MaxNumberOfMessages: 10, VisibilityTimeout: 1, WaitTimeSeconds: 1})
@@ -83,11 +90,12 @@ func (c *Client) readEvents(ctx context.Context, wanted volume.ID) error {
 		return sleep(ctx, 2*quickestPoll)
 	}
 	for _, message := range batch.Messages {
-		id, cause := parseCause(aws.ToString(message.Body), time.Now())
-		if id != "" {
-			statedCause.remember(c.hints, id, cause, causeLifetime)
+		event, ok := parseFailure(aws.ToString(message.Body))
+		life := min(time.Until(event.at.Add(causeLifetime)), causeLifetime)
+		if life > 0 && event.cause != "" {
+			statedCause.remember(c.hints, event.volume, event.cause, life)
 		}
-		if id == "" || id == wanted {
+		if ok && (life <= 0 || event.volume == wanted) {
 			_, err := send(ctx, c, "sqs:DeleteMessage", c.sqs.DeleteMessage, &sqs.DeleteMessageInput{QueueUrl: &c.eventQueue, ReceiptHandle: message.ReceiptHandle})
 			c.noteIfDenied(ctx, "sqs:DeleteMessage", err, "read events stay in the queue")
 		}

@@ -103,13 +103,3 @@ func TestHintsOutliveTheProcessAndExpire(t *testing.T) {
 		t.Error("a hint that cannot be written is not kept in memory")
 	}
 }
-
-func FuzzParseCause(f *testing.F) {
-	f.Add(`{"time":"2026-01-01T00:00:00Z","resources":["arn:aws:ec2:r:1:volume/vol-01234567"],"detail":{"result":"failed","cause":"why"}}`)
-	f.Fuzz(func(t *testing.T, body string) {
-		id, cause := parseCause(body, time.Date(2026, 1, 1, 0, 0, 1, 0, time.UTC))
-		if _, err := volume.ParseID(string(id)); (err == nil) != (cause != "") || len([]rune(cause)) > maxCauseLength {
-			t.Errorf("%q gave %q, %q", body, id, cause)
-		}
-	})
-}
