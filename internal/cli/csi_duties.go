@@ -10,7 +10,6 @@ import (
 	"github.com/berth-ebs/berth/internal/csi"
 	"github.com/berth-ebs/berth/internal/csi/controller"
 	"github.com/berth-ebs/berth/internal/csi/failover"
-	"github.com/berth-ebs/berth/internal/csi/health"
 	"github.com/berth-ebs/berth/internal/kube"
 )
 
@@ -26,7 +25,7 @@ func (a *app) startDuties(ctx context.Context, server *csi.Server, service *cont
 		return err
 	}
 	duties := []func(context.Context){
-		func(term context.Context) { o.health.Controller(term, health.NewCloud(service.Cloud), cluster) },
+		func(term context.Context) { o.health.Controller(term, service.Health(), cluster) },
 	}
 	if o.failover {
 		guard := failover.New(failover.Config{Cluster: cluster, Cloud: service.Cloud, TaintsPerMinute: o.taintsPerMinute, Log: server.Log})
@@ -36,7 +35,7 @@ func (a *app) startDuties(ctx context.Context, server *csi.Server, service *cont
 		duties = append(duties, guard.Run)
 	}
 	pod, _ := os.Hostname() // only for people to read
-	election := kube.Election{Lease: "berth-controller", Candidate: pod + "_" + rand.Text(), Log: server.Log}
+	election := kube.Election{Lease: "berth-controller", Candidate: pod + "_" + rand.Text(), Log: server.Log, Standby: o.health.Standby}
 	ctx, stop := context.WithCancel(ctx)
 	var leading sync.WaitGroup
 	leading.Go(func() { cluster.Lead(ctx, election, duties...) })

@@ -1,7 +1,6 @@
 package csi_test
 
 import (
-	"bytes"
 	"context"
 	"log/slog"
 	"net"
@@ -55,7 +54,7 @@ type driver struct {
 
 	conn    *grpc.ClientConn
 	metrics *telemetry.Metrics
-	log     *transcript
+	log     *rig.Transcript
 	stop    func()
 }
 
@@ -79,7 +78,7 @@ func (d *driver) restart() {
 	if d.conn != nil {
 		_ = d.conn.Close()
 	}
-	d.metrics, d.log = telemetry.NewMetrics(), &transcript{}
+	d.metrics, d.log = telemetry.NewMetrics(), &rig.Transcript{}
 	log, err := telemetry.NewLogger(d.log, "text", slog.LevelDebug)
 	d.must(err)
 	access := d.cloud.On(sim.Local)
@@ -260,21 +259,4 @@ func meanwhile(call func() error) func() error {
 	go func() { result <- call() }()
 	synctest.Wait()
 	return func() error { return <-result }
-}
-
-type transcript struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (t *transcript) Write(line []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(line)
-}
-
-func (t *transcript) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.String()
 }

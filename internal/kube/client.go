@@ -178,13 +178,3 @@ func pages[L any, P list[L]](ctx context.Context, group *rest.RESTClient, resour
 		}
 	}
 }
-
-// pause waits, and reports whether the context is still live.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

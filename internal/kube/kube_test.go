@@ -153,7 +153,7 @@ func TestMirrorFollowsNodesThroughAnOutage(t *testing.T) {
 			api.Put(kubetest.Node(name, instance))
 		}
 		mirror := api.Client().MirrorNodes()
-		go mirror.Run(t.Context(), quiet)
+		go mirror.Run(t.Context(), func(error) {})
 		expect := func(after time.Duration, want ...string) {
 			t.Helper()
 			time.Sleep(after)

@@ -9,6 +9,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -25,6 +26,9 @@ type Election struct {
 	// Candidate must differ between processes.
 	Candidate string
 	Log       *slog.Logger
+	// Standby, if set, hears after each attempt that does not win whether it failed.
+	// If all candidates' attempts fail, nobody does the duties.
+	Standby func(failed bool)
 }
 
 // Lead runs the duties whenever this process holds the Lease, until the context ends.
@@ -38,10 +42,13 @@ func (c *Client) Lead(ctx context.Context, election Election, duties ...func(con
 			e.serve(ctx, began, duties)
 		}
 		failed := err != nil && volume.KindOf(err) != volume.Conflict && ctx.Err() == nil
+		if !won && e.Standby != nil {
+			e.Standby(failed)
+		}
 		if failed && !warned {
 			e.Log.WarnContext(ctx, "cannot take part in the leader election", "lease", e.Lease, "error", err)
 		}
-		if warned = failed; !pause(ctx, renewEvery) {
+		if warned = failed; !pause.For(ctx, renewEvery) {
 			return
 		}
 	}
@@ -66,7 +73,7 @@ func (e *elector) serve(ctx context.Context, claimed time.Time, duties []func(co
 	for _, duty := range duties {
 		working.Go(func() { duty(term) })
 	}
-	for pause(term, renewEvery) {
+	for pause.For(term, renewEvery) {
 		began := time.Now()
 		if held, err := e.claim(term); held {
 			doubt.Reset(time.Until(began.Add(renewDeadline)))

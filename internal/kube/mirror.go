@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"log/slog"
 	"maps"
 	"slices"
 	"strconv"
@@ -12,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/berth-ebs/berth/internal/pause"
 )
 
 const (
@@ -37,17 +38,17 @@ func (m *NodeMirror) Nodes() []Node {
 	return slices.Collect(maps.Values(m.nodes))
 }
 
-// Run keeps the mirror current until the context ends.
-func (m *NodeMirror) Run(ctx context.Context, log *slog.Logger) {
+// Run keeps the mirror current until the context ends. It tells failed of each error, and tries again.
+func (m *NodeMirror) Run(ctx context.Context, failed func(error)) {
 	for {
 		version, err := m.relist(ctx)
-		for err == nil && pause(ctx, time.Second) {
+		for err == nil && pause.For(ctx, time.Second) {
 			version, err = m.follow(ctx, version)
 		}
 		if ctx.Err() == nil && !apierrors.IsResourceExpired(err) {
-			log.WarnContext(ctx, "cannot follow the cluster's nodes", "error", err)
+			failed(err)
 		}
-		if !pause(ctx, relistWait) {
+		if !pause.For(ctx, relistWait) {
 			return
 		}
 	}

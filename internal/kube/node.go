@@ -11,8 +11,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -21,10 +19,13 @@ import (
 type Node struct {
 	Name     string
 	Instance volume.InstanceID
-	Type     volume.InstanceType
-	Region   volume.Region
-	Zone     volume.Zone
-	Ready    bool
+	// Registered is the instance that the driver's node plugin last found itself on, and that
+	// volumes are attached to. It differs from Instance if a new instance has taken over an old Node.
+	Registered volume.InstanceID
+	Type       volume.InstanceType
+	Region     volume.Region
+	Zone       volume.Zone
+	Ready      bool
 	// Attached is the driver's volumes that Kubernetes has finished attaching.
 	Attached []volume.ID
 
@@ -32,10 +33,11 @@ type Node struct {
 	version string
 }
 
-// Taint is a Node's taint.
-type Taint struct{ Key, Value, Effect string }
-
-const attachedPrefix = "kubernetes.io/csi/" + Driver + "^"
+const (
+	attachedPrefix = "kubernetes.io/csi/" + Driver + "^"
+	// registrationsKey is the annotation in which the kubelet repeats each CSI driver's node ID.
+	registrationsKey = "csi.volume.kubernetes.io/nodeid"
+)
 
 func toNode(object *corev1.Node) Node {
 	node := Node{
@@ -47,6 +49,9 @@ func toNode(object *corev1.Node) Node {
 		version: object.ResourceVersion,
 	}
 	node.Instance, _ = volume.ParseInstanceID(path.Base(object.Spec.ProviderID)) // not every node is an instance
+	var registrations map[string]volume.InstanceID
+	_ = json.Unmarshal([]byte(object.Annotations[registrationsKey]), &registrations) // absent until a driver registers
+	node.Registered = registrations[Driver]
 	node.Ready = slices.ContainsFunc(object.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
@@ -60,22 +65,6 @@ func toNode(object *corev1.Node) Node {
 	return node
 }
 
-// HasTaint reports whether the node has a taint with one of the keys.
-func (n Node) HasTaint(keys ...string) bool {
-	return slices.ContainsFunc(n.taints, func(t corev1.Taint) bool { return slices.Contains(keys, t.Key) })
-}
-
-// Taints returns the node's taints.
-func (n Node) Taints() []Taint {
-	taints := make([]Taint, len(n.taints))
-	for i, t := range n.taints {
-		taints[i] = toTaint(t)
-	}
-	return taints
-}
-
-func toTaint(t corev1.Taint) Taint { return Taint{t.Key, t.Value, string(t.Effect)} }
-
 // Node reads a Node as it is now.
 func (c *Client) Node(ctx context.Context, name string) (Node, error) {
 	var object corev1.Node
@@ -83,40 +72,6 @@ func (c *Client) Node(ctx context.Context, name string) (Node, error) {
 		return Node{}, err
 	}
 	return toNode(&object), nil
-}
-
-// AddTaint taints a node. If the node has changed since it was read, that is a [volume.Conflict].
-func (c *Client) AddTaint(ctx context.Context, node Node, taint Taint) error {
-	added := corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect), TimeAdded: new(metav1.Now())}
-	return c.setTaints(ctx, node, append(slices.Clone(node.taints), added))
-}
-
-// RemoveTaints removes the taints that match. If the node has changed since it was read, that is a [volume.Conflict].
-func (c *Client) RemoveTaints(ctx context.Context, node Node, matches func(Taint) bool) error {
-	kept := slices.DeleteFunc(slices.Clone(node.taints), func(t corev1.Taint) bool { return matches(toTaint(t)) })
-	if len(kept) == len(node.taints) {
-		return nil
-	}
-	return c.setTaints(ctx, node, kept)
-}
-
-// setTaints names the version that it read, because a patch replaces the whole
-// list and would otherwise undo another's change.
-func (c *Client) setTaints(ctx context.Context, node Node, taints []corev1.Taint) error {
-	var patch struct {
-		Metadata struct {
-			ResourceVersion string `json:"resourceVersion"`
-		} `json:"metadata"`
-		Spec struct {
-			Taints []corev1.Taint `json:"taints"`
-		} `json:"spec"`
-	}
-	patch.Metadata.ResourceVersion, patch.Spec.Taints = node.version, taints
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return err
-	}
-	return send(ctx, c.core.Patch(types.MergePatchType).Resource("nodes").Name(node.Name).Body(body), nil, "patch the Node "+node.Name)
 }
 
 // LimitIsVisible reports whether the scheduler can see the driver's attachment limit for a node.

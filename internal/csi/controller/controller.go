@@ -62,6 +62,9 @@ func (s *Service) Probe(ctx context.Context) error { return s.cloud.probe(ctx) }
 // Cloud returns the one client, for background work that must share its API budget.
 func (s *Service) Cloud(ctx context.Context) (*ebs.Client, error) { return s.cloud.get(ctx) }
 
+// Health returns what checks volumes from EC2's side.
+func (s *Service) Health() *health.Cloud { return s.health }
+
 // Close ends the use of EC2.
 func (s *Service) Close() { s.cloud.close() }
 

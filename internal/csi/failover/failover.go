@@ -6,9 +6,9 @@
 package failover
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
@@ -16,12 +16,9 @@ import (
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/kube"
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/volume"
 )
-
-// outOfService has a value of Berth's own, which is how Berth knows that it set
-// it. Kubernetes looks only at the key.
-var outOfService = kube.Taint{Key: "node.kubernetes.io/out-of-service", Value: "berth", Effect: "NoExecute"}
 
 // Config sets up a [Guard].
 type Config struct {
@@ -67,34 +64,34 @@ func (g *Guard) Run(ctx context.Context) {
 	var work sync.WaitGroup
 	defer work.Wait()
 	mirror := g.Cluster.MirrorNodes()
-	work.Go(func() { mirror.Run(ctx, g.Log) })
+	work.Go(func() { mirror.Run(ctx, func(err error) { g.report(ctx, err) }) })
 	patrolled := map[volume.Zone]bool{}
-	for pause(ctx, time.Second) {
+	for pause.For(ctx, time.Second) {
 		for _, node := range mirror.Nodes() {
 			if !patrolled[node.Zone] {
 				patrolled[node.Zone] = true
-				p := &patrol{Guard: g, zone: node.Zone, mirror: mirror, proving: map[string]bool{}}
+				p := g.newPatrol(node.Zone, mirror)
 				work.Go(func() { p.run(ctx) })
 			}
 		}
 	}
 }
 
-// isSuspect leaves alone a node that someone else has put out of service.
-func isSuspect(node kube.Node) bool {
-	return !node.Ready && node.Instance != "" && !node.HasTaint(outOfService.Key)
+// report passes over a node that has changed or gone, which the next round sees as it is.
+func (g *Guard) report(ctx context.Context, err error) {
+	if kind := volume.KindOf(err); err != nil && kind != volume.Conflict && kind != volume.NotFound && ctx.Err() == nil {
+		g.actions.WithLabelValues(failed).Inc()
+		g.Log.WarnContext(ctx, "failover is held up", "error", err)
+	}
 }
 
-func isOurs(taint kube.Taint) bool { return taint == outOfService }
+// isSuspect leaves alone a node that someone else has put out of service, and one
+// whose volumes are on another instance than the one that it names.
+func isSuspect(node kube.Node) bool {
+	return !node.Ready && node.Instance != "" && cmp.Or(node.Registered, node.Instance) == node.Instance && !node.HasTaint(kube.OutOfService.Key)
+}
 
-func hasOurTaint(node kube.Node) bool { return slices.ContainsFunc(node.Taints(), isOurs) }
-
-// pause waits, and reports whether the context is still live.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+func hasOurTaint(node kube.Node) bool {
+	_, tainted := node.TaintedSince(kube.OutOfService)
+	return tainted
 }

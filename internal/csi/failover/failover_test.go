@@ -11,10 +11,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/kube/kubetest"
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/sim/simtest"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -27,6 +29,9 @@ type world struct {
 	t   *testing.T
 	api *kubetest.Server
 	ec2 *ebs.Client
+
+	guard *Guard
+	stop  func()
 }
 
 func play(t *testing.T, settings sim.Settings, story func(*world)) {
@@ -38,22 +43,33 @@ func play(t *testing.T, settings sim.Settings, story func(*world)) {
 			Region: sim.Region, Endpoint: on.Endpoint, AccessKeyID: on.AccessKeyID, SecretAccessKey: on.SecretAccessKey, Transport: w.Client.Transport,
 		}})
 		w.Must(err)
-		guard := New(Config{
-			Cluster: w.api.Client(), Cloud: func(context.Context) (*ebs.Client, error) { return w.ec2, nil },
-			TaintsPerMinute: 5, Log: slog.New(slog.DiscardHandler),
-		})
-		var running sync.WaitGroup
-		running.Go(func() { guard.Run(t.Context()) })
-		t.Cleanup(running.Wait)
+		w.lead()
+		t.Cleanup(func() { w.stop() })
 		t.Cleanup(w.ec2.Close)
 		story(w)
 	})
+}
+
+// lead starts a guard that remembers nothing.
+func (w *world) lead() {
+	w.guard = New(Config{
+		Cluster: w.api.Client(), Cloud: func(context.Context) (*ebs.Client, error) { return w.ec2, nil },
+		TaintsPerMinute: 5, Log: slog.New(slog.DiscardHandler),
+	})
+	term, end := context.WithCancel(w.t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { w.guard.Run(term) })
+	w.stop = func() {
+		end()
+		running.Wait()
+	}
 }
 
 func (w *world) join(name, zone string, taints ...corev1.Taint) volume.InstanceID {
 	id := volume.InstanceID(w.Add(sim.InstanceSpec{Name: name, Zone: zone}))
 	node := kubetest.Node(name, id, taints...)
 	node.Labels[corev1.LabelTopologyZone] = zone
+	node.Annotations = map[string]string{"csi.volume.kubernetes.io/nodeid": `{"efs.csi.aws.com":"x","ebs.csi.aws.com":"` + string(id) + `"}`}
 	w.api.Put(node)
 	w.api.Put(kubetest.Heartbeat(name))
 	return id
@@ -112,7 +128,12 @@ func TestVolumeMovesOnlyOnceEC2ConfirmsTermination(t *testing.T) {
 
 func TestStoppedNodeIsTaintedUntilItReturns(t *testing.T) {
 	for name, comeBack := range map[string]func(*world){
-		"the instance runs":   func(w *world) { w.Must(w.StartInstance("a")) },
+		"the instance runs": func(w *world) { w.Must(w.StartInstance("a")) },
+		"under a new leader": func(w *world) {
+			w.stop()
+			w.Must(w.StartInstance("a"))
+			w.lead()
+		},
 		"the kubelet reports": func(w *world) { w.setReady("a", corev1.ConditionTrue) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -174,11 +195,28 @@ func TestNothingLessThanProofTaints(t *testing.T) {
 				w.lose("a")
 			})
 		},
-		"the Lease cannot be read": func(w *world) { stop(w); w.api.Fail("GET leases", http.StatusInternalServerError) },
+		"taken over by a new instance that is cut off": func(w *world) {
+			w.Must(w.TerminateInstance("a"))
+			node := w.api.Node("a")
+			node.Annotations = map[string]string{"csi.volume.kubernetes.io/nodeid": `{"ebs.csi.aws.com":"` + w.On(sim.Local).InstanceID + `"}`}
+			w.api.Put(node)
+		},
+		"started while the API server dawdles": func(w *world) {
+			stop(w)
+			time.AfterFunc(8*time.Second, func() {
+				w.api.Before("GET nodes", func() {
+					w.api.Before("GET nodes", nil)
+					w.Must(w.StartInstance("a"))
+					time.Sleep(9 * time.Second)
+				})
+			})
+		},
+		"leadership is lost during the proof": func(w *world) { during(w, w.stop) },
+		"the Lease cannot be read":            func(w *world) { stop(w); w.api.Fail("GET leases", http.StatusInternalServerError) },
 		"the Lease is renewed": func(w *world) {
 			w.Must(w.TerminateInstance("a"))
 			go func() {
-				for pause(w.t.Context(), 10*time.Second) {
+				for pause.For(w.t.Context(), 10*time.Second) {
 					w.api.Put(kubetest.Heartbeat("a"))
 				}
 			}()
@@ -223,10 +261,12 @@ func (w *world) loseMany(zone string, count int) (names []string) {
 	return names
 }
 
-func TestTaintsAreCappedInEachZone(t *testing.T) {
+func TestTaintsAreCappedInEachZoneAcrossLeaders(t *testing.T) {
 	play(t, sim.Settings{}, func(w *world) {
 		names := w.loseMany(sim.Zone, 17)
 		time.Sleep(30 * time.Second)
+		w.stop()
+		w.lead()
 		w.wantAfter(20*time.Second, w.loseMany(sim.OtherZone, 1)[0], true)
 		time.Sleep(4 * time.Minute)
 		var times []time.Time
@@ -254,5 +294,37 @@ func TestDeadZoneCostsTheOthersLittle(t *testing.T) {
 		w.api.Put(kubetest.Node("long-gone", "i-00000000000000000"))
 		w.lose("long-gone") // a missing ID must not fail the rest
 		w.wantAfter(20*time.Second, w.loseMany(sim.Zone, 1)[0], true)
+	})
+}
+
+func TestAnothersWriteNeitherDelaysTheTaintNorIsLost(t *testing.T) {
+	play(t, sim.Settings{}, func(w *world) {
+		w.api.Before("PATCH nodes", func() {
+			w.api.Before("PATCH nodes", nil)
+			node := w.api.Node("a")
+			node.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeUnreachable}}
+			w.api.Put(node)
+		})
+		w.join("a", sim.Zone)
+		w.Must(w.StopInstance("a"))
+		w.lose("a")
+		if w.wantAfter(20*time.Second, "a", true); len(w.api.Node("a").Spec.Taints) != 2 {
+			w.t.Errorf("taints = %v", w.api.Node("a").Spec.Taints)
+		}
+	})
+}
+
+func TestAGuardThatMayNotListNodesCountsAsFailing(t *testing.T) {
+	play(t, sim.Settings{}, func(w *world) {
+		w.stop()
+		w.api.Fail("GET nodes", http.StatusForbidden)
+		w.lead()
+		time.Sleep(time.Minute)
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(w.guard.actions.WithLabelValues(failed))
+		families, err := registry.Gather()
+		if w.Must(err); families[0].GetMetric()[0].GetCounter().GetValue() == 0 {
+			w.t.Error("no failure was counted, so no alert fires")
+		}
 	})
 }

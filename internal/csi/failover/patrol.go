@@ -2,12 +2,14 @@ package failover
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/kube"
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -30,11 +32,23 @@ type patrol struct {
 	recent  []time.Time // of the last minute's taints
 }
 
+// newPatrol counts an earlier leader's taints against the cap.
+func (g *Guard) newPatrol(zone volume.Zone, mirror *kube.NodeMirror) *patrol {
+	p := &patrol{Guard: g, zone: zone, mirror: mirror, proving: map[string]bool{}}
+	for _, node := range mirror.Nodes() {
+		if since, tainted := node.TaintedSince(kube.OutOfService); tainted && node.Zone == zone {
+			// The time has lost its fraction of a second, and that leader's clock may be ahead.
+			p.recent = append(p.recent, time.Now().Add(min(time.Until(since)+time.Second, 0)))
+		}
+	}
+	return p
+}
+
 func (p *patrol) run(ctx context.Context) {
 	defer p.proofs.Wait()
-	for wait := roundEvery; ctx.Err() == nil; pause(ctx, wait) {
+	for wait := roundEvery; ctx.Err() == nil; pause.For(ctx, wait) {
 		if err := p.round(ctx); err != nil {
-			p.report(ctx, err)
+			p.report(ctx, fmt.Errorf("look at the instances in %s: %w", p.zone, err))
 			wait = min(2*wait, slowestRound)
 		} else {
 			wait = roundEvery
@@ -50,7 +64,7 @@ func (p *patrol) round(ctx context.Context) error {
 		case node.Zone != p.zone:
 		case hasOurTaint(node) && node.Ready:
 			p.report(ctx, p.restore(ctx, node))
-		case hasOurTaint(node), isSuspect(node):
+		case hasOurTaint(node) && node.Instance != "", isSuspect(node):
 			doubtful, ids = append(doubtful, node), append(ids, node.Instance)
 		}
 	}
@@ -87,20 +101,12 @@ func (p *patrol) investigate(ctx context.Context, cloud *ebs.Client, node kube.N
 	}
 	p.proving[node.Name] = true
 	p.proofs.Go(func() {
-		attempted, err := p.taintIfDown(ctx, cloud, node)
+		sent, err := p.taintIfDown(ctx, cloud, node)
 		p.report(ctx, err)
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if delete(p.proving, node.Name); attempted {
+		if delete(p.proving, node.Name); sent {
 			p.recent = append(p.recent, time.Now())
 		}
 	})
-}
-
-// report passes over a node that has changed or gone, which the next round sees as it is.
-func (p *patrol) report(ctx context.Context, err error) {
-	if kind := volume.KindOf(err); err != nil && kind != volume.Conflict && kind != volume.NotFound && ctx.Err() == nil {
-		p.actions.WithLabelValues(failed).Inc()
-		p.Log.WarnContext(ctx, "failover is held up", "zone", p.zone, "error", err)
-	}
 }

@@ -2,33 +2,28 @@ package health
 
 import (
 	"context"
+	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// deniedKeyRest keeps a missing optional permission from filling the audit log.
-const deniedKeyRest = time.Hour
+// A check of many volumes makes two calls a second at most, a tenth of an
+// account's usual limit, so that it never empties the bucket that attaches draw on.
+const volumesPerCall, callEvery = 200, 500 * time.Millisecond
 
 // Cloud checks volumes from EC2's side. Its calls grow with pages and keys, not with volumes.
 type Cloud struct {
 	connect func(context.Context) (*ebs.Client, error)
-
-	mu   sync.Mutex
-	keys map[volume.Key]keyVerdict
-}
-
-type keyVerdict struct {
-	fault  string
-	denied time.Time
+	keys    keyring
 }
 
 // NewCloud sends nothing yet.
 func NewCloud(connect func(context.Context) (*ebs.Client, error)) *Cloud {
-	return &Cloud{connect: connect, keys: map[volume.Key]keyVerdict{}}
+	return &Cloud{connect: connect, keys: keyring{verdicts: map[volume.Key]verdict{}}}
 }
 
 // Volume checks one volume. One that does not exist is [volume.NotFound].
@@ -59,12 +54,12 @@ func (c *Cloud) Region(ctx context.Context) (Findings, error) {
 // too late to be stale, misses it as well.
 func (c *Cloud) Expected(ctx context.Context, ids []volume.ID) (Findings, error) {
 	return c.examine(ctx, func(client *ebs.Client, e *exam) error {
-		err := client.SurveyVolumes(ctx, ids, e.visit)
+		err := e.survey(ctx, client, ids)
 		if missing := e.unseen(ids); err == nil && len(missing) > 0 {
-			if !pause(ctx, client.Timing().ReadLag) {
+			if !pause.For(ctx, client.Timing().ReadLag) {
 				return ctx.Err()
 			}
-			err = client.SurveyVolumes(ctx, missing, e.visit)
+			err = e.survey(ctx, client, missing)
 		}
 		for _, id := range e.unseen(ids) {
 			e.findings.addf(id, VolumeGone, "%s does not exist in %s; restore the claim from a snapshot", id, client.Region())
@@ -77,6 +72,20 @@ func (c *Cloud) Expected(ctx context.Context, ids []volume.ID) (Findings, error)
 type exam struct {
 	keyOf    map[volume.ID]volume.Key // of every volume seen
 	findings Findings
+}
+
+func (e *exam) survey(ctx context.Context, client *ebs.Client, ids []volume.ID) error {
+	var wait time.Duration
+	for batch := range slices.Chunk(ids, volumesPerCall) {
+		if !pause.For(ctx, wait) {
+			return ctx.Err()
+		}
+		if err := client.SurveyVolumes(ctx, batch, e.visit); err != nil {
+			return err
+		}
+		wait = callEvery
+	}
+	return nil
 }
 
 func (e *exam) visit(v volume.Volume) {
@@ -106,13 +115,10 @@ func (c *Cloud) examine(ctx context.Context, read func(*ebs.Client, *exam) error
 	if err != nil {
 		return nil, err
 	}
-	faults := map[volume.Key]string{"": ""}
+	faults := c.keys.faults(ctx, client, maps.Values(e.keyOf))
 	for id, key := range e.keyOf {
 		if ailment, ails := ailments[id]; ails {
 			e.findings.addAilment(id, ailment)
-		}
-		if _, judged := faults[key]; !judged {
-			faults[key] = c.keyFault(ctx, client, key)
 		}
 		e.findings.addKeyFault(id, key, faults[key])
 	}
@@ -125,45 +131,5 @@ func (f Findings) addAilment(id volume.ID, ailment ebs.Ailment) {
 			id, ailment.Checks)
 	} else {
 		f.addf(id, VolumeDegraded, "EC2 reports %s slower than it should be (%s); if that lasts, restore a snapshot of it to a new volume", id, ailment.Checks)
-	}
-}
-
-func (f Findings) addKeyFault(id volume.ID, key volume.Key, fault string) {
-	switch fault {
-	case "":
-	case ebs.KeyPendingDeletion:
-		f.addf(id, KeyPendingDeletion, "the KMS key of %s is pending deletion, and the data will be lost with it; run `aws kms cancel-key-deletion --key-id %s`, then enable the key",
-			id, key)
-	default:
-		f.addf(id, KeyUnusable, "the KMS key %s %s, so %s will not attach again; repair the key before its pod moves", key, fault, id)
-	}
-}
-
-// keyFault keeps its last verdict while KMS does not answer, so that an outage is not taken for a cure.
-func (c *Cloud) keyFault(ctx context.Context, client *ebs.Client, key volume.Key) string {
-	c.mu.Lock()
-	verdict := c.keys[key]
-	c.mu.Unlock()
-	if time.Since(verdict.denied) < deniedKeyRest {
-		return verdict.fault
-	}
-	if fault, err := client.JudgeKey(ctx, key); err == nil {
-		verdict.fault = fault
-	} else if volume.KindOf(err) == volume.Denied {
-		verdict = keyVerdict{denied: time.Now()}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.keys[key] = verdict
-	return verdict.fault
-}
-
-// pause waits, and reports whether the context is still live.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

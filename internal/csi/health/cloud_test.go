@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/kube"
 	"github.com/berth-ebs/berth/internal/kube/kubetest"
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/sim/simtest"
@@ -224,4 +225,83 @@ func TestStatesThatTheSimulatorLacks(t *testing.T) {
 	if want := []string{"VolumeFailed DATA_LOSS", "VolumeDegraded DEGRADED"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
+}
+
+func TestAVolumeThatGoesWithItsClaimDuringACheckIsNotLost(t *testing.T) {
+	play(t, func(w *world) {
+		id := w.claim("db", "")
+		w.Must(w.ec2.Delete(w.t.Context(), id))
+		w.api.Before("GET persistentvolumes", func() { // the first listing still has it
+			w.api.Before("GET persistentvolumes", nil)
+			time.AfterFunc(time.Second, func() { w.api.Delete(kubetest.PersistentVolume(id, "shop", "db")) })
+		})
+		for range 30 {
+			w.wantEventsAfter(5 * time.Second)
+			w.wantSeries("berth_volume_problem")
+		}
+	})
+}
+
+func TestLosingSightOfABadKeyIsNotACure(t *testing.T) {
+	play(t, func(w *world) {
+		w.claim("db", key)
+		w.Must(w.SetKey(sim.Key{Alias: key, State: sim.KeyPendingDeletion}))
+		w.wantEventsAfter(2*time.Minute, KeyPendingDeletion)
+		w.Fault(sim.Fault{Kind: sim.Deny, Action: "DescribeKey"})
+		w.wantEventsAfter(10*time.Minute, KeyPendingDeletion)
+		w.Must(w.ClearFaults())
+		w.Must(w.SetKey(sim.Key{Alias: key}))
+		w.wantEventsAfter(2*time.Minute, KeyPendingDeletion, "ProblemCleared")
+	})
+}
+
+func TestOneBadKeyUnderManyClaimsShowsAtOnceButItsEventsAreRationed(t *testing.T) {
+	play(t, func(w *world) {
+		const many = eventsPerCheck + 20
+		id := w.claim("db", key)
+		for i := range many - 1 {
+			pv := kubetest.PersistentVolume(id, "shop", fmt.Sprint("db-", i))
+			pv.Name += fmt.Sprint(i)
+			w.api.Put(pv)
+		}
+		w.Must(w.SetKey(sim.Key{Alias: key, State: sim.KeyDisabled}))
+		for _, want := range []int{eventsPerCheck, many, many} {
+			time.Sleep(65 * time.Second)
+			if events, series := len(w.api.Events()), len(w.series("berth_volume_problem")); events != want || series != many {
+				w.t.Errorf("%d events and %d series, want %d and %d", events, series, want, many)
+			}
+		}
+	})
+}
+
+func TestALargeCheckIsSpreadOverTime(t *testing.T) {
+	play(t, func(w *world) {
+		ids := make([]volume.ID, 10*volumesPerCall)
+		for i := range ids {
+			ids[i] = volume.ID(fmt.Sprintf("vol-%017x", i))
+		}
+		ctx, cancel := context.WithTimeout(w.t.Context(), 1900*time.Millisecond)
+		defer cancel()
+		_, err := NewCloud(func(context.Context) (*ebs.Client, error) { return w.ec2, nil }).Expected(ctx, ids)
+		if calls := w.Calls()["DescribeVolumes"].Total; err == nil || calls != 4 {
+			w.t.Errorf("%d calls in two seconds, and the error %v", calls, err)
+		}
+	})
+}
+
+func TestAControllerThatCannotStandForElectionShowsAFailedCheck(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{Sim: simtest.Memory(t, sim.Settings{}), t: t, api: kubetest.New(t)}
+		watch := Watch{Interval: time.Minute, Metrics: &w.metrics, Log: slog.New(slog.DiscardHandler)}
+		rival := kubetest.Heartbeat("berth")
+		rival.Namespace, rival.Spec.HolderIdentity = "kube-system", new("rival")
+		w.api.Put(rival)
+		w.api.Fail("GET leases", http.StatusForbidden)
+		go w.api.Client().Lead(t.Context(), kube.Election{Lease: "berth", Candidate: "a", Log: watch.Log, Standby: watch.Standby})
+		time.Sleep(5 * time.Second)
+		w.wantSeries("berth_health_check_success", "controller = 0")
+		w.api.Fail("GET leases", 0)
+		time.Sleep(5 * time.Second)
+		w.wantSeries("berth_health_check_success")
+	})
 }

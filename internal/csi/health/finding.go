@@ -5,6 +5,8 @@ package health
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
@@ -45,6 +47,9 @@ var statuses = map[Reason]csi.VolumeHealthErrorType{
 	WrongDisk:          csi.VolumeHealthErrorType_INACCESSIBLE,
 }
 
+// Reasons lists every reason.
+func Reasons() []Reason { return slices.Sorted(maps.Keys(statuses)) }
+
 // Finding is one thing that is wrong with a volume.
 type Finding struct {
 	Reason Reason
@@ -56,12 +61,13 @@ type Finding struct {
 type Findings map[volume.ID][]Finding
 
 func (f Findings) addf(id volume.ID, reason Reason, format string, args ...any) {
-	for _, earlier := range f[id] {
-		if earlier.Reason == reason {
-			return
-		}
+	if !f.has(id, reason) {
+		f[id] = append(f[id], Finding{reason, fmt.Sprintf(format, args...)})
 	}
-	f[id] = append(f[id], Finding{reason, fmt.Sprintf(format, args...)})
+}
+
+func (f Findings) has(id volume.ID, reason Reason) bool {
+	return slices.ContainsFunc(f[id], func(found Finding) bool { return found.Reason == reason })
 }
 
 // CSI returns one volume's health, which is good if it has no findings.

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/berth-ebs/berth/internal/kube"
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -45,20 +47,20 @@ func connect(kubeconfig, node string, log *slog.Logger) (cluster, error) {
 	return cluster{Client: client, node: node, log: log}, nil
 }
 
-// liftStartupTaint lets pods come once the scheduler knows how many volumes fit.
-func (c cluster) liftStartupTaint(ctx context.Context) {
-	for end := time.Now().Add(taintWatch); time.Now().Before(end); {
-		_ = persist(ctx, c.log, "cannot remove the start-up taint", func() error { return c.tryToLiftTaint(ctx) }) // it fails only with the context
-		select {
-		case <-time.After(taintRecheck):
-		case <-ctx.Done():
-			return
-		}
+// liftTaints lets pods come once the scheduler knows how many volumes fit. It also
+// ends a failover: that this runs shows that the instance is back, and the
+// controller may have failover turned off by now, or no other node to run on.
+func (c cluster) liftTaints(ctx context.Context) {
+	for end := time.Now().Add(taintWatch); time.Now().Before(end) && ctx.Err() == nil; pause.For(ctx, taintRecheck) {
+		_ = persist(ctx, c.log, "cannot remove this node's taints", func() error { return c.tryToLiftTaints(ctx) }) // it fails only with the context
 	}
 }
 
-func (c cluster) tryToLiftTaint(ctx context.Context) error {
+func (c cluster) tryToLiftTaints(ctx context.Context) error {
 	node, err := c.Node(ctx, c.node)
+	if _, failedOver := node.TaintedSince(kube.OutOfService); failedOver {
+		return cmp.Or(c.lift(ctx, node, "out-of-service", kube.OutOfService.Is), errNotYet)
+	}
 	if err != nil || !node.HasTaint(startupTaint) {
 		return err
 	}
@@ -67,11 +69,15 @@ func (c cluster) tryToLiftTaint(ctx context.Context) error {
 	} else if !visible {
 		return errNotYet
 	}
-	err = c.RemoveTaints(ctx, node, func(t kube.Taint) bool { return t.Key == startupTaint })
+	return c.lift(ctx, node, "start-up", func(t kube.Taint) bool { return t.Key == startupTaint })
+}
+
+func (c cluster) lift(ctx context.Context, node kube.Node, which string, matches func(kube.Taint) bool) error {
+	err := c.RemoveTaints(ctx, node, matches)
 	if volume.KindOf(err) == volume.Conflict {
 		return errNotYet
 	} else if err == nil {
-		c.log.InfoContext(ctx, "start-up taint removed", "node", c.node)
+		c.log.InfoContext(ctx, "taint removed", "taint", which, "node", c.node)
 	}
 	return err
 }

@@ -93,3 +93,16 @@ func TestPreStopWaitsForThisDriversVolumesOnADrainedNode(t *testing.T) {
 		})
 	}
 }
+
+func TestAReturningNodeEndsItsOwnFailoverButNotAnothers(t *testing.T) {
+	for value, want := range map[string]int{"berth": 0, "nodeshutdown": 1} {
+		synctest.Test(t, func(t *testing.T) {
+			api, c := newCluster(t, corev1.Taint{Key: corev1.TaintNodeOutOfService, Value: value, Effect: "NoExecute"}, corev1.Taint{Key: startupTaint})
+			api.Put(kubetest.CSINode("a", new(int32(26))))
+			go c.liftTaints(t.Context())
+			if time.Sleep(time.Second); len(api.Node("a").Spec.Taints) != want {
+				t.Errorf("of the value %s, left %v", value, api.Node("a").Spec.Taints)
+			}
+		})
+	}
+}

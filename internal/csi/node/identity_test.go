@@ -2,6 +2,7 @@ package node
 
 import (
 	"bytes"
+	"strings"
 	"testing"
 
 	"google.golang.org/grpc/codes"
@@ -96,7 +97,7 @@ func TestNitroNeverCallsEC2AndXenSaysOnceThatItCannot(t *testing.T) {
 		before := m.cloud.Calls()["DescribeVolumes"].Total
 		m.must(c.stage())
 		m.must(c.publish("pod", false))
-		if calls, said := m.cloud.Calls()["DescribeVolumes"].Total-before, m.log.count("without EC2"); calls != want || said != want {
+		if calls, said := m.cloud.Calls()["DescribeVolumes"].Total-before, strings.Count(m.log.String(), "without EC2"); calls != want || said != want {
 			t.Errorf("%s made %d calls and said so %d times, want %d", instance, calls, said, want)
 		}
 	}

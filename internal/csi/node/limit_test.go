@@ -1,6 +1,7 @@
 package node
 
 import (
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -108,8 +109,8 @@ func TestLimitIsNeverZeroByAccident(t *testing.T) {
 		m.wantLimit(want)
 		m.wantLimit(want)
 	}
-	if m.log.count("level=WARN") != 2 || m.log.count("27 slots - 40 reserved - 0 for further network interfaces = -13") != 1 {
-		t.Errorf("log:\n%s", &m.log.text)
+	if strings.Count(m.log.String(), "level=WARN") != 2 || strings.Count(m.log.String(), "27 slots - 40 reserved - 0 for further network interfaces = -13") != 1 {
+		t.Errorf("log:\n%s", m.log.String())
 	}
 	m.config.AttachLimit = 99
 	m.start()

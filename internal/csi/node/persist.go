@@ -5,6 +5,8 @@ import (
 	"errors"
 	"log/slog"
 	"time"
+
+	"github.com/berth-ebs/berth/internal/pause"
 )
 
 const (
@@ -30,10 +32,7 @@ func persist(ctx context.Context, log *slog.Logger, warning string, step func() 
 		if !errors.Is(err, errNotYet) && (last == nil || last.Error() != err.Error()) {
 			log.WarnContext(ctx, warning, "error", err)
 		}
-		select {
-		case <-time.After(wait):
-			last = err
-		case <-ctx.Done():
+		if last = err; !pause.For(ctx, wait) {
 			return err
 		}
 	}

@@ -39,7 +39,7 @@ type Config struct {
 	LegacyXFS                        bool
 	// MountPointPrefix keeps NVMe statistics to the volumes that are mounted under it.
 	MountPointPrefix string
-	// KeepTaint leaves the start-up taint alone.
+	// KeepTaint leaves the Node's taints alone.
 	KeepTaint bool
 	// Health says how often mounts are checked, and where the findings go.
 	Health health.Watch
@@ -86,7 +86,7 @@ func (s *Service) Run(ctx context.Context) {
 	if s.cluster.absent != nil {
 		s.config.Log.InfoContext(ctx, "running without the Kubernetes API", "reason", s.cluster.absent)
 	} else if !s.config.KeepTaint {
-		work.Go(func() { s.cluster.liftStartupTaint(ctx) })
+		work.Go(func() { s.cluster.liftTaints(ctx) })
 	}
 	<-ctx.Done()
 }

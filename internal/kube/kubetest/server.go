@@ -39,11 +39,12 @@ type Server struct {
 	history []change // a change's version is its place here, from 1
 	changed chan struct{}
 	faults  map[string]int
+	hooks   map[string]func()
 }
 
 // New returns an empty server.
 func New(t testing.TB) *Server {
-	return &Server{t: t, objects: map[string]object{}, changed: make(chan struct{}), faults: map[string]int{}}
+	return &Server{t: t, objects: map[string]object{}, changed: make(chan struct{}), faults: map[string]int{}, hooks: map[string]func(){}}
 }
 
 // Fail answers requests with an HTTP status, or stops doing so if that is 0.
@@ -54,6 +55,13 @@ func (s *Server) Fail(request string, status int) {
 	s.faults[request] = status
 }
 
+// Before runs a function ahead of each such request, to delay it or to race with it. Nil stops that.
+func (s *Server) Before(request string, hook func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hooks[request] = hook
+}
+
 var kinds = map[string]string{
 	"nodes": "Node", "persistentvolumes": "PersistentVolume", "events": "Event",
 	"csinodes": "CSINode", "volumeattachments": "VolumeAttachment", "leases": "Lease",
@@ -62,6 +70,12 @@ var kinds = map[string]string{
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	body, _ := io.ReadAll(r.Body)
+	s.mu.Lock()
+	hook := s.hooks[r.Method+" "+resourceOf(r)]
+	s.mu.Unlock()
+	if hook != nil {
+		hook()
+	}
 	status, reply := s.answer(r, body)
 	if status == http.StatusOK && r.URL.Query().Has("watch") {
 		s.stream(w, r)
@@ -81,12 +95,16 @@ func (s *Server) answer(r *http.Request, body []byte) (int, []byte) {
 	return status, s.encode(reply)
 }
 
-func (s *Server) route(r *http.Request, body []byte) (int, object) {
-	at, resource := r.URL.Path, path.Base(r.URL.Path)
-	_, isCollection := kinds[resource]
-	if !isCollection {
-		resource = path.Base(path.Dir(at))
+func resourceOf(r *http.Request) string {
+	if last := path.Base(r.URL.Path); kinds[last] != "" {
+		return last
 	}
+	return path.Base(path.Dir(r.URL.Path))
+}
+
+func (s *Server) route(r *http.Request, body []byte) (int, object) {
+	at, resource := r.URL.Path, resourceOf(r)
+	isCollection := resource == path.Base(at)
 	var sent object
 	_ = json.Unmarshal(body, &sent) // a read has no body
 	stored, exists := s.objects[at]

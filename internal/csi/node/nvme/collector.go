@@ -10,8 +10,6 @@ import (
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-const prefix = "aws_ebs_csi_"
-
 // Survey names the instance, and the device of each volume to report on.
 type Survey func() (volume.InstanceID, map[volume.ID]string, error)
 
@@ -43,8 +41,13 @@ func NewCollector(survey Survey, log *slog.Logger) *Collector {
 	}
 }
 
-// Describe sends nothing, which is how a collector says that its metrics vary.
-func (*Collector) Describe(chan<- *prometheus.Desc) {}
+// Describe is half of [prometheus.Collector].
+func (c *Collector) Describe(out chan<- *prometheus.Desc) {
+	describePage(out)
+	c.scrapes.Describe(out)
+	c.failures.Describe(out)
+	c.durations.Describe(out)
+}
 
 // Collect reports each volume that can be read, and counts those that cannot.
 func (c *Collector) Collect(out chan<- prometheus.Metric) {
@@ -62,7 +65,7 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	}
 	count(err)
 	for id, device := range devices {
-		count(c.collectVolume(out, device, prometheus.Labels{"instance_id": string(instance), "volume_id": string(id)}))
+		count(c.collectVolume(out, device, string(instance), string(id)))
 	}
 	c.scrapes.WithLabelValues(string(instance)).Inc()
 	c.durations.WithLabelValues(string(instance)).Observe(time.Since(began).Seconds())
@@ -71,35 +74,14 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	c.durations.Collect(out)
 }
 
-func (c *Collector) collectVolume(out chan<- prometheus.Metric, device string, labels prometheus.Labels) error {
+func (c *Collector) collectVolume(out chan<- prometheus.Metric, device string, labels ...string) error {
 	raw, err := c.read(device)
 	if err != nil {
 		return err
 	}
 	p, err := parsePage(raw)
-	if err != nil {
-		return err
+	if err == nil {
+		p.collect(out, labels...)
 	}
-	describe := func(name, help string) *prometheus.Desc { return prometheus.NewDesc(prefix+name, help, nil, labels) }
-	counter := func(name, help string, value float64) {
-		out <- prometheus.MustNewConstMetric(describe(name, help), prometheus.CounterValue, value)
-	}
-	latency := func(name, help string, h *histogram) {
-		total, buckets := h.cumulative()
-		out <- prometheus.MustNewConstHistogram(describe(name, help), total, 0, buckets) // EBS keeps no sum
-	}
-	counter("read_ops_total", "Reads completed.", float64(p.ReadOps))
-	counter("write_ops_total", "Writes completed.", float64(p.WriteOps))
-	counter("read_bytes_total", "Bytes read.", float64(p.ReadBytes))
-	counter("write_bytes_total", "Bytes written.", float64(p.WriteBytes))
-	counter("read_seconds_total", "Time spent on reads.", seconds(p.ReadTime))
-	counter("write_seconds_total", "Time spent on writes.", seconds(p.WriteTime))
-	counter("exceeded_iops_seconds_total", "Time that demand was over the volume's IOPS.", seconds(p.OverVolumeIOPS))
-	counter("exceeded_tp_seconds_total", "Time that demand was over the volume's throughput.", seconds(p.OverVolumeRate))
-	counter("ec2_exceeded_iops_seconds_total", "Time that demand was over the instance's IOPS.", seconds(p.OverInstanceIOPS))
-	counter("ec2_exceeded_tp_seconds_total", "Time that demand was over the instance's throughput.", seconds(p.OverInstanceRate))
-	latency("read_io_latency_seconds", "Latency of reads.", &p.ReadLatency)
-	latency("write_io_latency_seconds", "Latency of writes.", &p.WriteLatency)
-	out <- prometheus.MustNewConstMetric(describe("volume_queue_length", "Reads and writes that are waiting."), prometheus.GaugeValue, float64(p.QueueLength))
-	return nil
+	return err
 }

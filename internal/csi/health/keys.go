@@ -1,0 +1,73 @@
+package health
+
+import (
+	"context"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// deniedKeyRest keeps a missing optional permission from filling the audit log.
+const deniedKeyRest = time.Hour
+
+// keyring remembers what KMS last said of each key. Only a new answer changes
+// that, so neither an outage nor a lost permission is taken for a cure.
+type keyring struct {
+	mu       sync.Mutex
+	verdicts map[volume.Key]verdict
+}
+
+type verdict struct {
+	fault  string
+	denied time.Time
+}
+
+// faults asks once about each key, and about no more once KMS proves out of reach.
+func (k *keyring) faults(ctx context.Context, client *ebs.Client, keys iter.Seq[volume.Key]) map[volume.Key]string {
+	faults, reachable := map[volume.Key]string{"": ""}, true
+	for key := range keys {
+		if _, judged := faults[key]; judged {
+			continue
+		}
+		v := k.recall(key)
+		if reachable && (v.fault != "" || time.Since(v.denied) >= deniedKeyRest) {
+			switch fault, err := client.JudgeKey(ctx, key); {
+			case err == nil:
+				v = verdict{fault: fault}
+			case volume.KindOf(err) == volume.Denied:
+				v.denied = time.Now()
+			case volume.KindOf(err) == volume.Unavailable:
+				reachable = false
+			}
+			k.remember(key, v)
+		}
+		faults[key] = v.fault
+	}
+	return faults
+}
+
+func (k *keyring) recall(key volume.Key) verdict {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.verdicts[key]
+}
+
+func (k *keyring) remember(key volume.Key, v verdict) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.verdicts[key] = v
+}
+
+func (f Findings) addKeyFault(id volume.ID, key volume.Key, fault string) {
+	switch fault {
+	case "":
+	case ebs.KeyPendingDeletion:
+		f.addf(id, KeyPendingDeletion, "the KMS key of %s is pending deletion, and the data will be lost with it; run `aws kms cancel-key-deletion --key-id %s`, then enable the key",
+			id, key)
+	default:
+		f.addf(id, KeyUnusable, "the KMS key %s %s, so %s will not attach again; repair the key before its pod moves", key, fault, id)
+	}
+}
