@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-ebs/berth/internal/iam"
+	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -44,6 +45,9 @@ func (a *app) iamPolicyCommand() *cobra.Command {
 			policy, err := iam.For(request)
 			if err != nil {
 				return err
+			}
+			if size := policy.Size(); size > iam.MaxManagedSize {
+				progress.Notef(cmd.Context(), "this policy has %d characters, and IAM takes at most %d in a managed one: print several, each with some of the keys, and attach them all", size, iam.MaxManagedSize)
 			}
 			return printJSON(a, policy)
 		},

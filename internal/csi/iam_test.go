@@ -2,6 +2,7 @@ package csi_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"os"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 
+	"github.com/berth-ebs/berth/internal/iam"
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -70,5 +72,20 @@ func TestADeniedAttachNamesTheActionAndTheMissingTag(t *testing.T) {
 		d.fails(d.publish(id, d.node), codes.PermissionDenied, "ec2:AttachVolume", "ebs.csi.aws.com/cluster=true")
 		d.must(d.outside().Tag(d.ctx(), volume.ID(id), volume.Tags{"ebs.csi.aws.com/cluster": "true"}))
 		d.must(d.publish(id, d.node))
+	})
+}
+
+func TestAPolicyThatDemandsATagOfItsOwnDoesNotLowerIOPS(t *testing.T) {
+	play(t, sim.Settings{}, func(d *driver) {
+		policy, err := iam.For(iam.Request{Role: iam.Controller, Features: []iam.Feature{iam.Resize}, Tags: volume.Tags{"team": "a"}})
+		d.must(err)
+		document, err := json.Marshal(policy)
+		d.must(err)
+		d.must(d.cloud.SetPolicy(sim.Local, document, nil))
+		id := d.create(claim("data", 200, pairs{"iops": "20000", "tagSpecification_1": "team=a"}))
+		d.hasShape(id, sim.Shape{Type: "gp3", SizeGiB: 200, IOPS: 20000, Throughput: 125}, 0)
+		d.restart()
+		d.must(d.modify(id, pairs{"iops": "30000"}))
+		d.hasShape(id, sim.Shape{Type: "gp3", SizeGiB: 200, IOPS: 30000, Throughput: 125}, 1)
 	})
 }

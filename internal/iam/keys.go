@@ -14,12 +14,7 @@ type KeyARN struct {
 	Region volume.Region
 }
 
-const regionPattern = `[a-z]{2,4}(?:-[a-z]+)+-\d+`
-
-var (
-	regionSyntax = regexp.MustCompile(`^` + regionPattern + `$`)
-	keySyntax    = regexp.MustCompile(`^arn:aws[a-z-]*:kms:(` + regionPattern + `):\d{12}:key/[0-9a-z-]+$`)
-)
+var keySyntax = regexp.MustCompile(`^arn:aws[a-z-]*:kms:(` + regionPattern + `):\d{12}:key/[0-9a-z-]+$`)
 
 // ParseKeyARN reads a key's ARN, and reports false for any other spelling of a key.
 func ParseKeyARN(key volume.Key) (KeyARN, bool) {
@@ -28,20 +23,6 @@ func ParseKeyARN(key volume.Key) (KeyARN, bool) {
 		return KeyARN{}, false
 	}
 	return KeyARN{parts[0], volume.Region(parts[1])}, true
-}
-
-var partitions = map[string]string{
-	"cn-": "aws-cn", "us-gov-": "aws-us-gov", "eusc-": "aws-eusc",
-	"us-iso-": "aws-iso", "us-isob-": "aws-iso-b", "eu-isoe-": "aws-iso-e", "us-isof-": "aws-iso-f",
-}
-
-func partitionOf(region volume.Region) string {
-	for prefix, partition := range partitions {
-		if strings.HasPrefix(string(region), prefix) {
-			return partition
-		}
-	}
-	return "aws"
 }
 
 // allowKeys lets EC2 use the keys for the role. The role itself can only read their state.
@@ -63,10 +44,11 @@ func (w *writer) allowKeys() {
 	if w.Role == Doctor {
 		return
 	}
+	throughEC2 := Condition{}.and("StringEquals", "kms:ViaService", services...)
 	w.allow("UseKeysThroughEC2", []string{
 		"kms:Decrypt",
 		when(w.has(Create), "kms:GenerateDataKeyWithoutPlaintext"),
 		when(w.has(Restore) || w.has(Clone), "kms:ReEncrypt*"),
-	}, keys, Condition{}.and("StringEquals", "kms:ViaService", services...))
-	w.allow("GrantKeysToEC2", []string{"kms:CreateGrant"}, keys, Condition{}.and("Bool", "kms:GrantIsForAWSResource", "true"))
+	}, keys, throughEC2)
+	w.allow("GrantKeysToEC2", []string{"kms:CreateGrant"}, keys, throughEC2.and("Bool", "kms:GrantIsForAWSResource", "true"))
 }

@@ -2,39 +2,11 @@ package iam
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/berth-ebs/berth/internal/volume"
 )
-
-// Policy is an IAM policy document.
-type Policy struct {
-	Version   string
-	Statement []Statement
-}
-
-// Statement allows actions on resources.
-type Statement struct {
-	Sid       string
-	Effect    string
-	Action    []string
-	Resource  []string
-	Condition Condition `json:",omitempty"`
-}
-
-// Condition gives, by operator and then by key, the values that pass.
-type Condition map[string]map[string][]string
-
-// and returns a copy with one more test.
-func (c Condition) and(operator, key string, values ...string) Condition {
-	all, tests := Condition{}, map[string][]string{key: values}
-	maps.Copy(all, c)
-	maps.Copy(tests, c[operator])
-	all[operator] = tests
-	return all
-}
 
 // Request says what a policy is for.
 type Request struct {
@@ -52,38 +24,32 @@ type Request struct {
 	Region volume.Region
 }
 
-// The tags that the controller puts on all that it makes.
-const (
-	tagManaged     = "ebs.csi.aws.com/cluster"
-	tagClusterName = "ebs.csi.aws.com/cluster-name"
-)
-
 // For returns the least policy that serves a request.
 func For(r Request) (Policy, error) {
-	if err := r.validate(); err != nil {
+	queue, queueErr := parseQueue(r.Queue)
+	regions := map[string]volume.Region{"the queue": queue.region}
+	for _, key := range r.Keys {
+		regions["the key "+key.Text] = key.Region
+	}
+	partition, regionErr := findPartition(r.Region, regions)
+	if err := cmp.Or(r.validate(), queueErr, regionErr); err != nil {
 		return Policy{}, err
 	}
-	w := writer{Request: r}
+	w := writer{Request: r, partition: partition}
 	if r.Role == Controller {
-		w.Tags = w.Tags.With(tagManaged, "true")
+		w.Tags = w.Tags.With(volume.TagCSIManaged, "true")
 	}
 	if r.ClusterID != "" {
-		w.Tags = w.Tags.With(tagClusterName, r.ClusterID)
+		w.Tags = w.Tags.With(volume.TagCSICluster, r.ClusterID)
 	}
 	w.allowReads()
 	if r.Role != Doctor {
 		w.allowVolumes()
 		w.allowSnapshots()
 		w.allowTagging()
+		w.allowQueue(queue)
 	}
 	w.allowKeys()
-	if r.Queue != "" && r.Role != Doctor {
-		queue, err := queueARN(r.Queue, r.Region)
-		if err != nil {
-			return Policy{}, err
-		}
-		w.allow("ReadEvents", []string{"sqs:DeleteMessage", "sqs:ReceiveMessage"}, []string{queue}, nil)
-	}
 	return Policy{Version: "2012-10-17", Statement: w.statements}, nil
 }
 
@@ -93,15 +59,8 @@ func (r Request) validate() error {
 		return volume.Invalid.Errorf("only the controller has a cluster ID").Remedyf("limit the %s with --tag", r.Role)
 	case len(r.Tags) > 0 && r.Role == Doctor:
 		return volume.Invalid.Errorf("the doctor only reads, and IAM cannot limit EC2's reads by tag").Remedyf("leave --tag out")
-	case r.Region != "" && !regionSyntax.MatchString(string(r.Region)):
-		return volume.Invalid.Errorf("%.40q is not a region", r.Region).Remedyf("write it as in us-east-1")
 	}
-	for _, key := range r.Keys {
-		if r.Region != "" && key.Region != r.Region {
-			return volume.Invalid.Errorf("the key %s is not in %s", key.Text, r.Region).Remedyf("volumes need a key of their own region")
-		}
-	}
-	tags := r.Tags.With(tagClusterName, r.ClusterID)
+	tags := r.Tags.With(volume.TagCSICluster, r.ClusterID)
 	for key, value := range tags {
 		if strings.Contains(key+value, "${") {
 			return volume.Invalid.Errorf("IAM would read ${ in the tag %q as a policy variable", key).Remedyf("use another tag, or edit the policy by hand")
@@ -112,6 +71,7 @@ func (r Request) validate() error {
 
 type writer struct {
 	Request
+	partition  string
 	statements []Statement
 }
 
@@ -140,11 +100,7 @@ func when(condition bool, word string) string {
 }
 
 func (w *writer) arn(resource string) string {
-	region := w.Region
-	if len(w.Keys) > 0 {
-		region = cmp.Or(region, w.Keys[0].Region)
-	}
-	return "arn:" + partitionOf(region) + ":ec2:" + string(cmp.Or(w.Region, "*")) + ":*:" + resource
+	return "arn:" + w.partition + ":ec2:" + string(cmp.Or(w.Region, "*")) + ":*:" + resource
 }
 
 func (w *writer) volumes() []string   { return []string{w.arn("volume/*")} }

@@ -10,12 +10,26 @@ import (
 
 var queueURL = regexp.MustCompile(`^https?://(?:(?:[^/]*\.)?(` + regionPattern + `)\.)?[^/]+/(\d{12})/([\w-]{1,80}(?:\.fifo)?)/?$`)
 
-// queueARN turns a queue's URL into its ARN. Not every URL names its region.
-func queueARN(url string, region volume.Region) (string, error) {
+// queue is an SQS queue. Not every URL names its region.
+type queue struct {
+	region        volume.Region
+	account, name string
+}
+
+// parseQueue reads a queue's URL. No URL gives the zero value.
+func parseQueue(url string) (queue, error) {
 	parts := queueURL.FindStringSubmatch(strings.TrimSpace(url))
-	if parts == nil {
-		return "", volume.Invalid.Errorf("%.200q is not a queue's URL", url).Remedyf("write it as in https://sqs.us-east-1.amazonaws.com/123456789012/ebs-events")
+	if url == "" {
+		return queue{}, nil
+	} else if parts == nil {
+		return queue{}, volume.Invalid.Errorf("%.200q is not a queue's URL", url).Remedyf("write it as in https://sqs.us-east-1.amazonaws.com/123456789012/ebs-events")
 	}
-	region = cmp.Or(volume.Region(parts[1]), region, "*")
-	return strings.Join([]string{"arn", partitionOf(region), "sqs", string(region), parts[2], parts[3]}, ":"), nil
+	return queue{volume.Region(parts[1]), parts[2], parts[3]}, nil
+}
+
+func (w *writer) allowQueue(q queue) {
+	if q != (queue{}) {
+		arn := strings.Join([]string{"arn", w.partition, "sqs", string(cmp.Or(q.region, w.Region, "*")), q.account, q.name}, ":")
+		w.allow("ReadEvents", []string{"sqs:DeleteMessage", "sqs:ReceiveMessage"}, []string{arn}, nil)
+	}
 }

@@ -25,6 +25,10 @@ const (
 	TagCSIVolumeName = "CSIVolumeName"
 	// TagCSISnapshotName holds the name of the CSI request that created a snapshot.
 	TagCSISnapshotName = "CSIVolumeSnapshotName"
+	// TagCSIManaged, set to "true", marks all that a CSI controller created. IAM policies test it.
+	TagCSIManaged = "ebs.csi.aws.com/cluster"
+	// TagCSICluster holds that controller's cluster ID, if it has one. IAM policies test it too.
+	TagCSICluster = "ebs.csi.aws.com/cluster-name"
 	// TagKopsEtcdPrefix starts the key that marks a kops etcd volume.
 	TagKopsEtcdPrefix = "k8s.io/etcd/"
 )

@@ -45,7 +45,7 @@ func (s *Service) create(ctx context.Context, o order) (v volume.Volume, err err
 	if o.spec.Placement, err = place(ctx, cloud, o); err != nil {
 		return v, err
 	}
-	if o.spec.IOPS, err = s.fitIOPS(ctx, cloud, o.spec.Shape, o.spec.Placement, o.class.liftIOPS); err != nil {
+	if o.spec.IOPS, err = fitIOPS(ctx, cloud, o.spec.Shape, o.spec.Placement, o.spec.Tags, o.class.liftIOPS); err != nil {
 		return v, err
 	}
 	v, err = cloud.Create(ctx, o.spec)

@@ -29,13 +29,14 @@ func times(perGiB volume.IOPS, size volume.GiB) volume.IOPS {
 }
 
 // fitIOPS brings a shape's IOPS within what its type and size allow in a place.
-func (s *Service) fitIOPS(ctx context.Context, cloud *ebs.Client, shape volume.Shape, at volume.Placement, lift bool) (volume.IOPS, error) {
+// EC2 is asked with the volume's own tags, since the IAM policy may demand any of them.
+func fitIOPS(ctx context.Context, cloud *ebs.Client, shape volume.Shape, at volume.Placement, tags volume.Tags, lift bool) (volume.IOPS, error) {
 	ceiling, capped := assumedCeiling[shape.Type]
 	if !capped || shape.IOPS == 0 {
 		return shape.IOPS, nil
 	}
 	if clampIOPS(shape, math.MaxInt32, lift) > iopsAllowedEverywhere {
-		switch most, err := cloud.MaxIOPS(ctx, shape.Type, at, s.tagging.demanded()); {
+		switch most, err := cloud.MaxIOPS(ctx, shape.Type, at, tags); {
 		case err != nil:
 			return 0, err
 		case most != 0:

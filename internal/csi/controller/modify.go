@@ -81,7 +81,7 @@ func (s *Service) change(ctx context.Context, cloud *ebs.Client, id volume.ID, c
 				return v, err
 			}
 		}
-		if want.IOPS, err = s.fitIOPS(ctx, cloud, result, v.Placement, true); err != nil {
+		if want.IOPS, err = fitIOPS(ctx, cloud, result, v.Placement, s.tagging.like(v), true); err != nil {
 			return v, err
 		}
 		return cloud.Modify(ctx, id, want)

@@ -112,7 +112,18 @@ func parseStorageClass(parameters map[string]string) (storageClass, error) {
 			"fsType":                     wire.Ignored,
 			"blockExpress":               wire.Ignored,
 		})
-	return c, cmp.Or(err, c.validate())
+	return c, cmp.Or(err, checkFSTypeKey(parameters), c.validate())
+}
+
+// checkFSTypeKey is the exception to loose spelling. The provisioner reads this
+// key, not Berth, and under a spelling that it does not know the volume would get ext4.
+func checkFSTypeKey(parameters map[string]string) error {
+	for key := range parameters {
+		if wire.Fold(key) == "fstype" && !strings.EqualFold(key, "fstype") {
+			return volume.Invalid.Errorf("Kubernetes does not read the parameter %.80q", key).Remedyf("write it as csi.storage.k8s.io/fstype")
+		}
+	}
+	return nil
 }
 
 // attributesClass is a VolumeAttributesClass's parameters.
@@ -161,7 +172,7 @@ func readParameters(parameters map[string]string, groups ...wire.Fields) error {
 func numbered(prefix string, parameters map[string]string, field wire.Field) wire.Fields {
 	fields := wire.Fields{fmt.Sprintf("%s_1", prefix): field}
 	for key := range parameters {
-		if strings.HasPrefix(strings.ToLower(strings.TrimSpace(key)), strings.ToLower(prefix)) {
+		if strings.HasPrefix(wire.Fold(key), wire.Fold(prefix)) {
 			fields[key] = field
 		}
 	}

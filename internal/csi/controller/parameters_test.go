@@ -1,12 +1,29 @@
 package controller
 
 import (
+	"reflect"
 	"testing"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
 	"github.com/berth-ebs/berth/internal/volume"
 )
+
+func TestAClassAsPeopleTypeItReadsLikeACleanOne(t *testing.T) {
+	clean, err := parseStorageClass(map[string]string{
+		"type": "io2", "iopsPerGB": "50", "encrypted": "true", "tagSpecification_1": "team=a", "tagSpecification_2": "claim={{ .PVCName }}",
+	})
+	typed, typedErr := parseStorageClass(map[string]string{
+		"Type": "IO2\r\n", "iops-per-gb": " 50", "ENCRYPTED": "True", "fsType": "xfs",
+		"tag_specification_1": "team = a", "tag_specification_2": "claim= {{ .PVCName }}\n",
+	})
+	if err != nil || typedErr != nil || !reflect.DeepEqual(typed, clean) {
+		t.Errorf("got %+v, %v; want %+v, %v", typed, typedErr, clean, err)
+	}
+	if _, err := parseStorageClass(map[string]string{"fs_type": "xfs"}); volume.KindOf(err) != volume.Invalid {
+		t.Errorf("a file system that would be ignored gives %v", err)
+	}
+}
 
 func FuzzClasses(f *testing.F) {
 	f.Add("iopsPerGB", "2147483647", "tagSpecification_1", "a={{ .PVName }}", int64(1<<62))
@@ -28,7 +45,7 @@ func FuzzClasses(f *testing.F) {
 				t.Errorf("%v is of kind %s", err, volume.KindOf(err))
 			}
 		}
-		if orderErr == nil && (o.spec.Size.Bytes() < volume.Bytes(bytes) || o.spec.IOPS < 0 || o.spec.Tags[tagManaged] != "true") {
+		if orderErr == nil && (o.spec.Size.Bytes() < volume.Bytes(bytes) || o.spec.IOPS < 0 || o.spec.Tags[volume.TagCSIManaged] != "true") {
 			t.Errorf("spec = %+v", o.spec)
 		}
 	})

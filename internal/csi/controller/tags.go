@@ -13,10 +13,8 @@ import (
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// The AWS driver's tags. IAM policies test the first three.
+// The AWS driver's other tags.
 const (
-	tagManaged        = "ebs.csi.aws.com/cluster"
-	tagClusterName    = "ebs.csi.aws.com/cluster-name"
 	tagClaimName      = "kubernetes.io/created-for/pvc/name"
 	tagClaimNamespace = "kubernetes.io/created-for/pvc/namespace"
 	tagVolumeName     = "kubernetes.io/created-for/pv/name"
@@ -49,10 +47,18 @@ func (t Tagging) validate() error {
 
 // demanded returns the tags without which AWS's managed policies allow nothing.
 func (t Tagging) demanded() volume.Tags {
-	tags := volume.Tags{tagManaged: "true"}
+	tags := volume.Tags{volume.TagCSIManaged: "true"}
 	if t.ClusterID != "" {
-		tags[tagClusterName] = t.ClusterID
+		tags[volume.TagCSICluster] = t.ClusterID
 	}
+	return tags
+}
+
+// like returns the tags that a new volume like this one would be given.
+func (t Tagging) like(v volume.Volume) volume.Tags {
+	tags := t.demanded()
+	maps.Copy(tags, v.Tags)
+	maps.DeleteFunc(tags, func(key, _ string) bool { return strings.HasPrefix(key, "aws:") })
 	return tags
 }
 
@@ -112,7 +118,7 @@ func tagField(into *[]tagTemplate) wire.Field {
 		if !ok {
 			return volume.Invalid.Errorf("%.80q is not a tag", text).Remedyf("write it as key=value")
 		}
-		*into = append(*into, tagTemplate{key, value})
+		*into = append(*into, tagTemplate{strings.TrimSpace(key), strings.TrimSpace(value)})
 		return nil
 	}
 }

@@ -30,11 +30,11 @@ func (f Fields) ReadKnown(values map[string]string) error { return f.read(values
 func (f Fields) read(values map[string]string, strict bool) error {
 	names := make(map[string]string, len(f))
 	for name := range f {
-		names[fold(name)] = name
+		names[Fold(name)] = name
 	}
 	given := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		name, known := names[fold(key)]
+		name, known := names[Fold(key)]
 		if _, exact := f[key]; exact {
 			name = key
 		}
@@ -57,14 +57,15 @@ func (f Fields) read(values map[string]string, strict bool) error {
 
 var separators = strings.NewReplacer("-", "", "_", "")
 
-func fold(key string) string { return separators.Replace(strings.ToLower(strings.TrimSpace(key))) }
+// Fold gives every spelling of a key one form.
+func Fold(key string) string { return separators.Replace(strings.ToLower(strings.TrimSpace(key))) }
 
 func (f Fields) nearest(key string) string {
 	const longerThanAnyField = 80
-	key = fold(key[:min(len(key), longerThanAnyField)])
+	key = Fold(key[:min(len(key), longerThanAnyField)])
 	// Taken as a share of the length, so that an abbreviation is nearest to its word.
 	distance := func(name string) float64 {
-		return float64(levenshtein.ComputeDistance(key, fold(name))) / float64(max(len(key), len(name)))
+		return float64(levenshtein.ComputeDistance(key, Fold(name))) / float64(max(len(key), len(name)))
 	}
 	return slices.MinFunc(slices.Sorted(maps.Keys(f)), func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
 }
