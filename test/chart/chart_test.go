@@ -2,6 +2,7 @@ package chart
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -112,7 +113,7 @@ func TestRolesGrantLittle(t *testing.T) {
 	plain, tuned := render(t), render(t, everything)
 	checkList(t, plain.rights("ebs-csi-controller-sa"), "create persistentvolumes", "update leases", "!get secrets", "!patch nodes", "!get configmaps")
 	checkList(t, tuned.rights("ebs-csi-controller-sa"), "get configmaps")
-	checkList(t, plain.rights("ebs-csi-node-sa"), "patch nodes", "!get secrets", "!patch volumeattachments")
+	checkList(t, plain.rights("ebs-csi-node-sa"), "patch nodes", "!list nodes", "!get secrets", "!patch volumeattachments")
 	checkList(t, tuned.rights("ebs-csi-node-sa"), "get nodes", "!patch nodes")
 }
 
@@ -133,10 +134,40 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"controller.defaultFsType=ntfs":                                   "defaultFsType",
 		"node.kubeletPath=kubelet":                                        "kubeletPath",
 		`controller.extraVolumeTags.owner=a\,b`:                           "owner",
-		"storageClasses[0].name=a,storageClasses[0].parameters.iops=3000": "iops",
+		"storageClasses[0].name=a,storageClasses[0].reclaimpolicy=Retain": "reclaimpolicy",
+		"storageClasses[0].name=a,storageClasses[0].encrypted=true":       "encrypted",
+		"image.repository=registry.example:5000/berth:v1":                 "image.tag",
+		"node.metadataSources=imsd":                                       "imsd",
 	} {
 		if _, err := helmTemplate(t, "--set="+values); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("--set %s: got %v, want an error with %q", values, err, want)
+		}
+	}
+}
+
+func TestValuesAsPeopleTypeThemGiveTheSameManifests(t *testing.T) {
+	const class = `storageClasses=[{"name":"a",`
+	for clean, typed := range map[string]string{
+		class + `"parameters":{"iops":"3000","encrypted":"true","numberOfInodes":"2000000"},"annotations":{"default":"true"}}]`: class + `"parameters":{"iops":3000,"encrypted":true,"numberOfInodes":2000000},"annotations":{"default":true}}]`,
+		`image.containerRegistry="mirror.example:5000/"`:                                                                        `image.containerRegistry="mirror.example:5000"`,
+	} {
+		want, wantErr := helmTemplate(t, "--set-json="+clean)
+		got, err := helmTemplate(t, "--set-json="+typed)
+		if err != nil || wantErr != nil || string(got) != string(want) {
+			t.Errorf("%s differs: %v, %v", typed, err, wantErr)
+		}
+	}
+}
+
+func TestTheWayBackRemovesEveryRole(t *testing.T) {
+	page := string(readChartFile(t, "../../docs/migrating.md"))
+	var removed []string
+	for _, pattern := range regexp.MustCompile(`\{\w+,\w+binding\}/\S+`).FindAllString(page, -1) {
+		removed = append(removed, expand(pattern)...)
+	}
+	for _, name := range render(t, everything).names() {
+		if strings.Contains(name, "Role") {
+			checkList(t, removed, strings.ToLower(name))
 		}
 	}
 }

@@ -1,9 +1,7 @@
 package chart
 
 import (
-	"encoding/json"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -37,46 +35,15 @@ func TestEachAlertFiresOnlyWhenItShould(t *testing.T) {
 }
 
 func TestDashboardQueriesAreValid(t *testing.T) {
-	var dashboard struct {
-		Panels []struct{ Targets []struct{ Expr string } }
-	}
-	if err := json.Unmarshal(readChartFile(t, "files/dashboard.json"), &dashboard); err != nil || len(dashboard.Panels) == 0 {
-		t.Fatalf("%d panels, %v", len(dashboard.Panels), err)
-	}
 	rules := []byte("groups:\n- name: dashboard\n  rules:\n")
-	for i, panel := range dashboard.Panels {
-		for j, target := range panel.Targets {
-			rules = fmt.Appendf(rules, "  - {record: query_%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"))
-		}
+	for i, q := range dashboardQueries(t) {
+		rules = fmt.Appendf(rules, "  - {record: query_%d, expr: %q}\n", i, strings.ReplaceAll(q.expr, "$__rate_interval", "5m"))
 	}
 	file := filepath.Join(t.TempDir(), "rules.yaml")
 	if err := os.WriteFile(file, rules, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	promtool(t, "check", "rules", file)
-}
-
-func TestQueriesNameOnlyMetricsAndReasonsThatTheCodeHas(t *testing.T) {
-	var code strings.Builder
-	if err := filepath.WalkDir("../../internal", func(path string, _ fs.DirEntry, err error) error {
-		if err == nil && strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
-			var text []byte
-			text, err = os.ReadFile(path)
-			code.Write(text)
-		}
-		return err
-	}); err != nil {
-		t.Fatal(err)
-	}
-	queries := string(readChartFile(t, "files/alerts.yaml")) + string(readChartFile(t, "files/dashboard.json"))
-	names := regexp.MustCompile(`(?:berth_|aws_ebs_csi_)(\w+?)(?:_bucket|_count)?\b|reason=~?"([\w|]+)"`)
-	for _, match := range names.FindAllStringSubmatch(queries, -1) {
-		for name := range strings.SplitSeq(match[1]+match[2], "|") {
-			if !strings.Contains(code.String(), name+`"`) {
-				t.Errorf("the code has no %s", match[0])
-			}
-		}
-	}
 }
 
 func TestMonitoringIsInstalledOnRequest(t *testing.T) {

@@ -11,6 +11,9 @@
 {{- if contains "metadata-labeler" ($node.metadataSources | default "" | lower) }}
 {{- fail "node.metadataSources: Berth does not support the metadata labeler; use imds or kubernetes" }}
 {{- end }}
+{{- range $node.metadataSources | default "" | nospace | lower | splitList "," | compact }}
+{{- if not (has . (list "imds" "kubernetes")) }}{{ fail (printf "node.metadataSources: %q is not a source; use imds, kubernetes or both" .) }}{{ end }}
+{{- end }}
 {{- $tolerations := append ($node.tolerations | default list) (dict "key" "ebs.csi.aws.com/agent-not-ready" "operator" "Exists") }}
 {{- $_ := set $node "tolerations" (ternary (list (dict "operator" "Exists")) $tolerations $node.tolerateAllTaints) -}}
 ---

@@ -37,7 +37,8 @@ imagePullSecrets:
 {{- $root := first . -}}
 {{- $image := last . -}}
 {{- $tag := $image.tag | default (printf "v%s" $root.Chart.AppVersion) -}}
-image: {{ printf "%s%s:%s" ($root.Values.image.containerRegistry | default "") $image.repository $tag | quote }}
+{{- $path := list ($root.Values.image.containerRegistry | default "" | trimSuffix "/") (trimPrefix "/" $image.repository) | compact | join "/" -}}
+image: {{ printf "%s:%s" $path $tag | quote }}
 imagePullPolicy: {{ $image.pullPolicy | default $root.Values.image.pullPolicy }}
 {{- end }}
 
@@ -111,6 +112,13 @@ server-side apply refuses duplicates.
 {{- if not (hasKey $seen .name) }}{{ $kept = prepend $kept . }}{{ $_ := set $seen .name true }}{{ end }}
 {{- end }}
 {{- toYaml $kept }}
+{{- end }}
+
+{{/* Takes a map, and gives it with each number and boolean as text, which is all that Kubernetes takes. */}}
+{{- define "berth.texts" -}}
+{{- $texts := dict -}}
+{{- range $key, $value := . }}{{ $_ := set $texts $key (kindIs "string" $value | ternary $value (toJson $value)) }}{{ end }}
+{{- toJson $texts }}
 {{- end }}
 
 {{/* Takes an updateStrategy. The default rollingUpdate is invalid under any other type. */}}

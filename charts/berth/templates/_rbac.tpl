@@ -70,9 +70,9 @@ controller:
 node:
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
   - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [get]}
-  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, list]}
   {{- if not .Values.node.serviceAccount.disableMutation }}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   {{- end }}

@@ -1,9 +1,11 @@
 {{- /* Takes a dict of root, class (the user's entry) and defaults. */}}
 {{- define "berth.class" -}}
-{{- $labels := merge (dict) (.class.labels | default dict) (include "berth.labels" .root | fromYaml) -}}
-{{- $metadata := set (pick .class "name" "annotations") "labels" $labels -}}
+{{- $class := deepCopy .class -}}
+{{- range $key, $map := pick $class "annotations" "labels" "parameters" }}{{ $_ := set $class $key (include "berth.texts" $map | fromJson) }}{{ end }}
+{{- $labels := merge ($class.labels | default dict) (include "berth.labels" .root | fromYaml) -}}
+{{- $metadata := set (pick $class "name" "annotations") "labels" $labels -}}
 ---
-{{ merge (omit .class "name" "annotations" "labels") (dict "metadata" $metadata) .defaults | toYaml }}
+{{ merge (omit $class "name" "annotations" "labels") (dict "metadata" $metadata) .defaults | toYaml }}
 {{- end }}
 
 {{- if include "berth.hasController" . }}

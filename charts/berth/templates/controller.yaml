@@ -32,8 +32,8 @@ spec:
             {{- end }}
             {{- with $controller.extraVolumeTags }}
             {{- $tags := list }}
-            {{- range $key, $value := . }}
-            {{- $tags = append $tags (printf "%s=%s" $key (kindIs "string" $value | ternary $value (toJson $value))) }}
+            {{- range $key, $value := include "berth.texts" . | fromJson }}
+            {{- $tags = append $tags (printf "%s=%s" $key $value) }}
             {{- end }}
             - {{ printf "--extra-tags=%s" (join "," $tags) | quote }}
             {{- end }}

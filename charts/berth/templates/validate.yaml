@@ -4,6 +4,9 @@
 {{- if not .Values.image.repository }}
 {{- fail "image.repository is required: push Berth's image to a registry of yours and name that repository" }}
 {{- end }}
+{{- if base .Values.image.repository | contains ":" }}
+{{- fail "image.repository has a tag in it: give the part after the colon as image.tag" }}
+{{- end }}
 {{- if hasSuffix "/ebs-csi-driver/aws-ebs-csi-driver" .Values.image.repository }}
 {{- fail "image.repository names the AWS driver's image, not Berth's: set it, and do not upgrade with --reuse-values" }}
 {{- end }}
