@@ -32,6 +32,7 @@ func (h *Host) Inspect(ctx context.Context, ev volume.Evidence, partition int) (
 	defer d.Close()
 	contents, unread := h.tools.Probe(d)
 	busy, err := d.Busy()
+	busy = busy || volume.KindOf(h.unbound(ev)) == volume.InUse
 	return Inspection{d.Part.Path, contents, busy}, cmp.Or(unread, err)
 }
 
@@ -75,7 +76,7 @@ func (h *Host) Format(ctx context.Context, r FormatRequest) (string, error) {
 			return "", err
 		}
 		defer d.Close()
-		if err := h.awaitRelease(ctx, d.Volume, d.Info); volume.KindOf(err) == volume.InUse {
+		if err := h.checkErasable(ctx, r.Evidence, d); volume.KindOf(err) == volume.InUse {
 			return "", volume.Refused.Errorf("%w", err)
 		} else if err != nil {
 			return "", err
@@ -89,6 +90,14 @@ func (h *Host) Format(ctx context.Context, r FormatRequest) (string, error) {
 		}
 		return d.Part.Path, nil
 	})
+}
+
+// checkErasable asks of the whole disk, whichever part is to be erased.
+func (h *Host) checkErasable(ctx context.Context, ev volume.Evidence, d *disk.Disk) error {
+	if err := h.awaitRelease(ctx, d.Volume, d.Info, func() (bool, error) { return disk.IsClaimed(d.Info.Path) }); err != nil {
+		return err
+	}
+	return h.unbound(ev)
 }
 
 func (h *Host) format(ctx context.Context, d *disk.Disk, fs filesystem.Type, tuning filesystem.Tuning) error {

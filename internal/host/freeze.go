@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/berth-ebs/berth/internal/host/kernel"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -45,23 +44,13 @@ func (h *Host) Freeze(ctx context.Context, ev volume.Evidence) (dirs []string, t
 	return dirs, undoAll, nil
 }
 
-// toFreeze returns one writable mount of each of the volume's file systems.
-func (h *Host) toFreeze(ctx context.Context, ev volume.Evidence) (mounts []Occupant, err error) {
+func (h *Host) toFreeze(ctx context.Context, ev volume.Evidence) ([]Occupant, error) {
 	inventory, err := h.Inventory()
-	if err != nil {
-		return nil, err
+	if slices.ContainsFunc(inventory.MountsOf(ev), Occupant.isRoot) {
+		progress.Notef(ctx, "%s holds the root file system, which is not frozen", ev.Volume)
+		return nil, nil
 	}
-	seen := map[kernel.Device]bool{}
-	for _, m := range inventory.MountsOf(ev) {
-		if m.Path == "/" {
-			progress.Notef(ctx, "%s holds the root file system, which is not frozen", ev.Volume)
-			return nil, nil
-		}
-		if m.isLive() && !m.Block && !m.Hidden && !m.ReadOnly && !seen[m.Device] {
-			mounts, seen[m.Device] = append(mounts, m), true
-		}
-	}
-	return mounts, nil
+	return inventory.WritableMountsOf(ev), err
 }
 
 func (h *Host) freeze(ctx context.Context, ev volume.Evidence, m Occupant) (func() error, error) {

@@ -74,6 +74,17 @@ func (i Inventory) MountsOf(ev volume.Evidence) []Occupant {
 	return slices.DeleteFunc(slices.Clone(i.Mounts), func(o Occupant) bool { return !belongs(o.Volume, o.Disk, ev) })
 }
 
+// WritableMountsOf returns one mount for each of a volume's file systems that takes writes.
+func (i Inventory) WritableMountsOf(ev volume.Evidence) (mounts []Occupant) {
+	seen := map[kernel.Device]bool{}
+	for _, m := range i.MountsOf(ev) {
+		if m.isLive() && !m.Block && !m.Hidden && !m.ReadOnly && !seen[m.Device] {
+			mounts, seen[m.Device] = append(mounts, m), true
+		}
+	}
+	return mounts
+}
+
 func belongs(known volume.ID, info disk.Info, ev volume.Evidence) bool {
 	if known != "" {
 		return known == ev.Volume

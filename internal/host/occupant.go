@@ -116,6 +116,8 @@ func isUnclaimed(part disk.Partition) bool {
 
 func (o Occupant) isLive() bool { return o.Mounted && !o.Dead }
 
+func (o Occupant) isRoot() bool { return o.Path == "/" }
+
 // is reports whether the occupant is the proven disk's live file system.
 func (o Occupant) is(d *disk.Disk) bool { return o.isLive() && !o.Block && o.Device == d.Part.Device }
 

@@ -131,10 +131,12 @@ func (p *plan) add(action Action, needed bool) {
 // isShared reports whether something has the disk already, and refuses where that matters.
 func (h *Host) isShared(s staging, d *disk.Disk, format bool) (bool, error) {
 	switch busy, err := h.awaitIdle(d, format); {
-	case err != nil || !busy:
+	case err != nil:
 		return false, err
-	case format:
+	case format && (busy || len(h.rawMounts(d.Volume)) > 0):
 		return true, h.ns.InUse(d.String()+" cannot be formatted", d.Part.Device)
+	case !busy:
+		return false, nil
 	case d.BySlotAlone() && !s.Evidence.Fresh:
 		return true, mayBeAnother(d)
 	}

@@ -1,11 +1,8 @@
 package host
 
 import (
-	"bufio"
 	"cmp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/host/filesystem"
@@ -95,57 +92,6 @@ func (h *Host) resolve(path string) (string, error) {
 func refuseMultiAttach(id volume.ID) error {
 	return volume.Refused.Errorf("%s is a Multi-Attach volume, and two instances that mount one file system destroy it", id).
 		Remedyf("use it as a raw block device, or turn Multi-Attach off")
-}
-
-// Owner is a user and a group, by number. Either may be -1, to leave it as it is.
-type Owner struct{ UID, GID int }
-
-// ParseOwner reads USER, USER:GROUP or :GROUP. Each is a number, or a name in the
-// host's /etc/passwd or /etc/group.
-func (h *Host) ParseOwner(text string) (*Owner, error) {
-	user, group, _ := strings.Cut(text, ":")
-	uid, badUser := h.lookUp("/etc/passwd", "user", strings.TrimSpace(user))
-	gid, badGroup := h.lookUp("/etc/group", "group", strings.TrimSpace(group))
-	if err := cmp.Or(badUser, badGroup); err != nil {
-		return nil, err
-	}
-	if uid < 0 && gid < 0 {
-		return nil, volume.Invalid.Errorf("%.40q names no owner", text).Remedyf("write USER or USER:GROUP")
-	}
-	return &Owner{uid, gid}, nil
-}
-
-// lookUp reads the file itself, since os/user cannot be pointed at the host's.
-func (h *Host) lookUp(path, noun, name string) (int, error) {
-	if name == "" {
-		return -1, nil
-	}
-	if id, err := strconv.ParseUint(name, 10, 32); err == nil {
-		return int(id), nil
-	}
-	f, err := h.ns.Open(path)
-	if err != nil {
-		return 0, err
-	}
-	defer f.Close()
-	for lines := bufio.NewScanner(f); lines.Scan(); {
-		if fields := strings.Split(lines.Text(), ":"); len(fields) > 2 && fields[0] == name {
-			return strconv.Atoi(fields[2])
-		}
-	}
-	return 0, volume.Invalid.Errorf("the host has no %s %.40q in %s", noun, name, path).Remedyf("create it, or give its number")
-}
-
-// Mode is a directory's permission bits, as chmod takes them: 0o750, or 0o2770 with setgid.
-type Mode uint32
-
-// ParseMode reads an octal mode, written 750, 0750 or 0o750.
-func ParseMode(text string) (*Mode, error) {
-	bits, err := strconv.ParseUint(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "0o"), 8, 12)
-	if err != nil {
-		return nil, volume.Invalid.Errorf("%.40q is not a mode", text).Remedyf("write it in octal, as in 0750")
-	}
-	return new(Mode(bits)), nil
 }
 
 // Action is one thing that staging does.

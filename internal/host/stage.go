@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"syscall"
 
 	"github.com/berth-ebs/berth/internal/host/disk"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
-	"github.com/berth-ebs/berth/internal/host/kernel"
 	"github.com/berth-ebs/berth/internal/host/mount"
 	"github.com/berth-ebs/berth/internal/progress"
 )
@@ -143,36 +141,4 @@ func (h *Host) growBeforeUse(ctx context.Context, s staging, d *disk.Disk, p *pl
 		return err
 	}
 	return h.tools.GrowUnmounted(d)
-}
-
-// permissionChanges returns what the file system's top directory lacks.
-func (s staging) permissionChanges(top kernel.Node) (changes []Action) {
-	if s.ReadOnly {
-		return nil
-	}
-	if o := s.Owner; o != nil && (o.UID >= 0 && o.UID != top.UID || o.GID >= 0 && o.GID != top.GID) {
-		changes = append(changes, SetOwner)
-	}
-	if s.Mode != nil && uint32(*s.Mode) != top.Mode {
-		changes = append(changes, SetMode)
-	}
-	return changes
-}
-
-func (s staging) setPermissions(top *os.File) ([]Action, error) {
-	node, err := kernel.StatFile(top)
-	if err != nil {
-		return nil, err
-	}
-	changes := s.permissionChanges(node)
-	if slices.Contains(changes, SetOwner) {
-		err = top.Chown(s.Owner.UID, s.Owner.GID)
-	}
-	if err == nil && slices.Contains(changes, SetMode) {
-		err = syscall.Fchmod(int(top.Fd()), uint32(*s.Mode))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("set the owner and mode of %q: %w", s.Dir, err)
-	}
-	return changes, nil
 }

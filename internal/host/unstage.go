@@ -2,14 +2,10 @@ package host
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
-	"time"
 
-	"github.com/berth-ebs/berth/internal/host/disk"
-	"github.com/berth-ebs/berth/internal/host/kernel"
 	"github.com/berth-ebs/berth/internal/host/mount"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -24,7 +20,7 @@ func (h *Host) Unstage(ctx context.Context, id volume.ID, dir string) error {
 	}
 	return h.takeDown(ctx, id, dir, func(ctx context.Context, dir string) error {
 		// Removing the directory first would lazily unmount its copies in other namespaces.
-		if err := h.Released(ctx, ev); err != nil {
+		if err := h.unclaimed(ctx, ev); err != nil {
 			return err
 		}
 		return h.vacate(ctx, id, dir)
@@ -124,7 +120,7 @@ func (h *Host) UnmountAll(ctx context.Context, ev volume.Evidence) ([]string, er
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(mounts, func(o Occupant) bool { return o.Path == "/" }) {
+		if slices.ContainsFunc(mounts, Occupant.isRoot) {
 			return nil, volume.Refused.Errorf("%s holds the root file system", ev.Volume).Remedyf("stop the instance first")
 		}
 		for _, m := range slices.Backward(mounts) {
@@ -156,75 +152,4 @@ func (h *Host) provenMounts(ctx context.Context, ev volume.Evidence) ([]Occupant
 		return mounts, h.disks.Remember(d)
 	}
 	return mounts, nil
-}
-
-// Released checks that a volume can be detached: no mount in any namespace, and no
-// program, claims its disk. If one does it is [volume.InUse], naming the holder.
-// A volume with no disk here is released, unless a disk of unreadable identity is claimed.
-func (h *Host) Released(ctx context.Context, ev volume.Evidence) error {
-	if err := h.RequireRoot(); err != nil {
-		return err
-	}
-	disks, err := h.disks.List()
-	if err != nil {
-		return err
-	}
-	// A disk that may be the volume's is enough to wait for; no proof is needed to say no.
-	suspects := slices.DeleteFunc(slices.Clone(disks), func(i disk.Info) bool { return !i.Matches(ev) && h.disks.VolumeOf(i) != ev.Volume })
-	if len(suspects) == 0 {
-		suspects = slices.DeleteFunc(slices.Clone(disks), func(i disk.Info) bool { return !i.LostIdentity() })
-	}
-	for _, info := range suspects {
-		if err := h.awaitRelease(ctx, ev.Volume, info); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (h *Host) awaitRelease(ctx context.Context, id volume.ID, info disk.Info) error {
-	claimed, err := settle(func() (bool, error) { return disk.IsClaimed(info.Path) })
-	if err != nil && !disk.IsGone(info.Device) {
-		return volume.Unavailable.Errorf("cannot tell whether %s is in use: %w", id, err).Remedyf("try again")
-	}
-	if !claimed && len(h.rawMounts(id)) == 0 {
-		return ctx.Err()
-	}
-	var devices []kernel.Device
-	for _, part := range h.disks.Partitions(info) {
-		devices = append(devices, part.Device)
-	}
-	return h.ns.InUse(fmt.Sprintf("%s, the disk of %s, is still in use", info.Path, id), devices...)
-}
-
-// awaitIdle reports whether the disk is claimed, after a moment's patience if asked.
-func (h *Host) awaitIdle(d *disk.Disk, patient bool) (busy bool, err error) {
-	if !patient {
-		return d.Busy()
-	}
-	return settle(d.Busy)
-}
-
-// settle gives a claim a moment to end, as an unmount may finish in the background.
-func settle(claimed func() (bool, error)) (bool, error) {
-	for deadline := time.Now().Add(mount.Patience); ; time.Sleep(mount.Patience / 30) {
-		if busy, err := claimed(); !busy || time.Now().After(deadline) {
-			return busy, err
-		}
-	}
-}
-
-// Forget drops what this host remembers of a volume, once it has been detached. A
-// dead mount's record stays, since nothing else says whose it was.
-func (h *Host) Forget(id volume.ID) error {
-	errs := []error{h.disks.Forget(id)}
-	for _, placed := range h.placements.All() {
-		if placed.Volume != id {
-			continue
-		}
-		if m, mounted, err := h.ns.At(placed.Path); err == nil && (!mounted || m.Device != placed.Device) {
-			errs = append(errs, h.placements.Delete(placed.Path))
-		}
-	}
-	return errors.Join(errs...)
 }

@@ -14,7 +14,7 @@ import (
 // had to attach is detached again.
 func (m *Machine) Format(ctx context.Context, v volume.Volume, r host.FormatRequest, confirm func(host.Inspection) error) error {
 	r.Evidence = m.Evidence(v)
-	if err := cmp.Or(m.canHost(v), m.Host.PreflightFormat(r)); err != nil {
+	if err := cmp.Or(m.checkZone(v), m.Host.PreflightFormat(r)); err != nil {
 		return err
 	}
 	ctx, unlock, err := m.Host.Lock(ctx, v.ID)

@@ -2,9 +2,7 @@ package machine
 
 import (
 	"context"
-	"slices"
 
-	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -22,13 +20,16 @@ func (m *Machine) Grow(ctx context.Context, v volume.Volume, want volume.Shape) 
 		return Grown{}, volume.Invalid.Errorf("%s is %s, and a volume cannot shrink to %s", v.ID, v.Size, want.Size).
 			Remedyf("give the new total size, not the amount to add")
 	}
-	dirs := m.writableMounts(v)
+	dirs, err := m.writableDirs(v)
+	if err != nil {
+		return Grown{}, err
+	}
 	if len(dirs) > 0 {
 		if err := m.Host.RequireRoot(); err != nil {
 			return Grown{}, err // before one of EC2's rationed changes is spent
 		}
 	}
-	v, err := m.Cloud.Modify(ctx, v.ID, want)
+	v, err = m.Cloud.Modify(ctx, v.ID, want)
 	if err != nil {
 		return Grown{}, err
 	}
@@ -43,18 +44,4 @@ func (m *Machine) Grow(ctx context.Context, v volume.Volume, want volume.Shape) 
 		}
 	}
 	return Grown{Volume: v, Dirs: dirs}, nil
-}
-
-// writableMounts returns one directory for each of the volume's file systems that takes writes here.
-func (m *Machine) writableMounts(v volume.Volume) []string {
-	inventory, _ := m.Host.Inventory() // empty where there are no disks to list
-	var picked []host.Occupant
-	var dirs []string
-	for _, mount := range inventory.MountsOf(m.Evidence(v)) {
-		same := func(other host.Occupant) bool { return other.Device == mount.Device }
-		if !mount.Dead && !mount.ReadOnly && !mount.Hidden && !mount.Block && !slices.ContainsFunc(picked, same) {
-			picked, dirs = append(picked, mount), append(dirs, mount.Path)
-		}
-	}
-	return dirs
 }

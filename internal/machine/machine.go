@@ -3,6 +3,8 @@
 package machine
 
 import (
+	"errors"
+	"io/fs"
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/ebs"
@@ -36,14 +38,28 @@ func HasXenDisks(inventory host.Inventory) bool {
 	return slices.ContainsFunc(inventory.Disks, func(d host.Disk) bool { return d.Slot != "" })
 }
 
-// canHost refuses a volume that could never hold a file system on this instance.
-func (m *Machine) canHost(v volume.Volume) error {
-	switch {
-	case v.Zone != m.Self.Zone:
+// inventory is empty on a host that cannot have disks, such as a laptop or a
+// container with no sysfs. Any other failure may be hiding a mount.
+func (m *Machine) inventory() (host.Inventory, error) {
+	inventory, err := m.Host.Inventory()
+	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return inventory, err
+}
+
+// writableDirs returns one directory for each of the volume's file systems that takes writes here.
+func (m *Machine) writableDirs(v volume.Volume) (dirs []string, err error) {
+	inventory, err := m.inventory()
+	for _, mount := range inventory.WritableMountsOf(m.Evidence(v)) {
+		dirs = append(dirs, mount.Path)
+	}
+	return dirs, err
+}
+
+func (m *Machine) checkZone(v volume.Volume) error {
+	if v.Zone != m.Self.Zone {
 		return ebs.WrongZone(v, m.Self.Instance, m.Self.Zone)
-	case v.MultiAttach:
-		return volume.Refused.Errorf("%s has Multi-Attach on, so another instance could mount it at the same time and ruin its file system", v.ID).
-			Remedyf("turn Multi-Attach off, or use it as a raw device")
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ type Mounted struct {
 // anything is created or attached. A volume yet to be created has only its zone.
 func (m *Machine) Preflight(v volume.Volume, r MountRequest) error {
 	r.Stage.Evidence = m.Evidence(v)
-	return cmp.Or(m.canHost(v), m.Host.Preflight(r.Stage))
+	return cmp.Or(m.checkZone(v), m.Host.Preflight(r.Stage))
 }
 
 // Mount attaches a volume, proves its disk, formats it if it is blank, and

@@ -18,7 +18,11 @@ type Captured struct {
 // Snapshot starts a snapshot, freezing the volume's mounts on this host for the instant.
 func (m *Machine) Snapshot(ctx context.Context, v volume.Volume, request ebs.SnapshotRequest) (captured Captured, err error) {
 	request.Volume = v.ID
-	if len(m.writableMounts(v)) > 0 {
+	mounted, err := m.writableDirs(v)
+	if err != nil {
+		return captured, err
+	}
+	if len(mounted) > 0 {
 		request.Quiesce = func(ctx context.Context) (func(), error) {
 			dirs, thaw, err := m.Host.Freeze(ctx, m.Evidence(v))
 			return func() {

@@ -104,7 +104,9 @@ func (m *Machine) Identify(ctx context.Context, there host.Occupant) (volume.ID,
 // Detach carries out a person's order to take a volume from an instance. Not
 // even that order pulls a disk that is in use on this host.
 func (m *Machine) Detach(ctx context.Context, v volume.Volume, request ebs.DetachRequest) error {
-	if !m.hasDiskAt(v, request.Instance) {
+	if here, err := m.hasDiskAt(v, request.Instance); err != nil {
+		return err
+	} else if !here {
 		return m.Cloud.Detach(ctx, request)
 	}
 	ctx, unlock, err := m.Host.Lock(ctx, v.ID)
@@ -120,8 +122,8 @@ func (m *Machine) Detach(ctx context.Context, v volume.Volume, request ebs.Detac
 
 // CheckDetach returns the refusal that [Machine.Detach] would meet on this host.
 func (m *Machine) CheckDetach(ctx context.Context, v volume.Volume, from volume.InstanceID) error {
-	if !m.hasDiskAt(v, from) {
-		return nil
+	if here, err := m.hasDiskAt(v, from); !here {
+		return err
 	}
 	err := m.Host.Released(ctx, m.Evidence(v))
 	if problem, ok := err.(*volume.Problem); ok && problem.Kind == volume.InUse { //nolint:errorlint // its remedy gives way to this one
@@ -131,11 +133,11 @@ func (m *Machine) CheckDetach(ctx context.Context, v volume.Volume, from volume.
 }
 
 // hasDiskAt reports whether the attachment to an instance may be this host's.
-func (m *Machine) hasDiskAt(v volume.Volume, instance volume.InstanceID) bool {
+func (m *Machine) hasDiskAt(v volume.Volume, instance volume.InstanceID) (bool, error) {
 	if m.Self.Instance != "" {
-		return instance == m.Self.Instance
+		return instance == m.Self.Instance, nil
 	}
-	inventory, _ := m.Host.Inventory() // empty where there are no disks to list
+	inventory, err := m.inventory()
 	_, found := inventory.DiskOf(m.Evidence(v))
-	return found
+	return found, err
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/berth-ebs/berth/internal/host/kernel"
+	"github.com/berth-ebs/berth/internal/host/state"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -137,6 +138,22 @@ func IsClaimed(path string) (bool, error) {
 	}
 	return false, f.Close()
 }
+
+// InUse reports whether the disk is claimed, or some Berth process has it as the
+// volume's. Such a process, or a program that it left running, may write at any moment.
+func (i Info) InUse(id volume.ID) (bool, error) {
+	f, err := os.Open(i.Path)
+	if err != nil {
+		return false, err
+	}
+	defer f.Close()
+	if free, err := state.TryLockIn(f, lockName(id)); err != nil || !free {
+		return err == nil, err
+	}
+	return IsClaimed(i.Path)
+}
+
+func lockName(id volume.ID) string { return "the disk of " + string(id) }
 
 // SetReadOnly makes the kernel refuse or accept writes to the disk, from anyone.
 func (d *Disk) SetReadOnly(on bool) error {

@@ -84,3 +84,19 @@ func TestXenSigns(t *testing.T) {
 		}
 	}
 }
+
+func FuzzSysfsNumbersReadBack(f *testing.F) {
+	f.Add("259:3")
+	f.Add("2097152")
+	f.Add("18446744073709551615")
+	f.Fuzz(func(t *testing.T, text string) {
+		if device, ok := parseDevice(text); ok {
+			if again, _ := parseDevice(device.String()); again != device {
+				t.Errorf("%q gave %s, which reads back as %s", text, device, again)
+			}
+		}
+		if size := parseSectors(text); size != 0 && fmt.Sprint(int64(size/sectorSize)) != strings.TrimLeft(text, "0") {
+			t.Errorf("%q sectors gave %d bytes", text, size)
+		}
+	})
+}

@@ -3,6 +3,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/host/kernel"
@@ -66,7 +68,11 @@ type Partition struct {
 // LostIdentity reports whether the disk is of a kind that EBS uses, and yet no
 // serial or slot could be read. It might then be any volume.
 func (i Info) LostIdentity() bool {
-	return i.Serial == "" && i.Slot == "" && (strings.HasPrefix(i.Name, "nvme") || strings.HasPrefix(i.Name, "xvd"))
+	return i.Serial == "" && i.Slot == "" && mayBeVolume(i.Name)
+}
+
+func mayBeVolume(name string) bool {
+	return strings.HasPrefix(name, "nvme") || strings.HasPrefix(name, "xvd")
 }
 
 // Matches reports whether the disk has the volume's serial or is in its slot.
@@ -113,18 +119,21 @@ func (t *Tree) listSince(since time.Time) ([]Info, error) {
 
 func (t *Tree) describe(name string) (Info, bool) {
 	dir := filepath.Join(t.sysfs, "block", name)
-	if _, err := os.Lstat(filepath.Join(dir, "device")); err != nil && !strings.HasPrefix(name, "nvme") {
+	if _, err := os.Lstat(filepath.Join(dir, "device")); err != nil && !mayBeVolume(name) {
 		return Info{}, false // loop, device mapper and the like
 	}
-	device, ok := parseDevice(attribute(dir, "dev"))
-	size := sizeIn(dir)
-	if !ok || size == 0 || attribute(dir, "hidden") == "1" {
+	info := Info{Name: name, Path: filepath.Join(t.devfs, name)}
+	number, noNumber := readAttribute(dir, "dev")
+	sectors, noSize := readAttribute(dir, "size")
+	if cmp.Or(noNumber, noSize) != nil {
+		return info, mayBeVolume(name) // it is there, and might be any volume
+	}
+	var numbered bool
+	info.Device, numbered = parseDevice(number)
+	if info.Size = parseSectors(sectors); !numbered || info.Size == 0 || attribute(dir, "hidden") == "1" {
 		return Info{}, false
 	}
-	info := Info{
-		Name: name, Path: filepath.Join(t.devfs, name), Device: device, Size: size,
-		Serial: attribute(dir, "device/serial"),
-	}
+	info.Serial = attribute(dir, "device/serial")
 	if info.Serial == "" {
 		info.Slot = slotOfNode(attribute(dir, "device/nodename"))
 	}
@@ -187,21 +196,30 @@ func IsGone(device kernel.Device) bool {
 
 // SizeOf returns the size of a disk or a partition, or 0 if there is none.
 func SizeOf(device kernel.Device) volume.Bytes {
-	return sizeIn(filepath.Join(kernelDevices, device.String()))
+	return parseSectors(attribute(filepath.Join(kernelDevices, device.String()), "size"))
 }
 
-func sizeIn(dir string) volume.Bytes {
-	sectors, _ := strconv.ParseUint(attribute(dir, "size"), 10, 53) // unreadable counts as no size
+func parseSectors(text string) volume.Bytes {
+	sectors, err := strconv.ParseUint(text, 10, 53)
+	if err != nil {
+		return 0
+	}
 	return volume.Bytes(sectors * sectorSize)
 }
 
 // attribute returns a sysfs value, or "" if it cannot be read.
 func attribute(dir, name string) string {
+	value, _ := readAttribute(dir, name)
+	return value
+}
+
+// readAttribute returns "" and no error for a value that is absent, or whose disk is leaving.
+func readAttribute(dir, name string) (string, error) {
 	value, err := os.ReadFile(filepath.Join(dir, name))
-	if err != nil {
-		return ""
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENODEV) {
+		return "", nil
 	}
-	return strings.Trim(string(value), " \t\n\x00")
+	return strings.Trim(string(value), " \t\n\x00"), err
 }
 
 func parseDevice(text string) (kernel.Device, bool) {

@@ -108,7 +108,7 @@ func (d *Disk) open(ctx context.Context, partition int) (err error) {
 	}
 	// The lock is in the device itself, so it binds processes that share no state
 	// directory, and a program that inherits the descriptor keeps it.
-	if err := state.LockIn(ctx, d.whole, "the disk of "+string(d.Volume)); err != nil {
+	if err := state.LockIn(ctx, d.whole, lockName(d.Volume)); err != nil {
 		return err
 	}
 	d.file = d.whole

@@ -146,3 +146,15 @@ func FuzzContents(f *testing.F) {
 		}
 	})
 }
+
+func FuzzWhatBlkidFoundIsNeverMissed(f *testing.F) {
+	f.Add("DEVNAME=/dev/x\nSEC_TYPE=ext2")
+	f.Add("TYPE=ext4\r\nPTTYPE=atari")
+	f.Fuzz(func(t *testing.T, earlier string) {
+		for _, last := range []string{"TYPE=crypto_LUKS", "PTTYPE=gpt"} {
+			if found := parseSignature(earlier + "\n" + last + "\n"); !found.isForeign() || found.contents().Kind != Foreign {
+				t.Errorf("%s after %q gave %+v", last, earlier, found)
+			}
+		}
+	})
+}

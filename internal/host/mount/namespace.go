@@ -67,11 +67,14 @@ func (n Namespace) Resolve(path string) (string, error) {
 	case n.Root != "" && !filepath.IsAbs(path):
 		return "", volume.Invalid.Errorf("the path %q is relative", path).Remedyf("with a host root, give the full path on the host")
 	}
-	absolute, err := filepath.Abs(path)
-	if err != nil {
-		return "", err
+	if !filepath.IsAbs(path) {
+		here, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = here + "/" + path // not cleaned: after a link, .. leads elsewhere
 	}
-	return In(n, func() (string, error) { return resolve(absolute) })
+	return In(n, func() (string, error) { return resolve(path) })
 }
 
 func resolve(path string) (string, error) {

@@ -36,15 +36,10 @@ func Lock(ctx context.Context, path, name string) (*os.File, error) {
 // LockIn takes the named lock in a file that is already open.
 func LockIn(ctx context.Context, f *os.File, name string) error {
 	const longestPause, patience = 20 * time.Millisecond, time.Second
-	sum := sha256.Sum256([]byte(name))
-	offset := int64(binary.BigEndian.Uint64(sum[:]) >> 2)
 	slow := time.After(patience)
 	for pause := time.Millisecond; ; pause = min(2*pause, longestPause) {
-		switch won, err := kernel.TryLock(f, offset); {
-		case err != nil:
-			return fmt.Errorf("lock %s: %w", f.Name(), err)
-		case won:
-			return nil
+		if won, err := TryLockIn(f, name); err != nil || won {
+			return err
 		}
 		select {
 		case <-time.After(pause + rand.N(pause)): // uneven, so that rivals fall out of step
@@ -55,4 +50,13 @@ func LockIn(ctx context.Context, f *os.File, name string) error {
 				Remedyf("try again, which waits for it to finish")
 		}
 	}
+}
+
+// TryLockIn is [LockIn] without the wait.
+func TryLockIn(f *os.File, name string) (won bool, err error) {
+	sum := sha256.Sum256([]byte(name))
+	if won, err = kernel.TryLock(f, int64(binary.BigEndian.Uint64(sum[:])>>2)); err != nil {
+		return false, fmt.Errorf("lock %s: %w", f.Name(), err)
+	}
+	return won, nil
 }

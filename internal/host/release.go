@@ -1,0 +1,106 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/host/disk"
+	"github.com/berth-ebs/berth/internal/host/kernel"
+	"github.com/berth-ebs/berth/internal/host/mount"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// Released checks that a volume can be detached: no mount in any namespace, and no
+// program, claims its disk, and it is bound nowhere as a raw device. Otherwise it is
+// [volume.InUse], naming the holder. A volume with no disk here is released, unless
+// a disk of unreadable identity is claimed.
+func (h *Host) Released(ctx context.Context, ev volume.Evidence) error {
+	if err := h.RequireRoot(); err != nil {
+		return err
+	}
+	if err := h.unclaimed(ctx, ev); err != nil {
+		return err
+	}
+	return h.unbound(ev)
+}
+
+// unbound looks for raw mounts that Berth has no record of. It costs a look at every mount.
+func (h *Host) unbound(ev volume.Evidence) error {
+	inventory, err := h.Inventory()
+	for _, m := range inventory.MountsOf(ev) {
+		if m.Block && m.isLive() && filepath.Dir(m.Path) != "/dev" { // a container may be given its disks so
+			return h.ns.InUse(fmt.Sprintf("%s is in use as a raw device", ev.Volume), m.Device)
+		}
+	}
+	return err
+}
+
+// unclaimed is as much of [Host.Released] as needs no mount table.
+func (h *Host) unclaimed(ctx context.Context, ev volume.Evidence) error {
+	disks, err := h.disks.List()
+	if err != nil {
+		return err
+	}
+	// A disk that may be the volume's is enough to wait for; no proof is needed to say no.
+	suspects := slices.DeleteFunc(slices.Clone(disks), func(i disk.Info) bool { return !i.Matches(ev) && h.disks.VolumeOf(i) != ev.Volume })
+	if len(suspects) == 0 {
+		suspects = slices.DeleteFunc(slices.Clone(disks), func(i disk.Info) bool { return !i.LostIdentity() })
+	}
+	for _, info := range suspects {
+		if err := h.awaitRelease(ctx, ev.Volume, info, func() (bool, error) { return info.InUse(ev.Volume) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *Host) awaitRelease(ctx context.Context, id volume.ID, info disk.Info, inUse func() (bool, error)) error {
+	claimed, err := settle(inUse)
+	if err != nil && !disk.IsGone(info.Device) {
+		return volume.Unavailable.Errorf("cannot tell whether %s is in use: %w", id, err).Remedyf("try again")
+	}
+	if !claimed && len(h.rawMounts(id)) == 0 {
+		return ctx.Err()
+	}
+	var devices []kernel.Device
+	for _, part := range h.disks.Partitions(info) {
+		devices = append(devices, part.Device)
+	}
+	return h.ns.InUse(fmt.Sprintf("%s, the disk of %s, is still in use", info.Path, id), devices...)
+}
+
+// awaitIdle reports whether the disk is claimed, after a moment's patience if asked.
+func (h *Host) awaitIdle(d *disk.Disk, patient bool) (busy bool, err error) {
+	if !patient {
+		return d.Busy()
+	}
+	return settle(d.Busy)
+}
+
+// settle gives a claim a moment to end, as an unmount may finish in the background.
+func settle(claimed func() (bool, error)) (bool, error) {
+	for deadline := time.Now().Add(mount.Patience); ; time.Sleep(mount.Patience / 30) {
+		if busy, err := claimed(); !busy || time.Now().After(deadline) {
+			return busy, err
+		}
+	}
+}
+
+// Forget drops what this host remembers of a volume, once it has been detached. A
+// dead mount's record stays, since nothing else says whose it was.
+func (h *Host) Forget(id volume.ID) error {
+	errs := []error{h.disks.Forget(id)}
+	for _, placed := range h.placements.All() {
+		if placed.Volume != id {
+			continue
+		}
+		if m, mounted, err := h.ns.At(placed.Path); err == nil && (!mounted || m.Device != placed.Device) {
+			errs = append(errs, h.placements.Delete(placed.Path))
+		}
+	}
+	return errors.Join(errs...)
+}

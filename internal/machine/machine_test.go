@@ -1,0 +1,77 @@
+//go:build linux
+
+package machine_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/host"
+	"github.com/berth-ebs/berth/internal/machine"
+	"github.com/berth-ebs/berth/internal/rig"
+	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/sim/simtest"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+// withAttached runs a test on a machine that does not know its instance, and whose sysfs is empty.
+func withAttached(t *testing.T, test func(*testing.T, *simtest.Sim, *machine.Machine, ebs.Attached)) {
+	synctest.Test(t, func(t *testing.T) {
+		cloud := simtest.Memory(t, sim.Settings{})
+		on := cloud.On(sim.Local)
+		client, err := ebs.New(t.Context(), ebs.Config{Access: ebs.Access{
+			Region: sim.Region, Endpoint: on.Endpoint, MetadataEndpoint: on.MetadataEndpoint,
+			AccessKeyID: on.AccessKeyID, SecretAccessKey: on.SecretAccessKey, Transport: cloud.Client.Transport,
+		}})
+		cloud.Must(err)
+		defer client.Close()
+		v, err := client.Create(t.Context(), volume.Spec{Name: "data", Shape: volume.Shape{Size: 1}, Placement: volume.Placement{Zone: sim.Zone}})
+		cloud.Must(err)
+		attached, err := client.Attach(t.Context(), ebs.AttachRequest{Volume: v.ID, Instance: volume.InstanceID(on.InstanceID)})
+		cloud.Must(err)
+		test(t, cloud, &machine.Machine{Cloud: client, Host: host.New(host.Config{Sysfs: t.TempDir(), StateDir: t.TempDir()})}, attached)
+	})
+}
+
+// Each must know whether the volume is mounted here.
+var orders = map[string]func(*testing.T, *machine.Machine, ebs.Attached) error{
+	"ModifyVolume": func(t *testing.T, m *machine.Machine, a ebs.Attached) error {
+		_, err := m.Grow(t.Context(), a.Volume, volume.Shape{Size: 2})
+		return err
+	},
+	"CreateSnapshot": func(t *testing.T, m *machine.Machine, a ebs.Attached) error {
+		_, err := m.Snapshot(t.Context(), a.Volume, ebs.SnapshotRequest{Name: "nightly"})
+		return err
+	},
+	"DetachVolume": func(t *testing.T, m *machine.Machine, a ebs.Attached) error {
+		return m.Detach(t.Context(), a.Volume, ebs.DetachRequest{Volume: a.Volume.ID, Instance: a.Attachment.Instance})
+	},
+}
+
+func TestDisksThatCannotBeListedAreNotTakenForNone(t *testing.T) {
+	for action, order := range orders {
+		withAttached(t, func(t *testing.T, cloud *simtest.Sim, m *machine.Machine, attached ebs.Attached) {
+			block := filepath.Join(m.Host.Config().Sysfs, "block")
+			cloud.Must(os.WriteFile(block, nil, 0o600))
+			if err := order(t, m, attached); err == nil || !strings.Contains(err.Error(), "list disks") || cloud.Calls()[action].Total > 0 {
+				t.Errorf("%s was called %d times, and the outcome was %v", action, cloud.Calls()[action].Total, err)
+			}
+		})
+	}
+}
+
+func TestAHostWithNoSysfsManagesVolumesOfOthers(t *testing.T) {
+	for action, order := range orders {
+		withAttached(t, func(t *testing.T, cloud *simtest.Sim, m *machine.Machine, attached ebs.Attached) {
+			if err := order(t, m, attached); err != nil || cloud.Calls()[action].Total == 0 {
+				t.Errorf("%s was called %d times, and the outcome was %v", action, cloud.Calls()[action].Total, err)
+			}
+		})
+	}
+}
