@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -118,7 +119,7 @@ func (f doctorFlags) target(args []string) (target doctor.Target, err error) {
 }
 
 func (a *app) newDoctor(ctx context.Context, f doctorFlags, target doctor.Target) (d *doctor.Doctor, err error) {
-	d = &doctor.Doctor{Target: target, Tools: a.remedyTools(f), Timing: a.timing, ClusterID: f.clusterID}
+	d = &doctor.Doctor{Target: target, Tools: a.remedyTools(f), Timing: a.timing, ClusterID: f.clusterID, InPlugin: f.repair != ""}
 	if !f.hostOnly {
 		d.OpenCloud = a.cloudIn
 	}
@@ -128,7 +129,7 @@ func (a *app) newDoctor(ctx context.Context, f doctorFlags, target doctor.Target
 		}
 	}
 	if endpoint, err := csi.ParseEndpoint(os.Getenv("CSI_ENDPOINT")); err == nil && !a.local {
-		a.stateDir = cmp.Or(a.stateDir, pluginStateDir(endpoint)) // this is the node plugin's container
+		a.stateDir, d.InPlugin = cmp.Or(a.stateDir, pluginStateDir(endpoint)), true
 	}
 	if d.Host, err = a.host(); err != nil || f.hostOnly {
 		return d, err
@@ -152,20 +153,26 @@ func (a *app) cloudIn(ctx context.Context, region volume.Region) (*ebs.Client, e
 }
 
 func (a *app) remedyTools(f doctorFlags) doctor.Tools {
-	with := func(words []string, flag, value string) []string {
-		if value == "" {
-			return words
-		}
-		return append(words, flag+"="+value)
+	tools := doctor.Tools{
+		Berth:        []string{"berth"},
+		HostFlags:    givenFlags(map[string]string{"host-root": a.hostRoot, "sysfs": a.sysfs, "devfs": a.devfs, "state-dir": a.stateDir}),
+		ClusterFlags: givenFlags(map[string]string{"kubeconfig": f.kubeconfig, "context": f.context}),
+		Region:       volume.Region(a.region),
 	}
-	berth := []string{"berth"}
 	if a.local {
-		berth = with(append(berth, "--local"), "--instance", a.instance)
+		tools.Berth = append([]string{"berth", "--local"}, givenFlags(map[string]string{"instance": a.instance})...)
 	}
-	return doctor.Tools{
-		Berth:   with(berth, "--region", a.region),
-		Kubectl: with(with([]string{"kubectl"}, "--kubeconfig", f.kubeconfig), "--context", f.context),
+	return tools
+}
+
+func givenFlags(values map[string]string) (words []string) {
+	for name, value := range values {
+		if value != "" {
+			words = append(words, "--"+name+"="+value)
+		}
 	}
+	slices.Sort(words)
+	return words
 }
 
 // verdict does not call a host healthy when EC2, half of the comparison, gave no answer.

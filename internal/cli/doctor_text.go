@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/berth-ebs/berth/internal/doctor"
@@ -16,21 +17,20 @@ func (a *app) printReport(report doctor.Report, all bool) error {
 		return printJSON(a, report)
 	}
 	lines := chainLines(report.Volumes, all)
+	told := remedies{}
 	for _, done := range report.Repairs {
-		if done.Error == "" {
-			lines = append(lines, "Repaired: "+done.Action, "")
-		} else {
-			lines = append(lines, "Could not "+done.Action+": "+done.Error, "")
-		}
+		lines = append(lines, told.repairLines(done)...)
 	}
 	for _, found := range report.Findings {
-		lines = append(lines, findingLines(found)...)
+		lines = append(lines, told.findingLines(found)...)
 	}
 	for _, skipped := range report.Unchecked {
 		lines = append(lines, "Not checked: "+skipped.What+": "+skipped.Why)
 	}
-	if len(report.Findings) == 0 {
-		lines = append(lines, "No findings in "+counted(len(report.Volumes), "volume")+".")
+	if healthy := "No findings in " + counted(len(report.Volumes), "volume"); len(report.Findings)+len(report.Unchecked) == 0 {
+		lines = append(lines, healthy+".")
+	} else if len(report.Findings) == 0 {
+		lines = append(lines, healthy+", as far as could be checked.")
 	}
 	out := bufio.NewWriter(a.stdout)
 	if err := printLines(out, lines...); err != nil {
@@ -71,22 +71,48 @@ func linkLines(chain doctor.Chain) []string {
 	return append(lines, "")
 }
 
-func findingLines(found doctor.Finding) []string {
+// remedies are the lists of commands that have been shown. One fault can break
+// several links, and its remedy must not be run once for each.
+type remedies map[string]bool
+
+func (told remedies) lines(remedy string, commands []string) []string {
+	key := strings.Join(commands, "\n")
+	if told[key] {
+		return []string{"  → The same commands as above put this right.", ""}
+	}
+	told[key] = key != ""
+	lines := []string{"  → " + remedy}
+	for _, command := range commands {
+		lines = append(lines, "      "+command)
+	}
+	return append(lines, "")
+}
+
+func (told remedies) repairLines(done doctor.Repair) []string {
+	switch {
+	case done.Error != "":
+		return []string{"Could not " + done.Action + ": " + done.Error, ""}
+	case len(done.Next) == 0:
+		return []string{"Repaired: " + done.Action, ""}
+	}
+	return append([]string{"Repaired: " + done.Action}, told.lines("To bring the volume back:", done.Next)...)
+}
+
+func (told remedies) findingLines(found doctor.Finding) []string {
 	lines := []string{"✗ " + string(found.Kind) + ": " + found.Summary}
 	for _, evidence := range found.Evidence {
 		lines = append(lines, "    "+evidence)
 	}
-	lines = append(lines, "  → "+found.Remedy)
-	for _, command := range found.Commands {
-		lines = append(lines, "      "+command)
-	}
-	return append(lines, "")
+	return append(lines, told.lines(found.Remedy, found.Commands)...)
 }
 
 func plannedRepairs(findings []doctor.Finding) []string {
 	lines := []string{"These repairs cannot lose data:"}
 	for _, found := range findings {
 		lines = append(lines, "  "+found.Fix)
+	}
+	if slices.ContainsFunc(findings, func(found doctor.Finding) bool { return found.Kind == doctor.DeadMount }) {
+		lines = append(lines, "Stop what uses a dead mount first: once it is cleared, writes there land on the disk below.")
 	}
 	return lines
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -33,26 +34,31 @@ func (c *checker) stuck(a volume.Attachment) Finding {
 	if a.State == volume.Attaching {
 		found.patience = c.untilOverdue(a.Since)
 		found.Remedy = "Withdraw the attach. The next one can then use another device name."
-		found.Commands = []string{c.detach(a)}
+		found.Commands = []string{c.tools.detach(a)}
 		return found
 	}
 	if a.State == volume.Detaching {
 		found.patience = max(c.lag, c.stuckAfter) // EC2 does not say when a detach began
 	}
+	if h := c.hostOn(a.Instance); h != nil && !h.isRemote() && h.mounts(a.Volume) && !provisioned(c.volumes[a.Volume]) {
+		found.Remedy = "This host still has it mounted. Stop what uses it, and unmount it."
+		found.Commands = []string{c.tools.sudoBerth("unmount", string(a.Volume), "--keep-attached")}
+		return found
+	}
 	found.Remedy = "The instance has not let go. Unmount the volume there, or stop the instance. Force is the last resort: it loses writes that are not flushed."
-	found.Commands = []string{c.detach(a, "--force")}
+	found.Commands = []string{c.tools.detach(a, "--force")}
 	return found
 }
 
 func (c *checker) stopped(a volume.Attachment, holder volume.Instance) Finding {
 	found := c.onAttachment(StoppedInstance, a)
 	state := "stopped"
-	found.Remedy, found.Commands = "If the volume is wanted elsewhere, detach it. That is safe while the instance is stopped.", []string{c.detach(a)}
+	found.Remedy, found.Commands = "If the volume is wanted elsewhere, detach it. That is safe while the instance is stopped.", []string{c.tools.detach(a)}
 	if holder.Hibernated {
 		state = "hibernated"
 		found.Remedy = "Start the instance and unmount the volume there. Its memory may hold unwritten data, so do not detach it."
 		found.Commands = []string{c.aws("ec2", "start-instances", "--instance-ids", string(a.Instance))}
-	} else if c.cluster != nil && c.cluster.nodeOn[a.Instance] != "" {
+	} else if c.cluster != nil && c.cluster.hasAttachment(a.Volume, c.cluster.nodeOn[a.Instance]) {
 		found.Remedy = "Mark the node out of service, so that Kubernetes moves its volumes. Remove the taint before the instance starts again."
 		found.Commands = []string{c.tools.kubectl("taint", "node", c.cluster.nodeOn[a.Instance], "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute")}
 	}
@@ -74,7 +80,7 @@ func (c *checker) checkKey(v volume.Volume) {
 	}
 	kms := func(action string) string { return c.aws("kms", action, "--key-id", string(v.Key)) }
 	switch {
-	case strings.Contains(fault, "pending deletion"):
+	case fault == ebs.KeyPendingDeletion:
 		found.Commands = []string{kms("cancel-key-deletion"), kms("enable-key")}
 	case strings.Contains(fault, "disabled"):
 		found.Commands = []string{kms("enable-key")}

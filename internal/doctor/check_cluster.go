@@ -3,26 +3,25 @@ package doctor
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/berth-ebs/berth/internal/kube"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
 func (c *checker) checkCluster() {
+	rightAccount := c.isClustersAccount()
 	for id, pvs := range c.cluster.pvs {
-		v, exists := c.volumes[id]
-		switch {
+		switch v, exists := c.volumes[id]; {
 		case exists:
-			c.checkAgreement(v)
+			c.checkWanted(v)
+			c.checkUnwanted(v)
 			c.checkPending(id)
-		case !c.cluster.whole && !c.only[id]: // EC2 was not asked about it
-		case !c.cloudRead:
-			c.checkPending(id)
-		default:
+		case c.isAbsent(id):
 			for _, pv := range pvs {
-				c.add(c.missing(pv))
+				c.add(c.missing(pv, rightAccount))
 			}
+		case c.isTargeted(id):
+			c.checkPending(id)
 		}
 	}
 	for id, v := range c.volumes {
@@ -32,7 +31,9 @@ func (c *checker) checkCluster() {
 	}
 }
 
-func (c *checker) missing(pv kube.PersistentVolume) Finding {
+// missing offers to delete nothing unless the account is known to be the cluster's:
+// if the volume is only in another, deleting its claim would delete it.
+func (c *checker) missing(pv kube.PersistentVolume, rightAccount bool) Finding {
 	found := Finding{
 		Kind: MissingVolume, Volume: pv.Volume, Stage: StageVolume, Subject: string(pv.Volume), patience: c.lag,
 		Summary: fmt.Sprintf("the volume of the PersistentVolume %s does not exist", pv.Name),
@@ -40,14 +41,23 @@ func (c *checker) missing(pv kube.PersistentVolume) Finding {
 			fmt.Sprintf("Kubernetes: %s names %s", pv.Name, pv.Volume),
 			fmt.Sprintf("EC2: this account has no such volume in %s", c.region),
 		},
-		Remedy:   "Check that these credentials are for the cluster's account. Then look for a snapshot to restore, and delete the claim and the PersistentVolume.",
-		Commands: []string{c.aws("ec2", "describe-snapshots", "--owner-ids", "self", "--filters", "Name=volume-id,Values="+string(pv.Volume))},
 	}
+	if !rightAccount {
+		found.Remedy = "Check that these credentials and this region are the cluster's. If they are, the volume is gone: restore a snapshot."
+		found.Commands = []string{c.aws("sts", "get-caller-identity"), c.listSnapshots(pv.Volume)}
+		return found
+	}
+	found.Remedy = "Look for a snapshot to restore. Then delete the claim and the PersistentVolume, which go once no pod uses them."
+	found.Commands = []string{c.listSnapshots(pv.Volume)}
 	if pv.Claim.Name != "" {
-		found.Commands = append(found.Commands, c.tools.kubectl("-n", pv.Claim.Namespace, "delete", "pvc", pv.Claim.Name))
+		found.Commands = append(found.Commands, c.tools.kubectl("-n", pv.Claim.Namespace, "delete", "pvc", pv.Claim.Name, "--wait=false"))
 	}
-	found.Commands = append(found.Commands, c.tools.kubectl("delete", "pv", pv.Name, "--ignore-not-found"))
+	found.Commands = append(found.Commands, c.tools.kubectl("delete", "pv", pv.Name, "--ignore-not-found", "--wait=false"))
 	return found
+}
+
+func (c *checker) listSnapshots(id volume.ID) string {
+	return c.aws("ec2", "describe-snapshots", "--owner-ids", "self", "--filters", "Name=volume-id,Values="+string(id))
 }
 
 func (c *checker) orphan(v volume.Volume) Finding {
@@ -67,10 +77,9 @@ func (c *checker) orphan(v volume.Volume) Finding {
 	return found
 }
 
-// checkAgreement compares a volume's attachments in EC2 and in Kubernetes.
-func (c *checker) checkAgreement(v volume.Volume) {
-	wanted := c.cluster.attachments[v.ID]
-	for _, w := range wanted {
+// checkWanted finds the attachments that Kubernetes has and EC2 lacks.
+func (c *checker) checkWanted(v volume.Volume) {
+	for _, w := range c.cluster.attachments[v.ID] {
 		instance := c.cluster.nodes[w.Node].Instance
 		_, attached := v.AttachmentTo(instance)
 		if instance == "" {
@@ -90,16 +99,28 @@ func (c *checker) checkAgreement(v volume.Volume) {
 		found.Remedy, found.Commands = c.restage(w.Node, v.ID)
 		c.add(found)
 	}
+}
+
+// checkUnwanted finds the attachments to nodes that EC2 has and Kubernetes lacks.
+func (c *checker) checkUnwanted(v volume.Volume) {
 	for _, a := range v.Attachments {
 		node := c.cluster.nodeOn[a.Instance]
-		if node == "" || a.State != volume.Attached || slices.ContainsFunc(wanted, func(w kube.AttachmentStatus) bool { return w.Node == node }) {
+		if node == "" || a.State != volume.Attached || c.cluster.hasAttachment(v.ID, node) {
 			continue
 		}
 		found := c.onAttachment(AttachmentMismatch, a)
 		found.Summary = fmt.Sprintf("EC2 has %s attached to %s, and Kubernetes does not", v.ID, node)
 		found.Evidence = append(found.Evidence, "Kubernetes: no VolumeAttachment ties it to that node, so nothing will detach it")
-		found.Remedy = "Check that the node does not have it mounted, then detach it."
-		found.Commands = []string{c.tools.berth("doctor", "node/"+node), c.detach(a)}
+		switch h := c.hostOn(a.Instance); {
+		case h == nil:
+			found.Remedy = "Examine the node, which shows whether the volume is mounted there and can be detached."
+			found.Commands = []string{c.tools.clusterDoctor("node/" + node)}
+		case h.mounts(v.ID):
+			found.Remedy = "The node has it mounted, so do not detach it. Empty the node, then examine it again."
+			found.Commands = []string{c.drain(node), c.tools.clusterDoctor("node/" + node)}
+		default:
+			found.Remedy, found.Commands = "No mount of it was seen on the node. Detach it.", []string{c.tools.detach(a)}
+		}
 		c.add(found)
 	}
 }

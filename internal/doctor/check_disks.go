@@ -31,15 +31,8 @@ func (c *checker) noDisk(h *hostFacts, a volume.Attachment) Finding {
 		Summary:  fmt.Sprintf("%s is attached, but the kernel has no disk for it", a.Volume),
 		Evidence: []string{c.attachmentLine(a), "kernel: no disk has its serial or is in its slot"},
 	}
-	found.Remedy, found.Commands = c.reattach(h, a)
+	found.Remedy, found.Commands = c.reattach(h, a.Volume)
 	return found
-}
-
-func (c *checker) reattach(h *hostFacts, a volume.Attachment) (remedy string, commands []string) {
-	if h.isRemote() {
-		return c.restage(h.plugin.Node, a.Volume)
-	}
-	return "Unmount and detach it, then mount it again.", []string{c.tools.sudoBerth("unmount", string(a.Volume))}
 }
 
 // checkSlot looks for a sign that the Xen disk in a volume's slot is another volume's.
@@ -63,7 +56,7 @@ func (c *checker) checkSlot(h *hostFacts, a volume.Attachment, d Disk) {
 		Summary:  fmt.Sprintf("%s is in the slot of %s, but looks like %s", d.Name, a.Volume, other),
 		Evidence: []string{c.attachmentLine(a), sign},
 	}
-	found.Remedy, found.Commands = c.reattach(h, a)
+	found.Remedy, found.Commands = c.reattach(h, a.Volume)
 	c.add(found)
 }
 
@@ -109,7 +102,7 @@ func (c *checker) staleName(h *hostFacts, link DeviceLink, a volume.Attachment, 
 	found := staleLink(h, link, a.Volume, target)
 	found.patience, found.Evidence = c.lag, append(found.Evidence, c.attachmentLine(a))
 	found.Remedy = "Remove the link, and have udev make it again."
-	found.Commands = []string{commandLine("sudo", "rm", found.Subject), "sudo udevadm trigger --subsystem-match=block"}
+	found.Commands = []string{sudo("rm", found.Subject), sudo("udevadm", "trigger", "--subsystem-match=block")}
 	if h.isRemote() {
 		found.Remedy = "Remove the link."
 		found.Commands = []string{c.tools.kubectl("debug", "node/"+h.plugin.Node, "--profile=sysadmin", "--image=busybox", "--", "rm", "/host"+found.Subject)}

@@ -5,22 +5,27 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/berth-ebs/berth/internal/host/kernel"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
 func (c *checker) checkMounts(h *hostFacts) {
 	stacks := map[string][]Mount{}
+	filesystems := map[kernel.Device][]Mount{}
 	for _, m := range h.Mounts {
 		stacks[m.Path] = append(stacks[m.Path], m)
+		if !m.Dead && !m.Hidden {
+			filesystems[m.Device] = append(filesystems[m.Device], m)
+			c.checkOwner(h, m)
+			c.checkFill(h, m)
+		}
 	}
 	for _, stack := range stacks {
 		c.checkDead(h, stack)
-		c.checkStacked(h, slices.DeleteFunc(slices.Clone(stack), func(m Mount) bool { return m.Dead }), stack[len(stack)-1].Hidden)
-		if top := stack[len(stack)-1]; !top.Dead && !top.Hidden {
-			c.checkOwner(h, top)
-			c.checkReadOnly(h, top)
-			c.checkFill(h, top)
-		}
+		c.checkStacked(h, stack)
+	}
+	for _, mounts := range filesystems {
+		c.checkReadOnly(h, mounts)
 	}
 }
 
@@ -36,72 +41,32 @@ func (h *hostFacts) tableLine(m Mount) string {
 	return fmt.Sprintf("%s, on the disk %s of %s", line, m.Disk, cmp.Or(h.behind(m), "an unknown volume"))
 }
 
-func (c *checker) checkDead(h *hostFacts, stack []Mount) {
-	for _, m := range slices.Backward(stack) {
-		if m.Dead {
-			c.add(c.deadMount(h, m))
-			return
-		}
-	}
-}
-
-func (c *checker) deadMount(h *hostFacts, m Mount) Finding {
-	found := onMount(DeadMount, h, m)
-	found.Summary = fmt.Sprintf("the mount on %s is dead", m.Path)
-	found.Evidence = []string{h.tableLine(m), "kernel: the disk that was mounted has gone, or its file system has shut down"}
-	if v, ok := c.volumes[found.Volume]; ok && h.instance != "" {
-		if _, attached := v.AttachmentTo(h.instance); !attached {
-			found.Evidence = append(found.Evidence, fmt.Sprintf("EC2: %s is not attached to %s", v.ID, h.instance))
-		}
-	}
-	node, managed := c.nodeOf(h, m)
-	switch {
-	case m.Hidden && managed:
-		found.Remedy, found.Commands = c.restage(node, found.Volume)
-		return found
-	case m.Hidden:
-		found.Remedy = "Another mount covers it. Stop what uses the directory, unmount that, then clear the dead mount."
-		found.Commands = []string{commandLine("sudo", "umount", m.Path), c.fixCommand(h, found.Volume)}
-		return found
-	}
-	found.Fix, found.repair = "unmount the dead mount on "+m.Path, clearDead(m)
-	found.Remedy = "Stop what uses the directory, clear the dead mount, and mount the volume again."
-	found.Commands = []string{c.fixCommand(h, found.Volume)}
-	if managed {
-		remedy, commands := c.restage(node, found.Volume)
-		found.Remedy, found.Commands = "Clear the dead mount. "+remedy, append(found.Commands, commands...)
-	} else if _, exists := c.volumes[found.Volume]; exists || found.Volume != "" && !c.cloudRead {
-		found.Commands = append(found.Commands, c.tools.sudoBerth("mount", string(found.Volume), m.Path))
-	}
-	return found
-}
-
-// checkStacked is given a directory's live mounts, and whether something that is no volume covers them all.
-func (c *checker) checkStacked(h *hostFacts, live []Mount, covered bool) {
-	if len(live) == 0 || !live[0].Hidden {
+func (c *checker) checkStacked(h *hostFacts, stack []Mount) {
+	live := slices.DeleteFunc(slices.Clone(stack), func(m Mount) bool { return m.Dead })
+	i := slices.IndexFunc(live, func(m Mount) bool { return m.Hidden })
+	if i < 0 {
 		return
 	}
-	bottom, top := live[0], live[len(live)-1]
+	bottom, top := live[i], live[len(live)-1]
+	cover := cmp.Or(bottom.Cover, top.Cover, top.Path)
 	found := onMount(StackedMount, h, bottom)
 	found.intruder = h.behind(top)
-	found.Summary = fmt.Sprintf("a later mount on %s covers that of %s", bottom.Path, cmp.Or(found.Volume, "a volume"))
+	found.Summary = fmt.Sprintf("a later mount on %s covers that of %s", cover, cmp.Or(found.Volume, "a volume"))
 	for _, m := range live {
 		found.Evidence = append(found.Evidence, h.tableLine(m))
 	}
-	if covered {
+	if cover != top.Path {
+		found.Evidence = append(found.Evidence, fmt.Sprintf("kernel: the path leads into the mount on %s instead", cover))
+	} else if stack[len(stack)-1].Hidden {
 		found.Evidence = append(found.Evidence, "mount table: the top mount there is not a volume's")
 	}
-	differs := func(m Mount) bool {
-		return m.Device != top.Device || m.Subpath != top.Subpath || m.ReadOnly != top.ReadOnly
-	}
-	if node, managed := c.nodeOf(h, bottom); !top.Hidden && !slices.ContainsFunc(live, differs) {
+	differs := func(m Mount) bool { return m.Device != top.Device || m.Subpath != top.Subpath }
+	if top.Spare && !slices.ContainsFunc(live, differs) {
 		found.Fix, found.repair = "unmount the extra copies on "+top.Path, unstack(top)
 		found.Remedy, found.Commands = "They are all the same file system. Remove all but one.", []string{c.fixCommand(h, found.Volume)}
-	} else if managed {
-		found.Remedy, found.Commands = c.restage(node, found.Volume)
-	} else {
+	} else if !c.renew(&found, bottom) {
 		found.Remedy = "Stop what uses the directory and unmount the top mount. What was written there since went to that one."
-		found.Commands = []string{commandLine("sudo", "umount", top.Path)}
+		found.Commands = []string{sudo("umount", cover)}
 	}
 	c.add(found)
 }
@@ -121,29 +86,68 @@ func (c *checker) checkOwner(h *hostFacts, m Mount) {
 	if h.diskNamed(m.Disk).Volume == "" {
 		found.patience = c.lag // only EC2 says which volume this Xen disk is
 	}
-	found.Remedy, found.Commands = c.remount(h, m, owner.Volume)
+	if !c.renew(&found, m) {
+		m.Partition = 0 // it is the intruder's
+		found.Remedy = "Stop what uses the directory, unmount it, and mount the right volume."
+		found.Commands = []string{sudo("umount", m.Path), c.mountCommand(owner.Volume, m)}
+	}
+	snapshot := c.tools.sudoBerth // to freeze it
+	if h.isRemote() {
+		snapshot = c.tools.berth
+	}
 	found.Remedy += fmt.Sprintf(" Writes so far went to %s, so snapshot it first.", actual)
-	found.Commands = slices.Insert(found.Commands, 0, c.tools.berth("snapshot", string(actual)))
+	found.Commands = slices.Insert(found.Commands, 0, snapshot("snapshot", string(actual)))
 	c.add(found)
 }
 
-func (c *checker) checkReadOnly(h *hostFacts, m Mount) {
-	if !m.WentReadOnly {
+// checkReadOnly is given one file system's mounts. It is checked only once all of them have gone.
+func (c *checker) checkReadOnly(h *hostFacts, mounts []Mount) {
+	i := slices.IndexFunc(mounts, func(m Mount) bool { return m.WentReadOnly })
+	if i < 0 {
 		return
 	}
+	m := mounts[i]
 	found := onMount(ReadOnly, h, m)
 	found.Summary = fmt.Sprintf("the file system on %s has gone read-only", m.Path)
 	found.Evidence = []string{h.tableLine(m), "kernel: it was mounted writable and takes no writes now, as happens after an I/O error"}
-	found.Remedy, found.Commands = c.remount(h, m, cmp.Or(found.Volume, "VOLUME"))
+	switch {
+	case c.renew(&found, m):
+	case slices.ContainsFunc(mounts, func(m Mount) bool { return m.Path == "/" }):
+		found.Remedy, found.Commands = restartInstance()
+	default:
+		found.Remedy, found.Commands = c.remount(found.Volume, mounts, m)
+	}
 	found.Remedy += " That checks the file system; the kernel log has the cause."
 	c.add(found)
 }
 
+func restartInstance() (remedy string, commands []string) {
+	return "It is the root file system, so restart the instance.", []string{sudo("reboot")}
+}
+
+// remount unmounts a file system everywhere, and puts it back on one directory.
+func (c *checker) remount(id volume.ID, mounts []Mount, first Mount) (remedy string, commands []string) {
+	for _, m := range slices.Backward(mounts) {
+		commands = append(commands, sudo("umount", m.Path))
+	}
+	if !first.isWhole() {
+		return "Stop what uses it, unmount it, and mount it again as it was.", commands
+	}
+	remedy = "Stop what uses the directory, unmount it, and mount the volume again."
+	if len(mounts) > 1 {
+		remedy = "Stop what uses it, unmount it everywhere, mount the volume again, and then make its other mounts."
+	}
+	return remedy, append(commands, c.mountCommand(id, first))
+}
+
 func (c *checker) checkFill(h *hostFacts, m Mount) {
-	if !m.Fill.CanGrow || m.ReadOnly {
+	// This is more than a partition table and alignment leave unused, and less than a volume grows by.
+	const tableRoom = 512 << 20
+	cramped := m.Fill.Unpartitioned > tableRoom && !h.isRemote()
+	if !m.Fill.CanGrow && !cramped || m.ReadOnly {
 		return
 	}
-	found := onMount(SmallFilesystem, h, m)
+	found, d := onMount(SmallFilesystem, h, m), h.diskNamed(m.Disk)
 	found.Summary = fmt.Sprintf("the file system on %s does not fill its disk", m.Path)
 	found.Evidence = []string{
 		fmt.Sprintf("superblock: the %s file system has %s", m.FS, amount(m.Fill.Size)),
@@ -153,11 +157,16 @@ func (c *checker) checkFill(h *hostFacts, m Mount) {
 	if h.isRemote() || h.nameable(found.Volume) != "" {
 		found.Commands = []string{c.fixCommand(h, found.Volume)}
 	}
-	if d := h.diskNamed(m.Disk); found.Volume != "" && (d.Volume != "" || !h.isRemote()) {
+	if cramped {
+		found.Evidence = append(found.Evidence, fmt.Sprintf("kernel: %s lie unused after partition %d", amount(m.Fill.Unpartitioned), m.Partition))
+		found.Remedy = "Unless that space is kept for something else, grow the partition and then the file system."
+		found.Commands = slices.Insert(found.Commands, 0, sudo("growpart", d.Path, fmt.Sprint(m.Partition)))
+	}
+	if m.Fill.CanGrow && found.Volume != "" && (d.Volume != "" || !h.isRemote()) {
 		found.Fix = fmt.Sprintf("grow the file system on %s to %s", m.Path, amount(m.Fill.Room))
 		found.repair = grow(volume.Evidence{Volume: found.Volume, Device: d.Slot.DeviceName()}, m)
-	} else if node, managed := c.nodeOf(h, m); managed {
-		found.Remedy, found.Commands = c.restage(node, found.Volume)
+	} else if !cramped {
+		c.renew(&found, m)
 	}
 	c.add(found)
 }

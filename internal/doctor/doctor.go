@@ -7,6 +7,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -28,6 +29,8 @@ type Doctor struct {
 	// Host is this machine, and Self its instance if that is known.
 	Host *host.Host
 	Self ebs.Identity
+	// InPlugin is set if the host is seen from the container of Berth's node plugin.
+	InPlugin bool
 	// OpenCloud connects to EC2. It is told the region of the cluster or the host, if known.
 	OpenCloud func(context.Context, volume.Region) (*ebs.Client, error)
 	Cluster   *kube.Operator
@@ -40,53 +43,64 @@ type Doctor struct {
 // Examine reports what is wrong.
 //
 // EC2's reads lag, and work in progress looks like damage for a moment. So a
-// finding that could be either counts only if it is still there on every look
-// until its patience has run out. Where the first look finds nothing, it is the only one.
+// finding counts only if it is still there on every look until its patience has
+// run out. Where the first look finds nothing, it is the only one.
 func (d *Doctor) Examine(ctx context.Context) (Report, error) {
 	f, err := d.look(ctx, nil, nil)
 	if err != nil {
 		return Report{}, err
 	}
 	findings, began := d.diagnose(f), time.Now()
-	patience := map[identity]time.Duration{}
-	for _, found := range findings {
-		patience[found.identity()] = found.patience
-	}
-	for watched := time.Duration(0); ; {
-		doubts := slices.DeleteFunc(slices.Clone(findings), func(found Finding) bool { return patience[found.identity()] <= watched })
-		if len(doubts) == 0 {
-			return f.report(findings), nil
+	for watched := time.Duration(0); len(findings) > 0; {
+		doubt := slices.MaxFunc(findings, func(a, b Finding) int { return cmp.Compare(a.patience, b.patience) })
+		if doubt.patience <= watched {
+			break
 		}
-		if err := d.pause(ctx, doubts, watched == 0); err != nil {
-			return Report{}, err
+		wait := min(doubt.patience-watched, d.Timing.ReadLag)
+		if watched == 0 && wait == d.Timing.ReadLag {
+			progress.Notef(ctx, "looking again in %s, in case this is a stale read or work in progress: %s", wait, doubt.Summary)
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return Report{}, ctx.Err()
 		}
 		watched = time.Since(began)
-		if f, err = d.look(ctx, f, volumesOf(findings)); err != nil {
+		if f, err = d.lookAgain(ctx, f, findings); err != nil {
 			return Report{}, err
 		}
 		findings = lasting(findings, d.diagnose(f))
 	}
+	return f.report(findings), nil
 }
 
-func (d *Doctor) pause(ctx context.Context, doubts []Finding, first bool) error {
-	if first {
-		progress.Notef(ctx, "looking again in %s, in case this is a stale read or work in progress: %s", d.Timing.ReadLag, doubts[0].Summary)
+// lookAgain fails if a source has fallen silent, which would pass for a cure.
+func (d *Doctor) lookAgain(ctx context.Context, earlier *facts, findings []Finding) (*facts, error) {
+	f, err := d.look(ctx, earlier, volumesOf(findings))
+	if err != nil || f.cloudRead == earlier.cloudRead && len(f.hosts) >= len(earlier.hosts) {
+		return f, err
 	}
-	select {
-	case <-time.After(d.Timing.ReadLag):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+	for _, lost := range f.unchecked {
+		if !slices.ContainsFunc(earlier.unchecked, func(u Unchecked) bool { return u.What == lost.What }) {
+			return nil, volume.Unavailable.Errorf("it seemed that %s, but %s could not be read again: %s", findings[0].Summary, lost.What, lost.Why).Remedyf("try again")
+		}
 	}
+	return f, nil
 }
 
-// lasting keeps the findings that were there before, and those that need no second look.
-func lasting(before, now []Finding) []Finding {
-	seen := make(map[identity]bool, len(before))
+// lasting keeps the findings that were there before, with the patience that they had then.
+func lasting(before, now []Finding) (kept []Finding) {
+	patience := make(map[identity]time.Duration, len(before))
 	for _, found := range before {
-		seen[found.identity()] = true
+		patience[found.identity()] = found.patience
 	}
-	return slices.DeleteFunc(now, func(found Finding) bool { return found.patience > 0 && !seen[found.identity()] })
+	for _, found := range now {
+		if first, seen := patience[found.identity()]; seen {
+			found.patience = first
+			kept = append(kept, found)
+		}
+	}
+	return kept
 }
 
 func volumesOf(findings []Finding) []volume.ID {
@@ -104,12 +118,14 @@ func volumesOf(findings []Finding) []volume.ID {
 func (d *Doctor) look(ctx context.Context, earlier *facts, suspects []volume.ID) (*facts, error) {
 	f := &facts{}
 	if d.Cluster != nil {
-		if err := d.lookAtCluster(ctx, f); err != nil {
+		if err := d.lookAtCluster(ctx, f, suspects); err != nil {
 			return nil, err
 		}
 	}
 	if d.Host != nil {
-		d.lookHere(ctx, f)
+		if err := d.lookHere(ctx, f); err != nil {
+			return nil, err
+		}
 	}
 	if err := d.lookAtCloud(ctx, f, earlier, suspects); err != nil {
 		return nil, err
@@ -122,6 +138,9 @@ func (d *Doctor) look(ctx context.Context, earlier *facts, suspects []volume.ID)
 // diagnose runs every check.
 func (d *Doctor) diagnose(f *facts) []Finding {
 	c := checker{facts: f, tools: d.Tools, lag: d.Timing.ReadLag, stuckAfter: d.Timing.StuckAfter}
+	if f.cluster != nil && f.cloudRead {
+		c.tools.Region = f.region // it may have come from the nodes' labels
+	}
 	for _, h := range f.hosts {
 		c.checkMounts(h)
 		c.checkDisks(h)
@@ -145,7 +164,14 @@ type checker struct {
 	findings        []Finding
 }
 
-func (c *checker) add(found Finding) { c.findings = append(c.findings, found) }
+// glance is the least patience. A host's mounts, disks and links are not read in
+// one instant, so an unmount or a hot-plug between the reads looks like a fault.
+const glance = time.Second
+
+func (c *checker) add(found Finding) {
+	found.patience = max(found.patience, min(glance, c.lag))
+	c.findings = append(c.findings, found)
+}
 
 // untilOverdue is the patience for work that began at the given time.
 func (c *checker) untilOverdue(since time.Time) time.Duration {

@@ -22,8 +22,10 @@ type facts struct {
 }
 
 type cloudFacts struct {
-	// cloudRead is set if EC2 answered. Only then does a volume that is not in volumes not exist.
+	// cloudRead is set if EC2 answered: on the whole region if listed, and on the volumes in asked.
 	cloudRead bool
+	listed    bool
+	asked     map[volume.ID]bool
 	region    volume.Region
 	volumes   map[volume.ID]volume.Volume
 	instances map[volume.InstanceID]volume.Instance
@@ -32,8 +34,9 @@ type cloudFacts struct {
 
 type clusterFacts struct {
 	id          string
-	whole       bool     // the whole cluster is being examined
-	pod         kube.Pod // or this pod is
+	whole       bool                  // the whole cluster is being examined
+	node        string                // or this node is
+	pods        map[string][]kube.Pod // by node, and only where a remedy may need them
 	pvs         map[volume.ID][]kube.PersistentVolume
 	attachments map[volume.ID][]kube.AttachmentStatus
 	nodes       map[string]kube.Node
@@ -45,6 +48,8 @@ type hostFacts struct {
 	instance volume.InstanceID // empty if it is not known
 	// plugin is the pod through which the host was seen. It is zero for this machine.
 	plugin kube.Pod
+	// berthIsPlugin is set if the host is known to be a node that Berth serves.
+	berthIsPlugin bool
 	// attached is what EC2 has attached to the instance.
 	attached []volume.Attachment
 }
@@ -56,6 +61,55 @@ func (f *facts) skip(what string, why error) {
 }
 
 func (f *facts) concerns(id volume.ID) bool { return f.only == nil || f.only[id] }
+
+// isAbsent reports whether EC2 was asked about a volume, and did not know it.
+func (f *facts) isAbsent(id volume.ID) bool {
+	_, exists := f.volumes[id]
+	return f.cloudRead && !exists && id != "" && (f.listed || f.asked[id])
+}
+
+// isTargeted reports whether a volume's Kubernetes objects are among those asked about.
+func (f *facts) isTargeted(id volume.ID) bool {
+	return f.cluster.whole || f.only[id] || f.cluster.hasAttachment(id, f.cluster.node)
+}
+
+// mounted returns the volumes that the hosts' mounts show, once showed, or are meant for.
+func (f *facts) mounted() map[volume.ID]bool {
+	ids := map[volume.ID]bool{}
+	for _, h := range f.hosts {
+		for _, m := range h.Mounts {
+			ids[h.behind(m)], ids[m.Owner.Volume] = true, true
+		}
+	}
+	delete(ids, "")
+	return ids
+}
+
+// hostOn returns what was seen of an instance, or nil.
+func (f *facts) hostOn(instance volume.InstanceID) *hostFacts {
+	if i := slices.IndexFunc(f.hosts, func(h *hostFacts) bool { return h.instance == instance && instance != "" }); i >= 0 {
+		return f.hosts[i]
+	}
+	return nil
+}
+
+func (f *facts) isAttachedToAHost(v volume.Volume) bool {
+	return slices.ContainsFunc(v.Attachments, func(a volume.Attachment) bool { return f.hostOn(a.Instance) != nil })
+}
+
+// hasAttachment reports whether a VolumeAttachment ties a volume to a node. With no cluster, none does.
+func (c *clusterFacts) hasAttachment(id volume.ID, node string) bool {
+	return c != nil && slices.ContainsFunc(c.attachments[id], func(w kube.AttachmentStatus) bool { return w.Node == node })
+}
+
+// users returns the pods on a node that are known to use a volume.
+func (c *clusterFacts) users(node string, id volume.ID) []kube.Pod {
+	return slices.DeleteFunc(slices.Clone(c.pods[node]), func(pod kube.Pod) bool {
+		return !slices.ContainsFunc(c.pvs[id], func(pv kube.PersistentVolume) bool {
+			return pv.Claim.Namespace == pod.Namespace && slices.Contains(pod.Claims, pv.Claim.Name)
+		})
+	})
+}
 
 // settle works out what takes more than one source to know.
 func (f *facts) settle(clusterID string) {
@@ -102,6 +156,19 @@ func (h *hostFacts) diskOf(id volume.ID) (Disk, bool) {
 		return Disk{}, false
 	}
 	return h.Disks[i], true
+}
+
+// mounts reports whether the host has a live mount of a volume.
+func (h *hostFacts) mounts(id volume.ID) bool {
+	return slices.ContainsFunc(h.Mounts, func(m Mount) bool { return !m.Dead && h.behind(m) == id })
+}
+
+// nameable returns a volume's ID unless only EC2 knows which disk it is.
+func (h *hostFacts) nameable(id volume.ID) volume.ID {
+	if d, ok := h.diskOf(id); ok && d.Volume == "" {
+		return ""
+	}
+	return id
 }
 
 // behind returns the volume that a mount shows or, if it is dead, once showed.

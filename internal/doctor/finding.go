@@ -51,6 +51,8 @@ type Finding struct {
 	// intruder is the volume that is where this one should be.
 	intruder volume.ID
 	repair   repair
+	// afterFix is the commands that are left to run once the repair is made.
+	afterFix []string
 }
 
 // identity is what stays the same from one look to the next.

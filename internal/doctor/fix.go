@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/host"
-	"github.com/berth-ebs/berth/internal/host/mount"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -24,6 +23,8 @@ type Repair struct {
 	Action  string    `json:"action"`
 	// Error is empty if it worked.
 	Error string `json:"error"`
+	// Next is the commands that finish the remedy.
+	Next []string `json:"next"`
 }
 
 // Fixable returns the findings that [Doctor.Fix] can repair.
@@ -36,17 +37,29 @@ func (d *Doctor) Fix(ctx context.Context, findings []Finding) (Report, error) {
 	// A mount inside another must go first.
 	findings = slices.Clone(findings)
 	slices.SortStableFunc(findings, func(a, b Finding) int { return len(b.Subject) - len(a.Subject) })
-	repairs := []Repair{}
-	for _, found := range findings {
-		done := Repair{Kind: found.Kind, Volume: found.Volume, Subject: found.Subject, Action: found.Fix}
-		if err := d.fixOne(ctx, found); err != nil {
-			done.Error = err.Error()
-		}
-		repairs = append(repairs, done)
+	failures := make([]error, len(findings))
+	for i, found := range findings {
+		failures[i] = d.fixOne(ctx, found)
 	}
 	after, err := d.Examine(ctx)
-	after.Repairs = repairs
+	for i, found := range findings {
+		after.Repairs = append(after.Repairs, after.outcome(found, failures[i]))
+	}
 	return after, err
+}
+
+// outcome believes that a repair worked only if its finding has gone.
+func (r Report) outcome(found Finding, failure error) Repair {
+	done := Repair{Kind: found.Kind, Volume: found.Volume, Subject: found.Subject, Action: found.Fix, Next: []string{}}
+	switch {
+	case failure != nil:
+		done.Error = failure.Error()
+	case slices.ContainsFunc(r.Fixable(), func(still Finding) bool { return still.identity() == found.identity() }):
+		done.Error = "the finding is still there"
+	default:
+		done.Next = append(done.Next, found.afterFix...)
+	}
+	return done
 }
 
 func (d *Doctor) fixOne(ctx context.Context, found Finding) error {
@@ -67,15 +80,19 @@ func (d *Doctor) fixRemotely(ctx context.Context, found Finding) error {
 	return err
 }
 
-// FixOne makes the repair for one kind of finding on one subject, if this host still has that finding.
+// FixOne makes the repair for one kind of finding on one subject, if this host
+// still has that finding. The doctor that asks has already seen it last.
 func (d *Doctor) FixOne(ctx context.Context, kind Kind, subject string) error {
-	report, err := d.Examine(ctx)
-	for _, found := range report.Fixable() {
-		if found.Kind == kind && found.Subject == subject {
+	f, err := d.look(ctx, nil, nil)
+	if err != nil {
+		return err
+	}
+	for _, found := range d.diagnose(f) {
+		if found.Kind == kind && found.Subject == subject && found.Fix != "" {
 			return d.fixOne(ctx, found)
 		}
 	}
-	return err
+	return nil
 }
 
 func clearDead(m Mount) repair {
@@ -102,26 +119,19 @@ func unstack(m Mount) repair {
 			}
 			defer unlock()
 		}
-		for {
-			top, spare, err := spareCopy(h, m.Path)
-			if err != nil || !spare {
+		for ns := namespaceOf(h); ; {
+			top, err := h.At(m.Path)
+			if err != nil || top.Dead || top.Device != m.Device {
 				return err
 			}
-			if err := (mount.Namespace{Root: h.Config().Root}).Unmount(ctx, top); err != nil {
+			if spare, err := isSpare(ns, m.Path); err != nil || !spare {
+				return err
+			}
+			if err := ns.Unmount(ctx, top.Mount); err != nil {
 				return err
 			}
 		}
 	}
-}
-
-func spareCopy(h *host.Host, path string) (top mount.Mount, spare bool, err error) {
-	table, err := mount.Namespace{Root: h.Config().Root}.Table()
-	stack := slices.DeleteFunc(table, func(m mount.Mount) bool { return m.Path != path })
-	if len(stack) < 2 {
-		return top, false, err
-	}
-	top, below := stack[len(stack)-1], stack[len(stack)-2]
-	return top, !top.Hidden && below.Hidden && top.Device == below.Device && top.Subpath == below.Subpath, nil
 }
 
 // relink points a by-id link at its volume's disk, or removes it if there is none.
@@ -136,7 +146,9 @@ func relink(link DeviceLink) repair {
 			return ignoreAbsent(err)
 		}
 		d, present := inventory.DiskOf(volume.Evidence{Volume: link.Volume})
-		if !present {
+		if !present && !inventory.AllIdentified() {
+			return volume.Unavailable.Errorf("a disk whose serial cannot be read may be %s", link.Volume).Remedyf("check that sysfs is readable")
+		} else if !present {
 			return ignoreAbsent(os.Remove(name))
 		}
 		target := "../../" + d.Name

@@ -28,13 +28,16 @@ func (d *Doctor) lookAtCloud(ctx context.Context, f, earlier *facts, suspects []
 	err := d.readVolumes(ctx, f, earlier, suspects)
 	if err != nil && (d.Target.Volume.Name != "" || volume.KindOf(err) == volume.NotFound) {
 		return err
-	} else if err != nil {
+	} else if err == nil {
+		f.region = d.cloud.Region()
+		err = d.readInstances(ctx, f)
+	}
+	if err != nil {
 		f.skip(cloudChecks, err)
-		f.volumes = nil
+		f.cloudFacts = cloudFacts{}
 		return nil
 	}
-	f.cloudRead, f.region = true, d.cloud.Region()
-	d.readInstances(ctx, f)
+	f.cloudRead = true
 	d.readKeys(ctx, f)
 	return nil
 }
@@ -45,10 +48,10 @@ func (d *Doctor) readVolumes(ctx context.Context, f, earlier *facts, suspects []
 			return err
 		}
 	}
-	f.volumes = map[volume.ID]volume.Volume{}
+	f.volumes, f.asked = map[volume.ID]volume.Volume{}, map[volume.ID]bool{}
 	switch {
 	case earlier != nil && earlier.cloudRead:
-		f.volumes, f.only = earlier.volumes, earlier.only
+		f.cloudFacts, f.only = earlier.cloudFacts, earlier.only
 		return d.readEach(ctx, f, suspects)
 	case d.Target.Volume != volume.Ref{}:
 		if err := d.readTarget(ctx, f); err != nil {
@@ -59,6 +62,7 @@ func (d *Doctor) readVolumes(ctx context.Context, f, earlier *facts, suspects []
 			return err
 		}
 	case !d.Target.Here && d.Target.Resource == "":
+		f.listed = true
 		return d.readAll(ctx, f, ebs.Selector{})
 	}
 	// A Xen slot means something only beside the instance's other attachments.
@@ -67,7 +71,21 @@ func (d *Doctor) readVolumes(ctx context.Context, f, earlier *facts, suspects []
 			return err
 		}
 	}
-	return nil
+	return d.readEach(ctx, f, f.departed())
+}
+
+// departed returns the volumes that a mount or a VolumeAttachment expects on an examined instance, and that are not there.
+func (f *facts) departed() []volume.ID {
+	expected := f.mounted()
+	if f.cluster != nil {
+		for id := range f.cluster.attachments {
+			expected[id] = expected[id] || f.isTargeted(id)
+		}
+	}
+	return slices.DeleteFunc(slices.Collect(maps.Keys(expected)), func(id volume.ID) bool {
+		_, read := f.volumes[id]
+		return !expected[id] || read || f.asked[id] || !f.concerns(id)
+	})
 }
 
 func (f *facts) examinedInstances(t Target) (instances []volume.InstanceID) {
@@ -86,25 +104,24 @@ func (d *Doctor) readTarget(ctx context.Context, f *facts) error {
 	if err == nil {
 		f.volumes[v.ID], f.only = v, map[volume.ID]bool{v.ID: true}
 	} else if id := d.Target.Volume.ID; volume.KindOf(err) == volume.NotFound && id != "" && f.mentions(id) {
+		f.asked[id] = true
 		return nil
 	}
 	return err
 }
 
 func (f *facts) mentions(id volume.ID) bool {
-	return f.cluster != nil && len(f.cluster.pvs[id]) > 0 || slices.ContainsFunc(f.hosts, func(h *hostFacts) bool {
-		return slices.ContainsFunc(h.Mounts, func(m Mount) bool { return h.behind(m) == id || m.Owner.Volume == id })
-	})
+	return f.cluster != nil && len(f.cluster.pvs[id]) > 0 || f.mounted()[id]
 }
 
 // readAll holds on only to the volumes that matter, since a region can have very many.
 func (d *Doctor) readAll(ctx context.Context, f *facts, selector ebs.Selector) error {
+	mounted := f.mounted()
 	for v, err := range d.cloud.Volumes(ctx, selector) {
 		if err != nil {
 			return err
 		}
-		_, here := v.AttachmentTo(d.Self.Instance)
-		if f.cluster == nil || selector.Instance != "" || here || len(f.cluster.pvs[v.ID]) > 0 || provisioned(v) {
+		if f.cluster == nil || selector.Instance != "" || f.isAttachedToAHost(v) || mounted[v.ID] || len(f.cluster.pvs[v.ID]) > 0 || provisioned(v) {
 			f.volumes[v.ID] = v
 		}
 	}
@@ -115,28 +132,53 @@ func (d *Doctor) readEach(ctx context.Context, f *facts, ids []volume.ID) error 
 	found, err := gather(ctx, ids, d.cloud.Volume)
 	for _, id := range ids {
 		delete(f.volumes, id)
+		f.asked[id] = true
 	}
 	maps.Copy(f.volumes, found)
 	return err
 }
 
-func (d *Doctor) readInstances(ctx context.Context, f *facts) {
+// readInstances fails only if it shows that EC2 is not the cluster's.
+func (d *Doctor) readInstances(ctx context.Context, f *facts) error {
+	const sample = 20 // of the nodes, to recognise the account by
 	holders := map[volume.InstanceID]bool{}
 	for _, v := range f.volumes {
 		for _, a := range v.Attachments {
 			holders[a.Instance] = true
 		}
 	}
-	if f.cluster != nil && f.cluster.whole {
-		for instance := range f.cluster.nodeOn {
-			holders[instance] = true
+	var nodes []volume.InstanceID
+	if f.cluster != nil {
+		if nodes = slices.Sorted(maps.Keys(f.cluster.nodeOn)); !f.cluster.whole {
+			nodes = nodes[:min(len(nodes), sample)]
 		}
+	}
+	for _, instance := range nodes {
+		holders[instance] = true
 	}
 	delete(holders, "")
 	var err error
 	if f.instances, err = gather(ctx, slices.Collect(maps.Keys(holders)), d.cloud.Instance); err != nil {
 		f.skip("whether the instances that hold volumes are running", err)
+	} else if len(nodes) > 0 && !f.isClustersAccount() {
+		return fmt.Errorf("EC2 in %s knows none of the cluster's nodes and volumes, so the credentials or the region are not the cluster's", f.region)
 	}
+	return nil
+}
+
+// isClustersAccount reports whether EC2 knows any node or volume of the cluster.
+func (f *facts) isClustersAccount() bool {
+	for id := range f.instances {
+		if f.cluster.nodeOn[id] != "" {
+			return true
+		}
+	}
+	for id := range f.volumes {
+		if len(f.cluster.pvs[id]) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func (d *Doctor) readKeys(ctx context.Context, f *facts) {

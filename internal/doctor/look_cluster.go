@@ -16,10 +16,11 @@ import (
 // execTimeout bounds a command in a node plugin's pod, whose node may be hung.
 const execTimeout = time.Minute
 
-func (d *Doctor) lookAtCluster(ctx context.Context, f *facts) (err error) {
+func (d *Doctor) lookAtCluster(ctx context.Context, f *facts, suspects []volume.ID) (err error) {
 	if f.cluster, err = d.readCluster(ctx); err != nil {
 		return err
 	}
+	d.readPods(ctx, f.cluster, suspects)
 	if unknown := len(f.cluster.nodes) - len(f.cluster.nodeOn); unknown > 0 {
 		f.skip(fmt.Sprintf("EC2's attachments to %d of %d nodes", unknown, len(f.cluster.nodes)), errors.New("their spec.providerID names no instance"))
 	}
@@ -77,6 +78,20 @@ func (d *Doctor) readCluster(ctx context.Context) (*clusterFacts, error) {
 	return c, nil
 }
 
+// readPods lets a remedy name the pods that use a suspect. Where they cannot be listed, it drains their node.
+func (d *Doctor) readPods(ctx context.Context, c *clusterFacts, suspects []volume.ID) {
+	const maxNodes = 50
+	nodes := map[string]bool{}
+	for _, id := range suspects {
+		for _, w := range c.attachments[id] {
+			if w.Attached && len(nodes) < maxNodes {
+				nodes[w.Node] = true
+			}
+		}
+	}
+	c.pods, _ = gather(ctx, slices.Collect(maps.Keys(nodes)), d.Cluster.PodsOn)
+}
+
 // narrow limits the facts to the target's volumes, and returns the nodes that may have them.
 func (d *Doctor) narrow(ctx context.Context, f *facts) (nodes []string, err error) {
 	t, claims := d.Target, []string{d.Target.Name}
@@ -85,15 +100,18 @@ func (d *Doctor) narrow(ctx context.Context, f *facts) (nodes []string, err erro
 		if _, ok := f.cluster.nodes[t.Name]; !ok {
 			return nil, volume.NotFound.Errorf("the cluster has no node %s", t.Name).Remedyf("see kubectl get nodes")
 		}
+		f.cluster.node = t.Name
 		return []string{t.Name}, nil
 	case Pod:
 		pod, err := d.Cluster.Pod(ctx, t.Namespace, t.Name)
 		if err != nil {
 			return nil, err
 		}
-		f.cluster.pod = pod
 		if claims = pod.Claims; pod.Node != "" {
 			nodes = append(nodes, pod.Node)
+			if f.cluster.pods[pod.Node] == nil {
+				f.cluster.pods[pod.Node] = []kube.Pod{pod}
+			}
 		}
 	}
 	f.only = map[volume.ID]bool{}
@@ -138,7 +156,7 @@ func (d *Doctor) lookAtNode(ctx context.Context, instance volume.InstanceID, nod
 	if err != nil {
 		return nil, fmt.Errorf("%w (this takes Berth's node plugin, and the right to exec in it)", err)
 	}
-	h := &hostFacts{instance: instance, plugin: plugin}
+	h := &hostFacts{instance: instance, plugin: plugin, berthIsPlugin: true}
 	if err := json.Unmarshal(output, &h.HostView); err != nil || h.Version != viewVersion {
 		return nil, fmt.Errorf("the answer of the pod %s/%s cannot be read; use the same version of Berth as it does", plugin.Namespace, plugin.Name)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/host"
@@ -31,6 +32,7 @@ type HostView struct {
 // Disk is a disk that is or may be a volume's.
 type Disk struct {
 	Name string       `json:"name"`
+	Path string       `json:"path"`
 	Size volume.Bytes `json:"size"`
 	// Volume comes from the serial or, if there is a Slot, from Berth's records.
 	Volume volume.ID `json:"volume"`
@@ -44,7 +46,8 @@ type Mount struct {
 	Source string        `json:"source"`
 	FS     string        `json:"fs"` // empty for a raw device
 	// Subpath is the part of the file system that is shown.
-	Subpath string `json:"subpath"`
+	Subpath   string `json:"subpath"`
+	Partition int    `json:"partition"`
 	// Disk is empty if the mount is dead. Volume is then the one that it was made for, if known.
 	Disk   string    `json:"disk"`
 	Volume volume.ID `json:"volume"`
@@ -54,29 +57,42 @@ type Mount struct {
 	Hidden       bool `json:"hidden"`
 	ReadOnly     bool `json:"readOnly"`
 	WentReadOnly bool `json:"wentReadOnly"`
+	// Cover is set if it is Hidden by the mount on that directory, further up.
+	Cover string `json:"cover"`
+	// Spare is set if it lies directly on a mount just like it.
+	Spare bool `json:"spare"`
 	// Fill is set on one mount of each file system that could be measured.
 	Fill Fill `json:"fill,omitzero"`
 }
+
+// isWhole tells what berth mount makes from a bound subdirectory or device.
+func (m Mount) isWhole() bool { return m.Subpath == "/" && m.FS != "" }
 
 // Fill says how much of its disk or partition a file system covers.
 type Fill struct {
 	Size    volume.Bytes `json:"size"`
 	Room    volume.Bytes `json:"room"`
 	CanGrow bool         `json:"canGrow"`
+	// Unpartitioned is the room into which its partition could grow.
+	Unpartitioned volume.Bytes `json:"unpartitioned"`
 	// Stamp is the volume that Berth made the file system for.
 	Stamp volume.ID `json:"stamp"`
 }
 
-func (d *Doctor) lookHere(ctx context.Context, f *facts) {
+// lookHere goes on without this host, unless that is what was asked about.
+func (d *Doctor) lookHere(ctx context.Context, f *facts) error {
 	view, err := LookAtHost(ctx, d.Host)
-	if err != nil {
+	if err != nil && (d.OpenCloud == nil || d.Target.Here) {
+		return err
+	} else if err != nil {
 		f.skip("this host's disks and mounts", err)
-		return
+		return nil
 	}
 	if d.Self.Instance == "" && d.OpenCloud != nil {
 		f.skip("this host's attachments", errors.New("instance metadata did not say which instance this is, if it is one"))
 	}
-	f.hosts = append(f.hosts, &hostFacts{HostView: view, instance: d.Self.Instance})
+	f.hosts = append(f.hosts, &hostFacts{HostView: view, instance: d.Self.Instance, berthIsPlugin: d.InPlugin})
+	return nil
 }
 
 // LookAtHost reads this machine's disks, mounts and device links.
@@ -90,23 +106,14 @@ func LookAtHost(ctx context.Context, h *host.Host) (HostView, error) {
 	}
 	view := HostView{Version: viewVersion, Links: readLinks(h.Config().Devfs)}
 	for _, d := range inventory.Disks {
-		if d.LostIdentity() {
-			view.skip("which volume "+d.Name+" is", errors.New("sysfs gives it no serial or slot"))
-		}
 		if mayBeVolume(d.Info, d.Volume) {
-			view.Disks = append(view.Disks, Disk{d.Name, d.Size, d.Volume, d.Slot})
+			view.addDisk(h, d)
 		}
 	}
 	mounts := slices.DeleteFunc(inventory.Mounts, func(o host.Occupant) bool { return !o.Dead && !mayBeVolume(o.Disk, o.Volume) })
 	owners := newOwners(h)
 	for _, o := range mounts {
-		owner := owners.of(o.Path)
-		view.Mounts = append(view.Mounts, Mount{
-			Path: o.Path, Device: o.Device, Source: o.Source, FS: o.FS, Subpath: o.Subpath,
-			Disk: o.Disk.Name, Volume: o.Volume, Owner: owner,
-			Dead: o.Dead, Hidden: o.Hidden, ReadOnly: o.ReadOnly,
-			WentReadOnly: o.WentReadOnly || o.ReadOnly && !o.Block && owners.placedWritable(o),
-		})
+		view.addMount(h, owners, o)
 	}
 	if err := h.RequireRoot(); err != nil && len(view.Disks) > 0 {
 		view.skip("the sizes of file systems, and dead mounts whose device number is in use again", err)
@@ -114,6 +121,31 @@ func LookAtHost(ctx context.Context, h *host.Host) (HostView, error) {
 		view.measure(ctx, h, mounts)
 	}
 	return view, nil
+}
+
+func (v *HostView) addDisk(h *host.Host, d host.Disk) {
+	v.Disks = append(v.Disks, Disk{d.Name, d.Path, d.Size, d.Volume, d.Slot})
+	if d.LostIdentity() {
+		v.skip("which volume "+d.Name+" is", errors.New("sysfs gives it no serial or slot"))
+	}
+	if holders := layoutOf(h, d.Name).holders(); len(holders) > 0 {
+		slices.Sort(holders)
+		v.skip("what is mounted from "+d.Name+" by way of "+strings.Join(holders, ", "), errors.New("the doctor does not follow LVM, dm-crypt or RAID"))
+	}
+}
+
+func (v *HostView) addMount(h *host.Host, owners owners, o host.Occupant) {
+	m := Mount{
+		Path: o.Path, Device: o.Device, Source: o.Source, FS: o.FS, Subpath: o.Subpath, Partition: partitionOf(o),
+		Disk: o.Disk.Name, Volume: o.Volume, Owner: owners.of(o.Path),
+		Dead: o.Dead, ReadOnly: o.ReadOnly, Cover: coverOf(namespaceOf(h), o.Mount),
+		WentReadOnly: o.WentReadOnly || o.ReadOnly && !o.Block && owners.placedWritable(o),
+	}
+	m.Hidden = o.Hidden || m.Cover != ""
+	if !m.Hidden && slices.ContainsFunc(v.Mounts, func(below Mount) bool { return below.Path == m.Path }) {
+		m.Spare, _ = isSpare(namespaceOf(h), m.Path) // in doubt, it is not
+	}
+	v.Mounts = append(v.Mounts, m)
 }
 
 func mayBeVolume(info disk.Info, known volume.ID) bool {
@@ -129,7 +161,7 @@ func (v *HostView) measure(ctx context.Context, h *host.Host, mounts []host.Occu
 	done := map[kernel.Device]bool{}
 	for _, readOnly := range []bool{false, true} {
 		for i, o := range mounts {
-			if o.Dead || o.Hidden || o.ReadOnly != readOnly || done[o.Device] || o.Disk.LostIdentity() {
+			if o.Dead || v.Mounts[i].Hidden || o.ReadOnly != readOnly || done[o.Device] || o.Disk.LostIdentity() {
 				continue
 			}
 			if fs, err := filesystem.ParseType(o.FS); err != nil || fs == "" {
@@ -149,5 +181,9 @@ func fillOf(ctx context.Context, h *host.Host, o host.Occupant) (Fill, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	sb, room, err := h.Measure(ctx, o)
-	return Fill{Size: sb.Size, Room: room, CanGrow: err == nil && sb.CanGrow(room), Stamp: sb.Stamp}, err
+	if err != nil {
+		return Fill{}, err
+	}
+	unpartitioned := layoutOf(h, o.Disk.Name).roomAfter(o.Partition)
+	return Fill{Size: sb.Size, Room: room, CanGrow: sb.CanGrow(room), Unpartitioned: unpartitioned, Stamp: sb.Stamp}, nil
 }

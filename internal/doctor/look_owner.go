@@ -4,11 +4,9 @@ import (
 	"encoding/json"
 	"io"
 	"path"
-	"regexp"
 	"strings"
 
 	"github.com/berth-ebs/berth/internal/host"
-	"github.com/berth-ebs/berth/internal/host/mount"
 	"github.com/berth-ebs/berth/internal/kube"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -65,29 +63,13 @@ func (o owners) placedWritable(m host.Occupant) bool {
 // read returns the start of a host's file, or nothing: a witness may be absent.
 func (o owners) read(name string) []byte {
 	const limit = 1 << 20
-	file, err := mount.Namespace{Root: o.host.Config().Root}.Open(name)
+	file, err := namespaceOf(o.host).Open(name)
 	if err != nil {
 		return nil
 	}
 	defer file.Close()
 	text, _ := io.ReadAll(io.LimitReader(file, limit))
 	return text
-}
-
-var (
-	kubeletMount  = regexp.MustCompile(`^(.*/kubernetes\.io[/~]csi/.+)/(?:globalmount|mount)$`)
-	kubeletDevice = regexp.MustCompile(`^(.*/kubernetes\.io/csi/volumeDevices)/(?:publish/([^/]+)|([^/]+)/dev)/[^/]+$`)
-)
-
-// kubeletFile returns where the kubelet describes the volume of one of its paths.
-func kubeletFile(dir string) (string, bool) {
-	if parts := kubeletMount.FindStringSubmatch(dir); parts != nil {
-		return path.Join(parts[1], "vol_data.json"), true
-	}
-	if parts := kubeletDevice.FindStringSubmatch(dir); parts != nil {
-		return path.Join(parts[1], parts[2]+parts[3], "data/vol_data.json"), true
-	}
-	return "", false
 }
 
 func (o owners) fromKubelet(dir string) volume.ID {

@@ -13,6 +13,7 @@ import (
 // Tags that the CSI drivers and the in-tree plugin write.
 const (
 	tagManaged        = "ebs.csi.aws.com/cluster"
+	tagAutoMode       = "ebs.csi.eks.amazonaws.com/cluster"
 	tagOwnerPrefix    = "kubernetes.io/cluster/"
 	tagPV             = "kubernetes.io/created-for/pv/name"
 	tagClaimName      = "kubernetes.io/created-for/pvc/name"
@@ -48,9 +49,9 @@ func (f *facts) identifyCluster(given string) {
 	if c.id == "" {
 		f.skip("volumes with no PersistentVolume", errors.New("the tags of the nodes and volumes name no one cluster; give --cluster-id"))
 	}
+	mounted := f.mounted()
 	maps.DeleteFunc(f.volumes, func(id volume.ID, v volume.Volume) bool {
-		here := slices.ContainsFunc(f.hosts, func(h *hostFacts) bool { _, ok := v.AttachmentTo(h.instance); return ok })
-		return !here && len(c.pvs[id]) == 0 && !c.owns(v)
+		return !f.isAttachedToAHost(v) && !mounted[id] && len(c.pvs[id]) == 0 && !c.owns(v)
 	})
 }
 
@@ -79,6 +80,7 @@ func (f *facts) inferClusterID() string {
 	return ""
 }
 
+// owns leaves out the volumes of EKS Auto Mode, whose PersistentVolumes are another driver's and are not read.
 func (c *clusterFacts) owns(v volume.Volume) bool {
-	return c.id != "" && provisioned(v) && slices.Contains(clustersOf(v.Tags), c.id)
+	return c.id != "" && provisioned(v) && v.Tags[tagAutoMode] == "" && slices.Contains(clustersOf(v.Tags), c.id)
 }

@@ -149,7 +149,7 @@ func (all chains) addHost(h *hostFacts) {
 
 func (all chains) addCluster(f *facts) {
 	for id, pvs := range f.cluster.pvs {
-		if all[id] == nil && !f.cluster.whole && !f.only[id] {
+		if all[id] == nil && !f.isTargeted(id) {
 			continue
 		}
 		for _, pv := range pvs {

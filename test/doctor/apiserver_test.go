@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -26,19 +27,21 @@ type cluster struct {
 	*kubetest.Server
 	kubeconfig string
 	claims     sync.Map // the names of their PersistentVolumes
-	noExec     atomic.Bool
+	noPodList  atomic.Bool
+	execsLeft  atomic.Int32 // before exec is forbidden
 }
 
 func (w ward) cluster() *cluster {
 	c := &cluster{Server: kubetest.New(w.t), kubeconfig: filepath.Join(w.t.TempDir(), "kubeconfig")}
 	c.Put(kubetest.Node("node-a", volume.InstanceID(w.On(w.instance).InstanceID)))
+	c.execsLeft.Store(math.MaxInt32)
 	mux := http.NewServeMux()
 	mux.Handle("/", c.Server)
-	mux.HandleFunc("/api/v1/pods", listPlugins)
-	mux.HandleFunc("/api/v1/namespaces/shop/pods/db-0", c.getPod)
+	mux.HandleFunc("/api/v1/pods", c.listPods)
+	mux.HandleFunc("/api/v1/namespaces/shop/pods/db-0", func(out http.ResponseWriter, _ *http.Request) { reply(out, c.pod("db-0")) })
 	mux.HandleFunc("/api/v1/namespaces/shop/persistentvolumeclaims/{name}", c.getClaim)
 	mux.HandleFunc("/api/v1/namespaces/kube-system/pods/ebs-csi-node-x/exec", func(out http.ResponseWriter, r *http.Request) {
-		if c.noExec.Load() {
+		if c.execsLeft.Add(-1) < 0 {
 			http.Error(out, "pods/exec is forbidden", http.StatusForbidden)
 		} else {
 			w.on(w.instance).exec(out, r)
@@ -51,7 +54,7 @@ func (w ward) cluster() *cluster {
 	return c
 }
 
-// claim gives a volume a PersistentVolume and a claim, which the pod shop/db-0 uses.
+// claim gives a volume a PersistentVolume and a claim, which the pods db-0 and db-1 in shop use.
 func (c *cluster) claim(name, id string) {
 	pv := kubetest.PersistentVolume(volume.ID(id), "shop", name)
 	c.Put(pv)
@@ -63,7 +66,20 @@ func reply[Object any](w http.ResponseWriter, object Object) {
 	_ = json.NewEncoder(w).Encode(object)
 }
 
-func listPlugins(w http.ResponseWriter, _ *http.Request) {
+func (c *cluster) listPods(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case r.URL.Query().Has("labelSelector"):
+		listPlugins(w)
+	case c.noPodList.Load():
+		http.Error(w, "pods is forbidden", http.StatusForbidden)
+	default:
+		stranger := c.pod("stranger")
+		stranger.Namespace = "other"
+		reply(w, corev1.PodList{Items: []corev1.Pod{c.pod("db-0"), c.pod("db-1"), stranger}})
+	}
+}
+
+func listPlugins(w http.ResponseWriter) {
 	pod := func(name, mount string) corev1.Pod {
 		return corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: name},
@@ -76,13 +92,13 @@ func listPlugins(w http.ResponseWriter, _ *http.Request) {
 	reply(w, corev1.PodList{Items: []corev1.Pod{pod("ebs-csi-controller-x", "/csi"), pod("ebs-csi-node-x", "/dev")}})
 }
 
-func (c *cluster) getPod(w http.ResponseWriter, _ *http.Request) {
-	pod := corev1.Pod{Spec: corev1.PodSpec{NodeName: "node-a"}}
+func (c *cluster) pod(name string) corev1.Pod {
+	pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name}, Spec: corev1.PodSpec{NodeName: "node-a"}}
 	for name := range c.claims.Range {
 		source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: fmt.Sprint(name)}
 		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
 	}
-	reply(w, pod)
+	return pod
 }
 
 func (c *cluster) getClaim(w http.ResponseWriter, r *http.Request) {

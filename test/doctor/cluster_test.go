@@ -36,6 +36,7 @@ func TestOnlyThisClustersVolumeWithNoPersistentVolumeIsListedAndNoneIsDeleted(t 
 	c := w.cluster()
 	used := w.publish(c, "used", "/dev/sdf")
 	w.provision("theirs", "staging")
+	w.ec2("CreateTags", "ResourceId.1="+w.provision("auto-mode", "prod"), "Tag.1.Key=ebs.csi.eks.amazonaws.com/cluster", "Tag.1.Value=true")
 	w.create("etcd", "--tag", "kubernetes.io/cluster/prod=owned")
 	r := w.healthy("--kubeconfig", c.kubeconfig)
 	if got, want := r.stages(used), []string{"pv", "volume", "volumeattachment", "attachment"}; !slices.Equal(got, want) || len(r.Volumes) != 1 {
@@ -46,7 +47,7 @@ func TestOnlyThisClustersVolumeWithNoPersistentVolumeIsListedAndNoneIsDeleted(t 
 	found := w.finds("orphan-volume", ours, "--kubeconfig", c.kubeconfig, "--fix", "--yes")
 	w.says([]string{found.Summary}, "(1 GiB, ")
 	w.says([]string{found.Summary}, "s old)")
-	if len(w.Volumes()) != 4 || w.Calls()["DeleteVolume"].Total != 0 {
+	if len(w.Volumes()) != 5 || w.Calls()["DeleteVolume"].Total != 0 {
 		t.Error("a volume was deleted")
 	}
 }
@@ -77,6 +78,56 @@ func TestAPersistentVolumeWithNoVolumeIsFound(t *testing.T) {
 	w.berth("doctor", "--kubeconfig", c.kubeconfig).Expect(1, "No findings", "EC2 could not be read")
 }
 
+func TestCredentialsForAnotherAccountCondemnNoClaim(t *testing.T) {
+	w := cloudWard(t)
+	c := w.cluster()
+	c.Put(kubetest.Node("node-a", "i-0123456789abcdef0"))
+	c.claim("data", "vol-0123456789abcdef0")
+	w.berth("doctor", "--kubeconfig", c.kubeconfig).Expect(1, "No findings", "are not the cluster's")
+	w.berth("doctor", "--kubeconfig", c.kubeconfig, "pvc/shop/data").Expect(0, "are not the cluster's", "as far as could be checked")
+
+	c.Put(kubetest.Node("node-a", "")) // nothing now says whose account it is
+	if commands := w.finds("missing-volume", "vol-0123456789abcdef0", "--kubeconfig", c.kubeconfig).Commands; strings.Contains(strings.Join(commands, " "), "delete") {
+		t.Errorf("the remedy is %q", commands)
+	}
+}
+
+func TestARemedyActsInTheClustersRegion(t *testing.T) {
+	w := cloudWard(t)
+	c := w.cluster()
+	node := kubetest.Node("node-a", volume.InstanceID(w.On(w.instance).InstanceID))
+	node.Labels = map[string]string{"topology.kubernetes.io/region": sim.Region}
+	c.Put(node)
+	id := w.provision("data", "prod")
+	abroad := w.with("AWS_REGION=eu-west-1", "AWS_DEFAULT_REGION=eu-west-1")
+	found := abroad.finds("orphan-volume", id, "--kubeconfig", c.kubeconfig, "--cluster-id", "prod")
+	abroad.says(found.Commands, "berth delete "+id+" --region="+sim.Region)
+	abroad.follow(found)
+	abroad.healthy("--kubeconfig", c.kubeconfig)
+}
+
+func TestANodeThatFallsSilentIsNotTakenForCured(t *testing.T) {
+	w := diskWard(t)
+	c := w.cluster()
+	w.detach(w.mountNew("data"))
+	c.execsLeft.Store(1)
+	w.laptop().berth("doctor", "node/node-a", "--kubeconfig", c.kubeconfig).Expect(1, "is dead", "could not be read again")
+}
+
+func TestAVolumeThatKubernetesHasForgottenIsDetachedOnlyOnceItIsUnmounted(t *testing.T) {
+	w := diskWard(t)
+	c := w.cluster()
+	id := w.provision("data", "prod")
+	c.claim("data", id)
+	w.mountByHand(id, "/dev/sdf", w.kubeletDir(id))
+	if found := w.laptop().finds("attachment-mismatch", id, "node/node-a", "--kubeconfig", c.kubeconfig); strings.Contains(strings.Join(found.Commands, " "), "detach") {
+		t.Errorf("the remedy is %q", found.Commands)
+	}
+	w.run("umount", w.kubeletDir(id))
+	w.follow(w.laptop().finds("attachment-mismatch", id, "node/node-a", "--kubeconfig", c.kubeconfig))
+	w.healthy("--kubeconfig", c.kubeconfig)
+}
+
 func TestAClusterThatCannotBeListedYieldsAnErrorAndNoOrphans(t *testing.T) {
 	w := cloudWard(t)
 	c := w.cluster()
@@ -91,6 +142,13 @@ func TestKubernetesAndEC2AreComparedOnAttachments(t *testing.T) {
 	w := cloudWard(t)
 	c := w.cluster()
 	id := w.publish(c, "data", "")
+	for _, target := range [][]string{{}, {"node/node-a"}, {"pvc/shop/data"}} {
+		commands := w.finds("attachment-mismatch", id, append(target, "--kubeconfig", c.kubeconfig)...).Commands
+		if w.says(commands, "-n shop delete pod db-1"); len(commands) != 5 {
+			t.Errorf("want a cordon, two deletions, a wait and an uncordon: %q", commands)
+		}
+	}
+	c.noPodList.Store(true)
 	w.says(w.finds("attachment-mismatch", id, "--kubeconfig", c.kubeconfig).Commands, "drain node-a")
 
 	wanted := kubetest.Attachment(volume.ID(id), "node-a")
@@ -100,7 +158,7 @@ func TestKubernetesAndEC2AreComparedOnAttachments(t *testing.T) {
 
 	c.Delete(wanted)
 	w.attach(id, w.instance, "/dev/sdf")
-	w.says(w.finds("attachment-mismatch", id, "--kubeconfig", c.kubeconfig).Commands, "berth detach "+id)
+	w.says(w.finds("attachment-mismatch", id, "--kubeconfig", c.kubeconfig).Commands, "berth doctor node/node-a --kubeconfig="+c.kubeconfig)
 
 	c.Put(kubetest.Attachment(volume.ID(id), "node-a"))
 	w.Must(w.StopInstance(w.instance))
@@ -137,14 +195,15 @@ func TestAPodIsExaminedAndRepairedFromALaptop(t *testing.T) {
 		w.detach(id)
 		c.Delete(kubetest.Attachment(volume.ID(id), "node-a"))
 		found := laptop.finds("dead-mount", id, "pod/shop/db-0")
-		w.says(found.Commands, "kubectl -n kube-system exec ebs-csi-node-x -c ebs-plugin -- berth doctor "+id)
+		w.says(found.Commands, "kubectl -n shop delete pod db-0")
 		for _, command := range found.Commands {
 			if !strings.HasPrefix(command, "kubectl ") {
 				w.t.Errorf("%q needs a shell on the node", command)
 			}
 		}
 		laptop.berth("doctor", "pod/shop/db-0", "--fix", "--yes").Expect(0, "Repaired")
-		w.follow(finding{Commands: []string{strings.SplitN(laptop.finds("dead-mount", other, "node/node-a").Commands[0], " -- ", 2)[1]}})
+		inPlugin, _ := strings.CutPrefix(laptop.finds("dead-mount", other, "node/node-a").Commands[0], "kubectl -n kube-system exec ebs-csi-node-x -c ebs-plugin -- ")
+		w.follow(finding{Commands: []string{inPlugin}})
 		laptop.healthy("node/node-a")
 	})
 }
@@ -154,7 +213,7 @@ func TestWhatCouldNotBeCheckedIsListed(t *testing.T) {
 	c := w.cluster()
 	w.publish(c, "data", "/dev/sdf")
 	c.claims.Store("pending", "")
-	c.noExec.Store(true)
+	c.execsLeft.Store(0)
 	w.Fault(sim.Fault{Kind: sim.Deny, Action: "DescribeVolumes"})
 	w.berth("doctor", "pod/shop/db-0", "--kubeconfig", c.kubeconfig).Expect(0,
 		"Not checked: the claim shop/pending", "Not checked: the disks and mounts of the node node-a", "forbidden", "Not checked: EC2's volumes")

@@ -19,13 +19,24 @@ func TestAHealthyHostYieldsNoFindingAndIsOnlyRead(t *testing.T) {
 		theirs := w.create("theirs")
 		w.mountByHand(theirs, "/dev/sdf", w.dir("theirs"))
 		w.attach(w.create("idle"), w.instance, "/dev/sdg")
+		raw := w.create("raw")
+		w.attach(raw, w.instance, "/dev/sdh")
+		w.Must(os.WriteFile(filepath.Join(w.root, "raw"), nil, 0o600))
+		w.run("mount", "--bind", w.disk(raw), filepath.Join(w.root, "raw"))
+		defer w.run("umount", filepath.Join(w.root, "raw"))
+		w.run("mount", "--bind", w.dir("theirs/part"), w.dir("part"))
+		w.ec2("CreateVolume", "Size=4", "VolumeType=io2", "Iops=100", "MultiAttachEnabled=true", "AvailabilityZone="+sim.Zone,
+			"TagSpecification.1.ResourceType=volume", "TagSpecification.1.Tag.1.Key=Name", "TagSpecification.1.Tag.1.Value=shared")
+		shared := w.healthy("shared").Volumes[0].ID
+		w.attach(shared, sim.Local, "/dev/sdi")
+		w.attach(shared, w.Add(sim.InstanceSpec{}), "/dev/sdi")
 		before := w.Calls()
 
 		r := w.healthy()
-		if got, want := r.stages(theirs), []string{"volume", "attachment", "disk", "mount"}; !slices.Equal(got, want) || len(r.Unchecked) > 0 {
+		if got, want := r.stages(theirs), []string{"volume", "attachment", "disk", "mount", "mount"}; !slices.Equal(got, want) || len(r.Unchecked) > 0 {
 			w.t.Errorf("the chain is %q, want %q; unchecked: %v", got, want, r.Unchecked)
 		}
-		w.berth("doctor", "--fix").Expect(0, "No findings in 4 volumes")
+		w.berth("doctor", "--fix").Expect(0, "No findings in 6 volumes")
 		for action, calls := range w.Calls() {
 			if calls != before[action] && !slices.Contains([]string{"DescribeVolumes", "DescribeInstances", "DescribeKey", sim.MetadataCalls}, action) {
 				w.t.Errorf("the doctor called %s", action)
@@ -169,9 +180,12 @@ func TestAFileSystemGoneReadOnlyIsFound(t *testing.T) {
 	w.mountByHand(theirs, "/dev/sdf", w.dir("theirs"))
 	w.run("mount", "--bind", w.dir("theirs"), w.dir("other"))
 	w.run("mount", "-o", "remount,ro", w.dir("other"))
-	if found := w.finds("read-only", theirs); found.Subject != w.dir("theirs") {
+	found := w.finds("read-only", theirs)
+	if found.Subject != w.dir("theirs") {
 		t.Errorf("the finding is on %s", found.Subject)
 	}
+	w.follow(found)
+	w.Must(os.WriteFile(filepath.Join(w.dir("theirs"), "marker"), nil, 0o600))
 }
 
 func TestFixGrowsAFileSystemThatIsSmallerThanItsDisk(t *testing.T) {

@@ -15,6 +15,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
+	"github.com/berth-ebs/berth/internal/doctor"
+	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/rig"
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/sim/simtest"
@@ -97,6 +99,12 @@ func (w ward) laptop() ward {
 	sysfs := w.t.TempDir()
 	w.Must(os.Mkdir(filepath.Join(sysfs, "block"), 0o700))
 	return w.with("AWS_EC2_METADATA_DISABLED=true", "BERTH_SYSFS="+sysfs, "BERTH_DEVFS="+sysfs)
+}
+
+// hostDoctor is for a test that must step in between the look and the repair.
+func (w ward) hostDoctor() *doctor.Doctor {
+	here := w.On(w.instance)
+	return &doctor.Doctor{Host: host.New(host.Config{Sysfs: here.Sysfs, Devfs: here.Devfs, StateDir: here.StateDir})}
 }
 
 func (w ward) command(args ...string) *exec.Cmd {
