@@ -1,12 +1,15 @@
 package doctor
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/moby/sys/mountinfo"
 
 	"github.com/berth-ebs/berth/internal/rig"
 	"github.com/berth-ebs/berth/internal/sim"
@@ -93,6 +96,34 @@ func TestADeadMountsRemedyFitsWhereItsVolumeNowIs(t *testing.T) {
 	}
 	w.detach(id)
 	w.berth("doctor", "--here", "--fix", "--yes").Expect(0, "Repaired", "sudo berth mount "+id)
+}
+
+func TestAnExt4ThatAnErrorMadeReadOnlyIsCheckedAndTakesWritesAgain(t *testing.T) {
+	w := diskWard(t)
+	id := w.mountNew("data", "--options", "errors=remount-ro")
+	mounts, err := mountinfo.GetMounts(mountinfo.SingleEntryFilter(w.dir("data")))
+	w.Must(err)
+	device, err := os.Readlink(fmt.Sprintf("/sys/dev/block/%d:%d", mounts[0].Major, mounts[0].Minor))
+	w.Must(err)
+	if err := os.WriteFile("/sys/fs/ext4/"+filepath.Base(device)+"/trigger_fs_error", []byte("test"), 0); err != nil {
+		t.Skipf("this kernel takes no injected error: %v", err)
+	}
+	w.follow(w.finds("read-only", id))
+	w.shows("data", "data")
+	w.Must(os.WriteFile(filepath.Join(w.dir("data"), "new"), nil, 0o600))
+	w.healthy()
+}
+
+func TestARemedyThatSeveralFindingsShareIsShownOnce(t *testing.T) {
+	w := diskWard(t)
+	c := w.cluster()
+	id := w.publish(c, "data", "")
+	w.mountByHand(id, "/dev/sdf", w.kubeletDir(id))
+	w.detach(id)
+	result := w.laptop().berth("doctor", "pvc/shop/data", "--kubeconfig", c.kubeconfig).Expect(1, "2 findings", "same commands as above")
+	if strings.Count(result.Stdout, "delete pod db-0") != 1 {
+		t.Error(result.Stdout)
+	}
 }
 
 // partitioned makes a volume from an sfdisk script, and mounts its first partition on data.
