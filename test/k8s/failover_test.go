@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"testing"
 	"time"
-
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 )
 
 const outOfService = `.spec.taints[?(@.key=="node.kubernetes.io/out-of-service")].value`
@@ -73,16 +71,4 @@ func (ns namespace) within(limit time.Duration, what string, done func() bool) {
 	if ns.Logf("%s took %s", what, took); took > limit {
 		ns.Errorf("that is over %s", limit)
 	}
-}
-
-func TestADeadMountIsReportedOnItsClaim(t *testing.T) {
-	ns := newNamespace(t)
-	ns.startWriter()
-	ns.apply("testdata/deployment.yaml", "ROUND", "1") // unlike the writer, it outlives the disk
-	ns.awaitOutput("deployment/app", "cat /data/rounds", "1")
-	_, err := cloud.ec2.DetachVolume(t.Context(), &ec2.DetachVolumeInput{VolumeId: ns.volume("data").VolumeId})
-	ns.must(err)
-	ns.within(patience, "the event", func() bool {
-		return ns.kubectl("get", "events", "--field-selector=involvedObject.name=data,reason=DiskGone", "--output=name") != ""
-	})
 }

@@ -81,7 +81,7 @@ func startCluster(dir scratch) (err error) {
 	if err := startControlPlane(dir); err != nil {
 		return err
 	}
-	if worker, err = startNode(dir, "worker"); err != nil {
+	if worker, err = startNode(dir, "worker", cloud.instance); err != nil {
 		return err
 	}
 	log.Print("installing the chart")

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 )
 
@@ -118,6 +119,19 @@ func (ns namespace) volume(claim string) types.Volume {
 	}
 	ns.Fatalf("claim %s is bound to %s, which EC2 does not have", claim, id)
 	return types.Volume{}
+}
+
+// detachFromOutside takes a claim's volume from its node, as a person at EC2's console would.
+func (ns namespace) detachFromOutside(claim string) {
+	ns.Helper()
+	_, err := cloud.ec2.DetachVolume(ns.Context(), &ec2.DetachVolumeInput{VolumeId: ns.volume(claim).VolumeId})
+	ns.must(err)
+	ns.must(await("the detach", func() error {
+		if len(ns.volume(claim).Attachments) > 0 {
+			return errors.New("the volume is attached")
+		}
+		return nil
+	}))
 }
 
 // describe tells what went on in a namespace, for a failure's message.

@@ -49,13 +49,14 @@ registerWithTaints: [{key: %q, effect: NoSchedule}]
 
 // A node is a kubelet and its container runtime.
 type node struct {
-	name    string
-	dir     scratch
-	kubelet *exec.Cmd
+	name     string
+	instance string
+	dir      scratch
+	kubelet  *exec.Cmd
 }
 
-func startNode(dir scratch, name string) (*node, error) {
-	n := &node{name: name, dir: dir}
+func startNode(dir scratch, name, instance string) (*node, error) {
+	n := &node{name: name, instance: instance, dir: dir}
 	if err := errors.Join(
 		writeFile(n.path("containerd.toml"), fmt.Sprintf(containerdConfig, n.path("containerd"), busyboxImage, n.path("cni"))),
 		writeFile(n.path("cni/none.conflist"), cniConfig),
@@ -99,6 +100,7 @@ func (n *node) startKubelet() (err error) {
 		"--kubeconfig="+n.dir.path("kubeconfig"),
 		"--hostname-override="+n.name,
 		"--node-ip="+nodeAddress,
+		"--provider-id=aws:///"+n.instance,
 	)
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	corev1 "k8s.io/api/core/v1"
@@ -17,9 +18,10 @@ import (
 
 // A simulator is `berth sim serve`, as seen from one of its instances.
 type simulator struct {
-	dir string
-	env map[string]string // what `berth sim env` exports
-	ec2 *ec2.Client
+	dir      string
+	instance string
+	env      map[string]string // what `berth sim env` exports
+	ec2      *ec2.Client
 }
 
 func startSimulator(dir scratch) (*simulator, error) {
@@ -43,7 +45,16 @@ func startSimulator(dir scratch) (*simulator, error) {
 		BaseEndpoint: new(s.env["AWS_ENDPOINT_URL"]),
 		Credentials:  credentials.NewStaticCredentialsProvider(s.env["AWS_ACCESS_KEY_ID"], s.env["AWS_SECRET_ACCESS_KEY"], s.env["AWS_SESSION_TOKEN"]),
 	})
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	metadata := imds.New(imds.Options{Endpoint: s.env["AWS_EC2_METADATA_SERVICE_ENDPOINT"]})
+	identity, err := metadata.GetInstanceIdentityDocument(context.Background(), nil)
+	if err != nil {
+		return nil, err
+	}
+	s.instance = identity.InstanceID
+	return s, nil
 }
 
 // variables gives the exported variables whose names start in one of these ways.

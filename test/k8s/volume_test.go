@@ -12,6 +12,20 @@ import (
 
 const gib = 1 << 30
 
+// The steps are those at the top of the example.
+func TestAStatefulSetKeepsItsDataWhenItsPodIsDeleted(t *testing.T) {
+	ns := newNamespace(t)
+	ns.apply(examples + "statefulset.yaml")
+	ns.awaitOutput("journal-0", "test -s /data/starts; echo kept > /data/file", "")
+	first, uid := ns.exec("journal-0", "cat /data/starts"), ns.get("pod/journal-0", ".metadata.uid")
+
+	ns.kubectl("delete", "pod", "journal-0")
+	ns.awaitOutput("journal-0", `{ read first; read second; } < /data/starts; echo "$first"; cat /data/file`, first+"\nkept")
+	if ns.get("pod/journal-0", ".metadata.uid") == uid {
+		t.Error("the pod was not replaced")
+	}
+}
+
 func TestDataSurvivesRapidReplacements(t *testing.T) {
 	ns := newNamespace(t)
 	ns.apply("testdata/claim.yaml")
