@@ -41,6 +41,12 @@ func TestValuesReachTheContainers(t *testing.T) {
 		"--kubelet-registration-path=/srv/kubelet/plugins/ebs.csi.aws.com/csi.sock")
 }
 
+func TestAnImageCanBePinnedByDigest(t *testing.T) {
+	if got := render(t, everything, "--set=image.tag=sha256:12ab").container(node, "ebs-plugin").Image; got != "registry.example/berth@sha256:12ab" {
+		t.Errorf("the node runs %q", got)
+	}
+}
+
 func TestAdditionalDaemonSetOverridesEvenWithZero(t *testing.T) {
 	checkList(t, settings(render(t, everything).container(node+"-big", "ebs-plugin")),
 		"--volume-attach-limit=0", "!--legacy-xfs", "--metadata-sources=kubernetes")
@@ -137,6 +143,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"storageClasses[0].name=a,storageClasses[0].reclaimpolicy=Retain": "reclaimpolicy",
 		"storageClasses[0].name=a,storageClasses[0].encrypted=true":       "encrypted",
 		"image.repository=registry.example:5000/berth:v1":                 "image.tag",
+		"controller.region=us-east-1a":                                    "region",
 		"node.metadataSources=imsd":                                       "imsd",
 	} {
 		if _, err := helmTemplate(t, "--set="+values); err == nil || !strings.Contains(err.Error(), want) {

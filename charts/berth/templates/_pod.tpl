@@ -38,7 +38,7 @@ imagePullSecrets:
 {{- $image := last . -}}
 {{- $tag := $image.tag | default (printf "v%s" $root.Chart.AppVersion) -}}
 {{- $path := list ($root.Values.image.containerRegistry | default "" | trimSuffix "/") (trimPrefix "/" $image.repository) | compact | join "/" -}}
-image: {{ printf "%s:%s" $path $tag | quote }}
+image: {{ print $path (hasPrefix "sha256:" $tag | ternary "@" ":") $tag | quote }}
 imagePullPolicy: {{ $image.pullPolicy | default $root.Values.image.pullPolicy }}
 {{- end }}
 
