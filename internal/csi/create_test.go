@@ -192,6 +192,8 @@ func TestABadClassIsRefusedByNameBeforeAnythingIsMade(t *testing.T) {
 			{pairs{"iops": "3k"}, []string{`"iops"`}},
 			{pairs{"iops": "100"}, []string{"3000"}},
 			{pairs{"iops": "3000", "iopsPerGB": "3"}, []string{"iopsPerGB"}},
+			{pairs{"blockSize": "4000"}, []string{"block size", "power of two"}},
+			{pairs{"numberOfInodes": "2e6"}, []string{`"numberOfInodes"`}},
 			{pairs{"blockSize": "-O evil"}, []string{`"blockSize"`}},
 			{pairs{"ext4ClusterSize": "16384"}, []string{"ext4BigAlloc"}},
 			{pairs{"format": "nevr"}, []string{`"format"`, "never"}},

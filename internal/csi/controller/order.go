@@ -8,6 +8,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
 	"github.com/berth-ebs/berth/internal/csi/wire"
+	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -56,7 +57,9 @@ func readOrder(ctx context.Context, request *csi.CreateVolumeRequest, tagging Ta
 
 func (o order) check(uses []wire.Use) error {
 	for _, use := range uses {
-		if err := o.class.attributes.Suit(use); err != nil {
+		// A PersistentVolume's attributes cannot be changed, so what the node would refuse is refused now.
+		fs := filesystem.Type(cmp.Or(use.FSType, wire.Ext4))
+		if err := cmp.Or(o.class.attributes.Suit(use), o.class.attributes.Tuning().Validate(fs)); err != nil {
 			return err
 		}
 	}

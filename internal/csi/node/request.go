@@ -3,8 +3,6 @@ package node
 import (
 	"cmp"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -28,12 +26,12 @@ type useRequest interface {
 func (s *Service) translate(r useRequest) (wire.Use, host.StageRequest, error) {
 	use, badUse := wire.ParseCapability(r.GetVolumeCapability())
 	attributes, badAttributes := wire.ParseAttributes(r.GetVolumeContext())
-	tuning, badTuning := tuningOf(attributes.FormatOptions)
 	id, badID := volumeAt(r.GetVolumeId(), r.GetStagingTargetPath(), "staging target path")
 	evidence, badEvidence := wire.Evidence(id, r.GetPublishContext(), r.GetVolumeContext())
-	if err := cmp.Or(badUse, badAttributes, badTuning, attributes.Suit(use), badID, badEvidence); err != nil {
+	if err := cmp.Or(badUse, badAttributes, attributes.Suit(use), badID, badEvidence); err != nil {
 		return use, host.StageRequest{}, err
 	}
+	tuning := attributes.Tuning()
 	tuning.NoReflink = s.config.LegacyXFS
 	return use, host.StageRequest{
 		Evidence:  evidence,
@@ -88,34 +86,4 @@ func policyOf(a wire.Attributes) filesystem.Policy {
 		return filesystem.AssumeNew
 	}
 	return ""
-}
-
-func tuningOf(o wire.FormatOptions) (filesystem.Tuning, error) {
-	t := filesystem.Tuning{BigAlloc: o.Ext4BigAlloc, Encryption: o.Ext4Encryption}
-	err := cmp.Or(
-		readQuantity(&t.BlockSize, "blockSize", o.BlockSize),
-		readQuantity(&t.InodeSize, "inodeSize", o.InodeSize),
-		readQuantity(&t.BytesPerInode, "bytesPerInode", o.BytesPerInode),
-		readQuantity(&t.Inodes, "numberOfInodes", o.NumberOfInodes),
-		readQuantity(&t.ClusterSize, "ext4ClusterSize", o.Ext4ClusterSize))
-	return t, err
-}
-
-var (
-	quantitySyntax = regexp.MustCompile(`^(\d{1,10})(?:([kmg])(?:i?b?))?$`)
-	unitShift      = map[string]uint{"k": 10, "m": 20, "g": 30}
-)
-
-// readQuantity reads a number as mkfs does, where 16k is 16384.
-func readQuantity[T ~int64](into *T, key, text string) error {
-	if text == "" {
-		return nil
-	}
-	if parts := quantitySyntax.FindStringSubmatch(strings.ToLower(text)); parts != nil {
-		if n, err := strconv.ParseUint(parts[1], 10, 32); err == nil {
-			*into = T(n << unitShift[parts[2]])
-			return nil
-		}
-	}
-	return volume.Invalid.Errorf("parameter %q: %.40q is not a number in range", key, text).Remedyf("write it as in 4096 or 16k")
 }

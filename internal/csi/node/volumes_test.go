@@ -259,8 +259,8 @@ func TestBadRequestsAreNamedAndTouchNothing(t *testing.T) {
 		"ext2":            func(c *claim) { c.capability.GetMount().FsType = "ext2" },
 		"bind":            func(c *claim) { c.capability.GetMount().MountFlags = []string{"bind"} },
 		"partition":       func(c *claim) { c.values["partition"] = "-1" },
-		"blockSize":       func(c *claim) { c.values["blocksize"] = "4x" },
-		"numberOfInodes":  func(c *claim) { c.values["numberofinodes"] = "9999999999g" },
+		"blocksize":       func(c *claim) { c.values["blocksize"] = "4x" },
+		"numberofinodes":  func(c *claim) { c.values["numberofinodes"] = "9999999999g" },
 		"raw block":       func(c *claim) { c.asBlock().values["inodesize"] = "512" },
 		"ext4ClusterSize": func(c *claim) { c.values["ext4clustersize"] = "16k" },
 	} {
@@ -284,14 +284,4 @@ func TestNVMeStatisticsCoverMountsUnderThePrefix(t *testing.T) {
 	if err != nil || string(instance) != m.id || len(devices) != 1 || devices[inside.id] != inside.disk() {
 		t.Errorf("survey = %s, %v, %v", instance, devices, err)
 	}
-}
-
-func FuzzReadQuantity(f *testing.F) {
-	f.Add("4294967295g")
-	f.Fuzz(func(t *testing.T, text string) {
-		var n int64
-		if err := readQuantity(&n, "key", text); n < 0 || err != nil && volume.KindOf(err) != volume.Invalid {
-			t.Fatalf("%q gave %d, %v", text, n, err)
-		}
-	})
 }

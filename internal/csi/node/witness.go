@@ -12,6 +12,7 @@ import (
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/disk"
 	"github.com/berth-ebs/berth/internal/instancetype"
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -73,12 +74,7 @@ func (w *witness) testify(ctx context.Context, self ebs.Identity, stored volume.
 		}
 		objection = volume.NoDisk.Errorf("EC2 does not show %s attached to %s as %s", stored.Volume, self.Instance, stored.Device).
 			Remedyf("delete its VolumeAttachment, so that Kubernetes attaches it again")
-		if final {
-			return stored, objection
-		}
-		select {
-		case <-time.After(lag / 10):
-		case <-ctx.Done():
+		if final || !pause.For(ctx, lag/10) {
 			return stored, objection
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -109,19 +108,6 @@ func Number[T ~int32](into *T) Field {
 			return volume.Invalid.Errorf("%.40q is not a whole number in range", text).Remedyf("write digits only, with no unit")
 		}
 		*into = T(max(n, 0))
-		return nil
-	}
-}
-
-var quantitySyntax = regexp.MustCompile(`^(\d[0-9A-Za-z]{0,19})?$`)
-
-// quantity takes a number for mkfs, in a form that cannot pass for an option.
-func quantity(into *string) Field {
-	return func(text string) error {
-		if !quantitySyntax.MatchString(text) {
-			return volume.Invalid.Errorf("%.40q is not a number", text).Remedyf("write it as mkfs takes it, as in 4096 or 16k")
-		}
-		*into = text
 		return nil
 	}
 }

@@ -107,3 +107,14 @@ func FuzzContexts(f *testing.F) {
 		}
 	})
 }
+
+func FuzzAQuantityIsRefusedOrNotNegative(f *testing.F) {
+	f.Add("16KiB")
+	f.Add("4294967295g")
+	f.Fuzz(func(t *testing.T, text string) {
+		a, err := wire.ParseAttributes(pairs{"numberOfInodes": text})
+		if err == nil && a.Tuning().Inodes < 0 || err != nil && volume.KindOf(err) != volume.Invalid {
+			t.Errorf("%q gives %+v, %v", text, a.Tuning(), err)
+		}
+	})
+}

@@ -1,0 +1,106 @@
+package wire
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/berth-ebs/berth/internal/host/filesystem"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// FormatOptions shape a new file system.
+type FormatOptions struct {
+	BlockSize       Quantity
+	InodeSize       Quantity
+	BytesPerInode   Quantity
+	NumberOfInodes  Quantity
+	Ext4ClusterSize Quantity
+	Ext4BigAlloc    bool
+	Ext4Encryption  bool
+}
+
+// Quantity is a number as mkfs takes it, where 16k is 16384. It keeps its spelling for the volume context.
+type Quantity string
+
+var (
+	quantitySyntax = regexp.MustCompile(`^(\d{1,10})(?:([kmg])(?:i?b?))?$`)
+	unitShift      = map[string]uint{"k": 10, "m": 20, "g": 30}
+)
+
+func (q *Quantity) read(text string) error {
+	*q = Quantity(text)
+	if _, ok := q.parse(); !ok && text != "" {
+		return volume.Invalid.Errorf("%.40q is not a number in range", text).Remedyf("write it as in 4096 or 16k")
+	}
+	return nil
+}
+
+func (q Quantity) parse() (int64, bool) {
+	parts := quantitySyntax.FindStringSubmatch(strings.ToLower(string(q)))
+	if parts == nil {
+		return 0, false
+	}
+	n, err := strconv.ParseUint(parts[1], 10, 32)
+	return int64(n << unitShift[parts[2]]), err == nil
+}
+
+// bytes is zero for a quantity that is not set.
+func (q Quantity) bytes() volume.Bytes {
+	n, _ := q.parse()
+	return volume.Bytes(n)
+}
+
+// Tuning gives the options as the host takes them.
+func (o FormatOptions) Tuning() filesystem.Tuning {
+	inodes, _ := o.NumberOfInodes.parse()
+	return filesystem.Tuning{
+		BlockSize: o.BlockSize.bytes(), InodeSize: o.InodeSize.bytes(), BytesPerInode: o.BytesPerInode.bytes(), Inodes: inodes,
+		ClusterSize: o.Ext4ClusterSize.bytes(), BigAlloc: o.Ext4BigAlloc, Encryption: o.Ext4Encryption,
+	}
+}
+
+// Suit checks that the options that are set apply to this use.
+func (o FormatOptions) Suit(use Use) error {
+	fs := cmp.Or(use.FSType, Ext4)
+	for _, s := range o.settings() {
+		switch {
+		case s.value == "":
+		case use.Block:
+			return volume.Invalid.Errorf("%s does not apply to a raw block volume", s.key).Remedyf("use a class without it")
+		case !slices.Contains(s.appliesTo, fs):
+			return volume.Invalid.Errorf("%s does not apply to %s", s.key, fs).Remedyf("leave it out, or use ext4")
+		}
+	}
+	if o.Ext4ClusterSize != "" && !o.Ext4BigAlloc {
+		return volume.Invalid.Errorf("ext4ClusterSize needs ext4BigAlloc").Remedyf(`add ext4BigAlloc: "true"`)
+	}
+	return nil
+}
+
+type setting struct {
+	key, value string
+	appliesTo  []FSType
+}
+
+func (o FormatOptions) settings() []setting {
+	all, ext, ext4 := []FSType{Ext3, Ext4, XFS}, []FSType{Ext3, Ext4}, []FSType{Ext4}
+	return []setting{
+		{"blockSize", string(o.BlockSize), all},
+		{"inodeSize", string(o.InodeSize), all},
+		{"bytesPerInode", string(o.BytesPerInode), ext},
+		{"numberOfInodes", string(o.NumberOfInodes), ext},
+		{"ext4ClusterSize", string(o.Ext4ClusterSize), ext4},
+		{"ext4BigAlloc", when(o.Ext4BigAlloc, "true"), ext4},
+		{"ext4EncryptionSupport", when(o.Ext4Encryption, "true"), ext4},
+	}
+}
+
+func when(set bool, value string) string {
+	if set {
+		return value
+	}
+	return ""
+}
