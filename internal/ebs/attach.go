@@ -59,7 +59,8 @@ const maxAttaches = 4
 func (c *Client) Attach(ctx context.Context, request AttachRequest) (_ Attached, err error) {
 	ctx, cancel := c.bounded(ctx)
 	defer cancel()
-	release, err := c.turns.take(ctx, attachmentSubject(request.Volume, request.Instance))
+	subject := attachmentSubject(request.Volume, request.Instance)
+	release, err := c.turns.take(ctx, subject)
 	if err != nil {
 		return Attached{}, err
 	}
@@ -72,7 +73,11 @@ func (c *Client) Attach(ctx context.Context, request AttachRequest) (_ Attached,
 		if err := a.request(ctx); err != nil {
 			return Attached{}, err
 		}
-		if attached, err := a.watch(ctx); !errors.Is(err, errAskAgain) {
+		attached, err := a.watch(ctx)
+		if err == nil {
+			justAttached.remember(c.hints, subject, attached.Attachment, c.timing.ReadLag)
+		}
+		if !errors.Is(err, errAskAgain) {
 			return attached, err
 		}
 	}
@@ -115,7 +120,10 @@ func (a *attacher) request(ctx context.Context) error {
 }
 
 func (a *attacher) send(ctx context.Context, name volume.DeviceName, card *int32) error {
-	reply, err := sendOnce(ctx, a.c, "ec2:AttachVolume", a.c.ec2.AttachVolume, &ec2.AttachVolumeInput{
+	subject := attachmentSubject(a.volume, a.instance)
+	earlier, _ := recentChange.recall(a.c.hints, subject)
+	foretell := func() { a.c.rememberChange(subject, lastChange{At: time.Now(), Ours: a.Ours, MayBeOurs: true}) }
+	reply, err := sendOnce(ctx, a.c, "ec2:AttachVolume", preceded(foretell, a.c.ec2.AttachVolume), &ec2.AttachVolumeInput{
 		VolumeId: optionalText(a.volume), InstanceId: optionalText(a.instance), Device: optionalText(name), EbsCardIndex: card,
 	})
 	switch {
@@ -125,9 +133,10 @@ func (a *attacher) send(ctx context.Context, name volume.DeviceName, card *int32
 	case errors.Is(err, errOutcomeUnknown):
 		a.mayHaveAsked(time.Now())
 	default:
+		a.c.rememberChange(subject, earlier)
 		return err
 	}
-	a.c.rememberAttachment(a.knowledge)
+	a.c.rememberChange(subject, a.lastChange)
 	return err
 }
 

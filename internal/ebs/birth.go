@@ -145,7 +145,7 @@ func (b *birth) yield(ctx context.Context, first volume.Volume, all []volume.Vol
 		return volume.Volume{}, ambiguous(b.spec.Name, all)
 	}
 	if err := b.c.Delete(ctx, b.latest.ID); err != nil {
-		return volume.Volume{}, unfinished(err, "try again", "%s lost the name %q to %s, and is still to be deleted", b.latest.ID, b.spec.Name, first.ID)
+		return volume.Volume{}, unfinished(err, "delete it with berth delete "+string(b.latest.ID)+", then try again", "%s lost the name %q to %s, and is still to be deleted", b.latest.ID, b.spec.Name, first.ID)
 	}
 	return b.c.adopt(ctx, b.spec, []volume.Volume{first})
 }

@@ -98,6 +98,7 @@ type Client struct {
 	instances     *watcher[instanceQuery, volume.Instance]
 	snapshots     *watcher[query, []volume.Snapshot]
 	modifications *watcher[volume.ID, Modification]
+	loadings      *watcher[volume.ID, loading]
 
 	creates, attaches, detaches rhythm
 }
@@ -137,9 +138,12 @@ func New(ctx context.Context, config Config) (*Client, error) {
 	c.volumes = newWatcher(life, rate, c.fetchVolumes, query.group)
 	c.instances = newWatcher(life, rate, c.fetchInstances, func(q instanceQuery) string { return string(q.zone) })
 	c.snapshots = newWatcher(life, rate, c.fetchSnapshots, query.group)
-	c.modifications = newWatcher(life, rate, c.fetchModifications, func(volume.ID) string { return "" })
+	c.modifications = newWatcher(life, rate, c.fetchModifications, oneGroup)
+	c.loadings = newWatcher(life, rate, c.fetchLoadings, oneGroup)
 	return c, nil
 }
+
+func oneGroup(volume.ID) string { return "" }
 
 func (config Config) ec2Options(o *ec2.Options) {
 	override(&o.BaseEndpoint, config.EC2Endpoint)

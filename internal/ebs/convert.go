@@ -108,3 +108,11 @@ func toSnapshot(s types.Snapshot) volume.Snapshot {
 		Tags:      toTags(s.Tags),
 	}
 }
+
+func texts[T ~string](values []T) []string {
+	plain := make([]string, len(values))
+	for i, value := range values {
+		plain[i] = string(value)
+	}
+	return plain
+}

@@ -59,7 +59,7 @@ func (c *Client) detach(ctx context.Context, request DetachRequest) error {
 	d := &detacher{c: c, DetachRequest: request, state: volume.Detaching}
 	subject := attachmentSubject(d.Volume, d.Instance)
 	earlier, _ := recentChange.recall(c.hints, subject)
-	note := func() { recentChange.remember(c.hints, subject, lastChange{At: time.Now()}, c.timing.ReadLag) }
+	note := func() { c.rememberChange(subject, lastChange{At: time.Now()}) }
 	note() // first too, since the process may be killed before the end
 	defer note()
 

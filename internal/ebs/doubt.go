@@ -57,6 +57,15 @@ func doubting[In, Out, Option any](c *Client, id volume.ID, method sdkMethod[In,
 	}
 }
 
+// preceded wraps a change, so that a hint of it is written just before it is
+// sent: the process may not live to hear the answer.
+func preceded[In, Out, Option any](hint func(), method sdkMethod[In, Out, Option]) sdkMethod[In, Out, Option] {
+	return func(ctx context.Context, in *In, options ...Option) (*Out, error) {
+		hint()
+		return method(ctx, in, options...)
+	}
+}
+
 func isUnclear(err error) bool {
 	_, explained := explain("", err)
 	return errors.Is(explained, errOutcomeUnknown)

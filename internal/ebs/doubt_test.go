@@ -89,3 +89,19 @@ func TestARestartDoesNotHoldUpNewWork(t *testing.T) {
 		t.Errorf("work takes %s after a restart, and %s otherwise", after, before)
 	}
 }
+
+func TestARepeatedAttachNeverWithdrawsOneThatHasJustSucceeded(t *testing.T) {
+	settings := usual
+	settings.Attach = ebs.DefaultTiming.StuckAfter - 5*time.Second
+	settings.ReadLag, settings.ReadLagFor = 10*time.Second, map[string]time.Duration{"DescribeVolumes": 0}
+	play(t, settings, func(w *world) {
+		id := w.create(spec("data"))
+		w.attach(id, w.a)
+		time.Sleep(5 * time.Second)
+		w.Set(func(s *sim.Settings) { s.ReadLagFor = nil })
+		w.attach(id, w.a)
+		if n := w.calls("DetachVolume"); n > 0 {
+			t.Errorf("DetachVolume was sent %d times", n)
+		}
+	})
+}

@@ -70,10 +70,7 @@ func (c *Client) enableFastRestore(ctx context.Context, id volume.SnapshotID, zo
 	if len(zones) == 0 {
 		return nil
 	}
-	request := &ec2.EnableFastSnapshotRestoresInput{SourceSnapshotIds: []string{string(id)}}
-	for _, zone := range zones {
-		request.AvailabilityZones = append(request.AvailabilityZones, string(zone))
-	}
+	request := &ec2.EnableFastSnapshotRestoresInput{SourceSnapshotIds: []string{string(id)}, AvailabilityZones: texts(zones)}
 	reply, err := send(ctx, c, "ec2:EnableFastSnapshotRestores", c.ec2.EnableFastSnapshotRestores, request)
 	if err != nil {
 		return fmt.Errorf("enable fast restore of %s: %w", id, err)

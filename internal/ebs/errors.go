@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/aws/smithy-go"
@@ -55,6 +57,14 @@ func codeOf(err error) Code {
 func says(err error, code Code, text string) bool {
 	r, ok := errors.AsType[*refusal](err)
 	return ok && r.code == code && strings.Contains(r.message, text)
+}
+
+var mentionedID = regexp.MustCompile(`\b(?:i|vol)-[0-9a-f]+\b`)
+
+// unblamed returns the IDs that an error does not name.
+func unblamed(ids []string, err error) []string {
+	blamed := mentionedID.FindAllString(err.Error(), -1)
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return slices.Contains(blamed, id) })
 }
 
 type meaning struct {

@@ -1,7 +1,9 @@
 package ebs
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -22,32 +24,60 @@ func (c *Client) AwaitInitialized(ctx context.Context, id volume.ID) (err error)
 	end := progress.Beginf(ctx, progress.Wait, "for %s to initialize", id)
 	defer func() { end(err) }()
 
-	for pause := slowestPoll / 4; ; pause = min(2*pause, slowestStatusPoll) {
-		reply, err := send(ctx, c, "ec2:DescribeVolumeStatus", c.ec2.DescribeVolumeStatus, &ec2.DescribeVolumeStatusInput{VolumeIds: []string{string(id)}})
-		if err != nil {
-			return unfinished(err, "try again", "cannot tell whether %s is initialized", id)
-		}
-		percent, loading := initializing(reply.VolumeStatuses)
-		if !loading {
+	var latest loading
+	for due, pause := time.Now(), slowestPoll/4; ; due, pause = time.Now().Add(pause), min(2*pause, slowestStatusPoll) {
+		switch seen := c.loadings.poll(ctx, id, due); {
+		case seen.err != nil && latest.underWay && ctx.Err() != nil:
+			return volume.Unavailable.Errorf("%s is still loading its blocks (%d%%)", id, latest.percent).Remedyf("try again later")
+		case seen.err != nil:
+			return unfinished(seen.err, "try again", "cannot tell whether %s is initialized", id)
+		case !seen.found:
+			return notFound(id, c.region)
+		case !seen.value.underWay:
 			return nil
-		}
-		if sleep(ctx, pause) != nil {
-			return volume.Unavailable.Errorf("%s is still loading its blocks (%d%%)", id, percent).Remedyf("try again later")
+		default:
+			latest = seen.value
 		}
 	}
 }
 
-func initializing(statuses []types.VolumeStatusItem) (percent int64, loading bool) {
+// loading is how far a volume is with fetching its blocks.
+type loading struct {
+	underWay bool
+	percent  int64
+}
+
+// fetchLoadings asks by ID, since this action has no filter for it. A missing
+// ID fails the rest, so it asks again without those that the error names.
+func (c *Client) fetchLoadings(ctx context.Context, volumes []volume.ID) (map[volume.ID]loading, error) {
+	for ids := texts(volumes); len(ids) > 0; {
+		reply, err := send(ctx, c, "ec2:DescribeVolumeStatus", c.ec2.DescribeVolumeStatus, &ec2.DescribeVolumeStatusInput{VolumeIds: ids})
+		if err == nil {
+			return toLoadings(ids, reply.VolumeStatuses), nil
+		}
+		rest := unblamed(ids, err)
+		if codeOf(err) != codeVolumeNotFound || len(rest) == len(ids) {
+			return nil, err
+		}
+		ids = rest
+	}
+	return nil, nil
+}
+
+// toLoadings takes a volume that exists and has no status to be loaded.
+func toLoadings(ids []string, statuses []types.VolumeStatusItem) map[volume.ID]loading {
+	loadings := map[volume.ID]loading{}
+	for _, id := range ids {
+		loadings[volume.ID(id)] = loading{}
+	}
 	for _, s := range statuses {
-		if s.InitializationStatusDetails != nil {
-			percent = aws.ToInt64(s.InitializationStatusDetails.Progress)
-		}
-		if s.VolumeStatus == nil {
-			continue
-		}
-		for _, detail := range s.VolumeStatus.Details {
-			loading = loading || detail.Name == types.VolumeStatusNameInitializationState && aws.ToString(detail.Status) == "initializing"
+		checks := cmp.Or(s.VolumeStatus, &types.VolumeStatusInfo{}).Details
+		loadings[text[volume.ID](s.VolumeId)] = loading{
+			underWay: slices.ContainsFunc(checks, func(check types.VolumeStatusDetails) bool {
+				return check.Name == types.VolumeStatusNameInitializationState && aws.ToString(check.Status) == "initializing"
+			}),
+			percent: aws.ToInt64(cmp.Or(s.InitializationStatusDetails, &types.InitializationStatusDetails{}).Progress),
 		}
 	}
-	return percent, loading
+	return loadings
 }

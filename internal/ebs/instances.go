@@ -2,8 +2,6 @@ package ebs
 
 import (
 	"context"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -38,8 +36,7 @@ func (c *Client) fetchInstances(ctx context.Context, queries []instanceQuery) (m
 		if !strings.HasPrefix(string(codeOf(err)), "InvalidInstanceID.") {
 			return answers, err
 		}
-		blamed := instanceIDs.FindAllString(err.Error(), -1)
-		rest := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return slices.Contains(blamed, id) })
+		rest := unblamed(ids, err)
 		if len(rest) == len(ids) {
 			byFilter := []types.Filter{literal("instance-id", ids...)}
 			return c.describeInstances(ctx, zone, ec2.DescribeInstancesInput{Filters: byFilter, MaxResults: aws.Int32(instancesPerPage)})
@@ -48,8 +45,6 @@ func (c *Client) fetchInstances(ctx context.Context, queries []instanceQuery) (m
 	}
 	return nil, nil
 }
-
-var instanceIDs = regexp.MustCompile(`\bi-[0-9a-f]+\b`)
 
 func (c *Client) describeInstances(ctx context.Context, zone volume.Zone, input ec2.DescribeInstancesInput) (map[instanceQuery]volume.Instance, error) {
 	answers := map[instanceQuery]volume.Instance{}

@@ -26,7 +26,11 @@ type lastChange struct {
 	MayBeOurs bool              `json:"mayBeOurs"` // the change was an attach, answered or not
 }
 
-const recentChange topic[string, lastChange] = "attachment"
+const (
+	recentChange topic[string, lastChange] = "attachment"
+	// justAttached may be in use, so it is never withdrawn on a stale read that shows it stuck.
+	justAttached topic[string, volume.Attachment] = "attached"
+)
 
 func attachmentSubject(id volume.ID, instance volume.InstanceID) string {
 	return fmt.Sprintf("%s at %s", id, instance)
@@ -35,6 +39,7 @@ func attachmentSubject(id volume.ID, instance volume.InstanceID) string {
 func (c *Client) recallAttachment(request AttachRequest) knowledge {
 	k := knowledge{volume: request.Volume, instance: request.Instance}
 	k.lastChange, _ = recentChange.recall(c.hints, attachmentSubject(k.volume, k.instance))
+	k.seenAttached, _ = justAttached.recall(c.hints, attachmentSubject(k.volume, k.instance))
 	if k.At.IsZero() {
 		k.At = c.tookOver // the process before may have been detaching it
 	}
@@ -44,8 +49,9 @@ func (c *Client) recallAttachment(request AttachRequest) knowledge {
 	return k
 }
 
-func (c *Client) rememberAttachment(k knowledge) {
-	recentChange.remember(c.hints, attachmentSubject(k.volume, k.instance), k.lastChange, c.timing.ReadLag)
+// rememberChange keeps a change for as long as reads may not show it.
+func (c *Client) rememberChange(subject string, change lastChange) {
+	recentChange.remember(c.hints, subject, change, time.Until(change.At.Add(c.timing.ReadLag)))
 }
 
 func (k *knowledge) asked(ours volume.Attachment, now time.Time) {

@@ -179,14 +179,10 @@ func (c *Client) LatestModification(ctx context.Context, id volume.ID) (Modifica
 }
 
 func (c *Client) fetchModifications(ctx context.Context, ids []volume.ID) (map[volume.ID]Modification, error) {
-	values := make([]string, len(ids))
-	for i, id := range ids {
-		values[i] = string(id)
-	}
 	answers := map[volume.ID]Modification{}
 	for m, err := range pages(func(token *string) ([]types.VolumeModification, *string, error) {
 		page, err := send(ctx, c, "ec2:DescribeVolumesModifications", c.ec2.DescribeVolumesModifications, &ec2.DescribeVolumesModificationsInput{
-			Filters: []types.Filter{literal(volumeIDFilter, values...)}, MaxResults: aws.Int32(volumesPerPage), NextToken: token,
+			Filters: []types.Filter{literal(volumeIDFilter, texts(ids)...)}, MaxResults: aws.Int32(volumesPerPage), NextToken: token,
 		})
 		if err != nil {
 			return nil, nil, err

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -120,5 +121,50 @@ func TestAWaitOutlastsAnOutageOfReads(t *testing.T) {
 		id := w.create(spec("a"))
 		w.Fault(sim.Fault{Kind: sim.Fail, Action: "DescribeVolumes", For: 2 * time.Minute})
 		w.attach(id, w.a)
+	})
+}
+
+func TestALoneCreateIsNotStarvedByACrowdOfAttaches(t *testing.T) {
+	settings := usual
+	settings.Attach = 15 * time.Second
+	play(t, settings, func(w *world) {
+		var crowd sync.WaitGroup
+		defer crowd.Wait()
+		for n := range 100 {
+			crowd.Go(func() { w.attach(w.create(spec(fmt.Sprint(n))), volume.InstanceID(w.Add(sim.InstanceSpec{}))) })
+		}
+		time.Sleep(6 * time.Second)
+		began := time.Now()
+		if w.create(spec("lone")); time.Since(began) > settings.Create+2*time.Second {
+			t.Errorf("it took %s", time.Since(began))
+		}
+	})
+}
+
+func TestManyRestoresAreAwaitedWithinThePollRate(t *testing.T) {
+	settings := usual
+	settings.Initialize = time.Minute
+	play(t, settings, func(w *world) {
+		backup, err := w.client.CreateSnapshot(w.ctx, ebs.SnapshotRequest{Volume: w.create(spec("source")), Name: "backup"})
+		w.Must(err)
+		_, err = w.client.AwaitSnapshot(w.ctx, backup.ID)
+		w.Must(err)
+		began := time.Now()
+		var all sync.WaitGroup
+		for n := range 100 {
+			all.Go(func() {
+				restore := spec(fmt.Sprint(n))
+				restore.Source.Snapshot = backup.ID
+				if err := w.client.AwaitInitialized(w.ctx, w.create(restore)); err != nil || time.Since(began) < settings.Initialize {
+					t.Errorf("after %s: %v", time.Since(began), err)
+				}
+			})
+		}
+		time.Sleep(10 * time.Second)
+		w.fails(w.client.AwaitInitialized(w.ctx, "vol-0123456789abcdef0"), volume.NotFound, "vol-0123456789abcdef0")
+		all.Wait()
+		if n, most := w.calls("DescribeVolumeStatus"), time.Since(began).Seconds()*ebs.DefaultTiming.PollRate; float64(n) > most {
+			t.Errorf("%d calls, want at most %.0f", n, most)
+		}
 	})
 }

@@ -64,7 +64,7 @@ func (c *Client) CreateSnapshot(ctx context.Context, request SnapshotRequest) (_
 		s, err := c.sendSnapshot(ctx, request)
 		switch {
 		case errors.Is(err, errOutcomeUnknown):
-			mayBeTaken.remember(c.hints, request.query().String(), true, c.timing.ReadLag)
+			// The next look for the name outlasts the read lag.
 		case codeOf(err) == "SnapshotCreationPerVolumeRateExceeded" && attempt < maxAttempts:
 			progress.Notef(ctx, "EC2 wants 15 s between snapshots of one volume; waiting")
 			_ = sleep(ctx, 6*time.Second) // if the context ended, the check below sees it
@@ -108,12 +108,19 @@ func (c *Client) sendSnapshot(ctx context.Context, request SnapshotRequest) (vol
 		}
 		return c.ec2.CreateSnapshot(ctx, in, options...)
 	}
-	made, err := sendOnce(ctx, c, "ec2:CreateSnapshot", quiesced, &ec2.CreateSnapshotInput{
+	name := request.query().String()
+	doubt := func() { mayBeTaken.remember(c.hints, name, true, c.timing.ReadLag) }
+	made, err := sendOnce(ctx, c, "ec2:CreateSnapshot", preceded(doubt, quiesced), &ec2.CreateSnapshotInput{
 		VolumeId:          optionalText(request.Volume),
 		Description:       optionalText(request.Description),
 		OutpostArn:        optionalText(request.OutpostARN),
 		TagSpecifications: tagsAtCreation(types.ResourceTypeSnapshot, request.Tags),
 	})
+	if errors.Is(err, errOutcomeUnknown) {
+		doubt()
+	} else {
+		defer mayBeTaken.forget(c.hints, name)
+	}
 	if err != nil {
 		return volume.Snapshot{}, fmt.Errorf("snapshot %s: %w", request.Volume, err)
 	}
@@ -121,7 +128,7 @@ func (c *Client) sendSnapshot(ctx context.Context, request SnapshotRequest) (vol
 		SnapshotId: made.SnapshotId, VolumeId: made.VolumeId, State: made.State, VolumeSize: made.VolumeSize,
 		Encrypted: made.Encrypted, KmsKeyId: made.KmsKeyId, StartTime: made.StartTime, Tags: made.Tags,
 	})
-	justTaken.remember(c.hints, request.query().String(), s, c.timing.ReadLag)
+	justTaken.remember(c.hints, name, s, c.timing.ReadLag)
 	justTakenByID.remember(c.hints, s.ID, s, c.timing.ReadLag)
 	return s, nil
 }

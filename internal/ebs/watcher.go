@@ -1,6 +1,7 @@
 package ebs
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -150,7 +151,7 @@ func (w *watcher[K, V]) dispatch(now time.Time) (wait time.Duration, idle bool) 
 		case q.due.After(now):
 			wait = min(wait, q.due.Sub(now))
 		default:
-			overdue[group] += now.Sub(q.due)
+			overdue[group] = max(overdue[group], now.Sub(q.due))
 		}
 	}
 	if len(overdue) == 0 {
@@ -161,8 +162,8 @@ func (w *watcher[K, V]) dispatch(now time.Time) (wait time.Duration, idle bool) 
 		w.nextPaid = now.Add(unpaid)
 		return unpaid, false
 	}
-	// The group that has kept callers waiting longest in all goes first, so none starves.
-	group := slices.MaxFunc(slices.Sorted(maps.Keys(overdue)), func(a, b string) int { return int((overdue[a] - overdue[b]).Microseconds()) })
+	// The group that has kept a caller waiting longest goes first, so a crowd starves nobody.
+	group := slices.MaxFunc(slices.Sorted(maps.Keys(overdue)), func(a, b string) int { return cmp.Compare(overdue[a], overdue[b]) })
 	w.inFlight[group] = true
 	go w.call(group, w.takeBatch(group))
 	return 0, false
