@@ -53,7 +53,11 @@ func (a actor) try(tries int, r request) bool {
 
 func (a actor) send(r request, timeout time.Duration) bool {
 	a.journal.notef(a.name, "%s %s", r.verb, r.subject)
-	if err := r.send(timeout); err != nil {
+	err := r.send(timeout)
+	for _, i := range a.instances {
+		i.checkMounts()
+	}
+	if err != nil {
 		a.journal.notef(a.name, "%s failed: %v", r.verb, err)
 		a.total.add("requests that failed")
 		return false

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -100,6 +101,26 @@ func (i *instance) checkMounted(dir, id string, began time.Time) {
 		i.w.breachf("wrong disk: %s was reported mounted on %s, which has %s", id, dir, found)
 	case !pulled:
 		i.w.breachf("false success: %s was reported mounted on %s, whose mount is dead", id, dir)
+	}
+}
+
+// checkMounts follows every request, failed ones too. Each directory ends in the ID or the name of its volume.
+func (i *instance) checkMounts() {
+	if !i.w.hasDisks() {
+		return
+	}
+	dirs, err := os.ReadDir(i.dir)
+	i.w.must(err)
+	for _, dir := range dirs {
+		path := filepath.Join(i.dir, dir.Name())
+		id := i.volumeAt(path)
+		if id == "" || strings.HasSuffix(path, id) {
+			continue
+		}
+		// The second look rules out a device number that was used again during the first.
+		if v, _ := i.w.cloud.Volume(id); nameOf(v.Tags) != dir.Name() && i.volumeAt(path) == id {
+			i.w.breachf("wrong disk: %s has %s, named %q", path, id, nameOf(v.Tags))
+		}
 	}
 }
 

@@ -40,7 +40,7 @@ func (w *world) newInstance(name string) *instance {
 	if !w.hasDisks() {
 		i.config.StateDir = w.t.TempDir()
 	}
-	i.shell = launch(w, "cli@"+name, name, func(p *process) *process { return p })
+	i.shell = launch(w, "cli@"+name, name, func(p *process) *process { return p.keepHintsIn(i.config.StateDir) })
 	i.programs = []crashable{i.shell}
 	if w.hasDisks() {
 		i.dir = filepath.Join(w.root, name)
@@ -52,8 +52,13 @@ func (w *world) newInstance(name string) *instance {
 }
 
 func (i *instance) join(p *process) *machine.Machine {
+	h := host.New(i.config)
+	released := h.Released
+	if !i.w.hasDisks() {
+		released = nil
+	}
 	return &machine.Machine{
-		Cloud: p.dial(filepath.Join(i.config.StateDir, "hints")), Host: host.New(i.config),
+		Cloud: p.dial(released), Host: h,
 		Self: ebs.Identity{Instance: volume.InstanceID(i.id), Zone: sim.Zone, Region: sim.Region},
 	}
 }
@@ -78,7 +83,7 @@ func (i *instance) bootNode(p *process) *node.Service {
 func (i *instance) bootAgent(p *process) *agent.Agent {
 	claims, err := config.Parse("agent.yaml", fmt.Appendf(nil, "claims: {data: {volume: %s, dir: %q, create: {size: 1GiB}}}", agentsVolume, i.agentsDir()))
 	i.w.must(err)
-	m := i.join(p)
+	m := i.join(p.keepHintsIn(i.config.StateDir))
 	a := agent.New(agent.Options{
 		Machine:  agent.NewMachine(m.Host, func(context.Context) (*machine.Machine, error) { return m, nil }),
 		StateDir: i.config.StateDir, Log: slog.New(slog.NewTextHandler(p, &slog.HandlerOptions{ReplaceAttr: withoutTime})),
@@ -117,9 +122,7 @@ func (w *world) useAgentsVolume() {
 		for _, i := range w.instances {
 			if id := i.volumeAt(i.agentsDir()); id != "" {
 				running = true
-				if v, _ := w.cloud.Volume(id); nameOf(v.Tags) != agentsVolume {
-					w.breachf("wrong disk: the agent on %s has mounted %s, named %q", i.name, id, nameOf(v.Tags))
-				}
+				i.checkMounts()
 				i.useData(i.agentsDir(), id)
 				w.total.add("successes checked: agent's mount")
 			}

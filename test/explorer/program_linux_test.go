@@ -3,11 +3,14 @@ package explorer
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -62,6 +65,9 @@ func (p *program[T]) current() (*process, T) {
 
 func (p *program[T]) kill() {
 	running, _ := p.current()
+	if running.hintDir != "" {
+		p.w.must(os.Remove(running.hintDir))
+	}
 	running.kill()
 }
 
@@ -85,6 +91,14 @@ type process struct {
 	name, instance string
 	ctx            context.Context
 	kill           context.CancelFunc
+	hintDir        string // a link that goes with the kill, so that the clean-up of a dead process leaves no hint
+}
+
+func (p *process) keepHintsIn(stateDir string) *process {
+	shared := filepath.Join(stateDir, "hints")
+	p.hintDir = shared + "-" + rand.Text()
+	p.w.must(errors.Join(os.MkdirAll(shared, 0o755), os.Symlink(shared, p.hintDir)))
+	return p
 }
 
 func (p *process) access() ebs.Access {
@@ -96,8 +110,8 @@ func (p *process) access() ebs.Access {
 	}
 }
 
-func (p *process) dial(hintDir string) *ebs.Client {
-	client, err := ebs.New(p.ctx, ebs.Config{Access: p.access(), Timing: p.w.timing, HintDir: hintDir})
+func (p *process) dial(released func(context.Context, volume.Evidence) error) *ebs.Client {
+	client, err := ebs.New(p.ctx, ebs.Config{Access: p.access(), Timing: p.w.timing, HintDir: p.hintDir, Released: released})
 	if p.w.must(err); err == nil {
 		context.AfterFunc(p.ctx, client.Close)
 	}
@@ -120,8 +134,7 @@ func (p *process) RoundTrip(r *http.Request) (*http.Response, error) {
 	if action == "DetachVolume" {
 		p.w.checkNotMounted(p.name, id, form.Get("InstanceId"))
 	}
-	response, err := p.w.cloud.Transport().RoundTrip(r)
-	p.w.journal.record(change{time.Now(), p.name, action, id})
+	response, err := p.w.sendChange(p.name, action, id, r)
 	outcome := "no reply"
 	if err == nil {
 		outcome = response.Status
@@ -129,6 +142,12 @@ func (p *process) RoundTrip(r *http.Request) (*http.Response, error) {
 	p.w.journal.notef(p.name, "  ec2:%s: %s", strings.Join(strings.Fields(action+" "+id+" "+form.Get("InstanceId")+" "+form.Get("Device")), " "), outcome)
 	p.w.checkNames()
 	return response, err
+}
+
+// sendChange records a change first, because others can see its effect before its answer is back.
+func (w *world) sendChange(who, action, id string, r *http.Request) (*http.Response, error) {
+	w.journal.record(change{time.Now().Add(w.cloud.Settings().Latency), who, action, id})
+	return w.cloud.Transport().RoundTrip(r)
 }
 
 func readForm(r *http.Request) (url.Values, error) {

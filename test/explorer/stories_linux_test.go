@@ -43,6 +43,22 @@ func TestUnmountOnXenDetachesAVolumeWhoseMountWasJustInterrupted(t *testing.T) {
 	})
 }
 
+func TestUnmountOnXenDetachesAVolumeWhoseMountWasKilledBeforeEC2Answered(t *testing.T) {
+	tell(t, func(w *world, _, xen *operator) {
+		other := newClaim(w, "claim")
+		other.succeed(other.create("pvc-other", false))
+		other.succeed(other.attach(xen.at))
+		go xen.send(xen.mount(), time.Minute)
+		for w.attachment(xen.id(), xen.at).State == sim.Detached && w.sleep(time.Millisecond) {
+			continue
+		}
+		xen.at.shell.kill()
+		w.sleep(time.Second)
+		xen.at.shell.start()
+		xen.succeed(xen.unmount())
+	})
+}
+
 func TestThrottledTakeoverSparesAHolderThatHasStartedAgain(t *testing.T) {
 	tell(t, func(w *world, holder, taker *operator) {
 		holder.succeed(holder.attach())

@@ -135,8 +135,7 @@ func (s *storm) detachFromOutside() {
 	query := url.Values{"Action": {"DetachVolume"}, "VolumeId": {id}, "Force": {"true"}}
 	request, err := http.NewRequestWithContext(s.ctx, http.MethodGet, on.Endpoint+"?"+query.Encode(), nil)
 	s.must(err)
-	s.journal.record(change{time.Now().Add(s.cloud.Settings().Latency), outsider, "DetachVolume", id})
-	if response, err := s.cloud.Transport().RoundTrip(request); err == nil { // faults strike outsiders too
+	if response, err := s.sendChange(outsider, "DetachVolume", id, request); err == nil { // faults strike outsiders too
 		s.must(response.Body.Close())
 	}
 }

@@ -60,7 +60,7 @@ func newWorld(t *testing.T, seed uint64, withDisks bool, total *tally) *world {
 	w.must(w.cloud.SetKey(sim.Key{Alias: keyAlias}))
 	w.instances = []*instance{w.newInstance(sim.Local), w.newInstance(sim.LocalXen)}
 	w.controller = launch(w, "controller", sim.Local, func(p *process) *controller.Service {
-		service, err := controller.New(controller.Config{MergeWindow: time.Second, Connect: func(context.Context) (*ebs.Client, error) { return p.dial(""), nil }})
+		service, err := controller.New(controller.Config{MergeWindow: time.Second, Connect: func(context.Context) (*ebs.Client, error) { return p.dial(nil), nil }})
 		w.must(err)
 		return service
 	})
