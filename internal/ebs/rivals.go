@@ -9,7 +9,7 @@ import (
 )
 
 // Hosts in different zones that create one name at the same moment get a volume
-// each, because a client token holds within a zone. The first made keeps the name.
+// each, if a client token holds only within a zone. The first made keeps the name.
 
 // raceWindow is far longer than a create can stay hidden from a racing host.
 const raceWindow = 5 * time.Minute

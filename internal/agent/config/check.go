@@ -156,7 +156,7 @@ func (c *Claim) linkPair(claims []Claim) error {
 	}
 	switch i := slices.IndexFunc(claims, func(other Claim) bool { return strings.EqualFold(other.Name, c.PairWith) }); {
 	case i < 0 && len(names) > 0:
-		return volume.Invalid.Errorf("no claim is named %q", c.PairWith).Remedyf("did you mean %q?", nearest(c.PairWith, names))
+		return volume.Invalid.Errorf("no claim is named %q", c.PairWith).Remedyf("%s", choices(c.PairWith, "other claims", names))
 	case i < 0 || claims[i].PairWith != "":
 		return volume.Invalid.Errorf("%q is not a claim that can lead this one", c.PairWith).Remedyf("name another claim, which has no pairWith itself")
 	case c.MemberTag == "" || claims[i].MemberTag == "":

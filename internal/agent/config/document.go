@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -71,33 +70,6 @@ func parseDocument(file string, data []byte) (node, error) {
 			root.Node = document.Content[0]
 		}
 	}
-}
-
-var linePrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-
-// slips are mistakes that an editor does not show, or that YAML's own messages do not name.
-var slips = []struct {
-	pattern       *regexp.Regexp
-	cause, remedy string
-}{
-	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "the line is indented with a tab", "indent with spaces"},
-	{regexp.MustCompile(`(?m)^[^#\n]*\x{A0}`), "the line has a no-break space", "type a plain space in its place"},
-	{regexp.MustCompile("(?m)^```"), "the line is a Markdown fence", "remove it"},
-}
-
-func syntaxError(file string, data []byte, err error) error {
-	at := Place{File: file}
-	for _, slip := range slips {
-		if span := slip.pattern.FindIndex(data); span != nil {
-			at.Line = 1 + bytes.Count(data[:span[0]], []byte("\n"))
-			return at.Wrap(volume.Invalid.Errorf("not valid YAML: %s", slip.cause).Remedyf("%s", slip.remedy))
-		}
-	}
-	if match := linePrefix.FindStringSubmatch(err.Error()); match != nil {
-		at.Line, _ = strconv.Atoi(match[1]) // with no number, the place is the whole file
-	}
-	return at.Wrap(volume.Invalid.Errorf("not valid YAML: %.200s", linePrefix.ReplaceAllString(err.Error(), "")).
-		Remedyf("save the file as UTF-8, indent with spaces, and put a value that has any of {}[]:#*& in quotes"))
 }
 
 // checkExpansion refuses alias bombs and loops, after a bounded amount of work.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
+	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -87,19 +88,19 @@ func (c *Claim) fields() fields {
 	return fields{
 		"volume":  scalar(&c.Volume, ParseVolume),
 		"tags":    tags(&c.Tags),
-		"tagKeys": list(&c.TagKeys, ParseTagKey),
+		"tagKeys": tagKeys(&c.TagKeys),
 		"dir": func(n node) error {
 			c.Where = n.at
 			return scalar(&c.Dir, ParseDir)(n)
 		},
 		"fs":            scalar(&c.FS, filesystem.ParseType),
 		"options":       list(&c.Options, ParseOptions),
-		"readOnly":      scalar(&c.ReadOnly, parseBool),
+		"readOnly":      scalar(&c.ReadOnly, spelling.Bool),
 		"owner":         scalar(&c.Owner, ParseOwner),
 		"mode":          scalar(&c.Mode, host.ParseMode),
 		"format":        scalar(&c.Format, filesystem.ParsePolicy),
-		"assumeNew":     scalar(&c.AssumeNew, parseBool),
-		"allowNonEmpty": scalar(&c.AllowNonEmpty, parseBool),
+		"assumeNew":     scalar(&c.AssumeNew, spelling.Bool),
+		"allowNonEmpty": scalar(&c.AllowNonEmpty, spelling.Bool),
 		"memberTag":     scalar(&c.MemberTag, ParseTagKey),
 		"pairWith": func(n node) error {
 			c.pairedAt = n.at
@@ -115,9 +116,9 @@ func (c *Create) fields() fields {
 	return fields{
 		"size":         scalar(&c.Size, volume.ParseSize),
 		"type":         scalar(&c.Type, volume.ParseType),
-		"iops":         scalar(&c.IOPS, parseCount[volume.IOPS]),
-		"throughput":   scalar(&c.Throughput, parseCount[volume.MiBps]),
-		"encrypted":    scalar(&c.Encrypted, parseBool),
+		"iops":         scalar(&c.IOPS, spelling.Count[volume.IOPS]),
+		"throughput":   scalar(&c.Throughput, spelling.Throughput),
+		"encrypted":    scalar(&c.Encrypted, spelling.Bool),
 		"kmsKey":       scalar(&c.Key, parseKey),
 		"tags":         tags(&c.Tags),
 		"from":         scalar(&c.From, oneOf(FromBlank, FromSnapshot, FromSnapshotOrBlank)),
@@ -151,7 +152,7 @@ func tags(into *map[string]Template) reader {
 				return e.value.at.Wrap(err)
 			}
 			if isNull(e.value.Node) {
-				return e.value.invalid("the tag has no value", `give one, write "" for an empty one, or list the key under tagKeys to accept any`)
+				return e.value.invalid("the tag has no value", `write KEY: VALUE with a space after the colon, write "" for an empty one, or list the key under tagKeys to accept any`)
 			}
 			var value Template
 			if err := scalar(&value, parseTagValue)(e.value); err != nil {
@@ -160,5 +161,17 @@ func tags(into *map[string]Template) reader {
 			(*into)[key] = value
 		}
 		return nil
+	}
+}
+
+func tagKeys(into *[]string) reader {
+	return func(n node) error {
+		for _, item := range n.items() {
+			if item.isPlain() && strings.ContainsAny(item.Value, "=,") {
+				return item.invalid("a key with = or a comma in it is more likely a tag, or several keys",
+					"put KEY: VALUE under tags, or list keys as in [a, b]; if it is one key, quote it")
+			}
+		}
+		return list(into, ParseTagKey)(n)
 	}
 }

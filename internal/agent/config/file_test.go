@@ -62,6 +62,14 @@ func TestFileReadsAlikeHoweverItIsTyped(t *testing.T) {
 	}
 }
 
+func TestOddTextIsKeptWhenItIsMeant(t *testing.T) {
+	got := parseOne(t, `claims: {a: {volume: "“x”", tagKeys: ["a=b, c"], tags: {v: "$5 $${member} $members"}, dir: "/mnt/c# d"}}`)
+	want := Claim{Name: "a", Dir: "/mnt/c# d", Pick: Pick{"“x”", map[string]Template{"v": "$5 $${member} $members"}, []string{"a=b, c"}}}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
 func aliasBomb() string {
 	text := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
 	for i := 1; i < 30; i++ {
@@ -112,6 +120,24 @@ func TestMistakeIsNamedWithItsPlace(t *testing.T) {
 		{one("volume:\u00a0x", "dir: /mnt/a"), "f.yaml:3: not valid YAML: the line has a no-break space"},
 		{"```yaml\n" + good + "```\n", "f.yaml:1: not valid YAML: the line is a Markdown fence"},
 		{good + "    fs: ext4: xfs\n", "f.yaml:5: not valid YAML"},
+		{good + "    size: 1\n", `claims.a.size: unknown key; it belongs under "create:"`},
+		{good + "    mountPoint: /mnt/b\n", `unknown key; did you mean "dir"?`},
+		{good + "    colour: red\n", "unknown key; the keys here are"},
+		{good + "    create:\n      size: 1\n      fs: xfs\n", "claims.a.create.fs: unknown key; it belongs to the claim itself"},
+		{good + "    create:\n    size: 1\n", "f.yaml:5: claims.a.create: a mapping is needed here; indent"},
+		{good + "    create: {size: 1,5GiB}\n", "a comma ends a value"},
+		{"volume: x\ndir: /mnt/a\n", "f.yaml:1: volume: unknown key; it belongs to a claim"},
+		{"claims:\n  volume: x\n  dir: /mnt/a\n", "f.yaml:2: claims.volume: a mapping is needed here; it belongs to a claim"},
+		{one("volume:x", "dir:/mnt/a"), "put a space after each colon"},
+		{one("volume: x", "dir:/mnt/a"), "f.yaml:4: not valid YAML: the colon has no space after it"},
+		{one("dir: /mnt/a", "tags: {m: ${instance.id}}"), "f.yaml:4: not valid YAML: a variable inside"},
+		{one("dir: /mnt/a", "tags: [role=db]"), "not a list"},
+		{one("dir: /mnt/a", "volume: “data”"), "f.yaml:4: claims.a.volume: the value is in curly quotes"},
+		{one("dir: /mnt/a# here", "volume: x"), "f.yaml:3: claims.a.dir: the # has no space before it"},
+		{one("dir: /mnt/a", "tagKeys: role=db"), "put KEY: VALUE under tags"},
+		{one("dir: /mnt/a", "tagKeys: a, b"), "list keys as in [a, b]"},
+		{one("dir: /mnt/a", "volume: db-$instance.tags.shard"), "not written as a variable"},
+		{one("dir: /mnt/{{ member }}", "volume: x"), "not written as a variable"},
 		{"# nothing\n", "the file has no claims"},
 		{good + strings.Repeat("#", maxFileSize), "larger than 1 MiB"},
 		{aliasBomb(), "with its aliases written out"},

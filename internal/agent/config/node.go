@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -27,6 +26,9 @@ type entry struct {
 func unalias(y *yaml.Node) *yaml.Node { return cmp.Or(y.Alias, y) }
 func isNull(y *yaml.Node) bool        { return y.Kind == 0 || y.Tag == "!!null" }
 
+// isPlain reports whether the node is a value with no quotes around it.
+func (n node) isPlain() bool { return n.Kind == yaml.ScalarNode && n.Style == 0 }
+
 func (n node) invalid(cause, remedy string) error {
 	return n.at.Wrap(volume.Invalid.Errorf("%s", cause).Remedyf("%s", remedy))
 }
@@ -39,7 +41,7 @@ func (n node) text() (string, error) {
 	case n.Kind != yaml.ScalarNode:
 		return "", n.invalid("a list or a mapping cannot be used here", "give a single value")
 	}
-	return n.Value, nil
+	return n.Value, n.checkPlain()
 }
 
 // items returns a list's values. A single value is a list of one.
@@ -58,7 +60,7 @@ func (n node) items() []node {
 // does not set itself. Keys that fold to the same text are the same key.
 func (n node) entries(fold func(string) string) ([]entry, error) {
 	if n.Kind != yaml.MappingNode {
-		return nil, n.invalid("a mapping is needed here", "write one KEY: VALUE to a line, indented under the key that they belong to")
+		return nil, n.notAMapping()
 	}
 	var own, merged []entry
 	seen := map[string]bool{}
@@ -100,41 +102,21 @@ type reader func(node) error
 type fields map[string]reader
 
 func (f fields) read(n node) error {
-	entries, err := n.entries(foldKey)
+	entries, err := n.entries(spelling.Fold)
 	if err != nil {
 		return err
 	}
 	keys := slices.Sorted(maps.Keys(f))
 	for _, e := range entries {
-		key := nearest(e.key, keys)
-		if foldKey(key) != foldKey(e.key) {
-			return e.value.at.Wrap(volume.Invalid.Errorf("unknown key").
-				Remedyf("did you mean %q? The keys here are %s", key, strings.Join(keys, ", ")))
+		key, known := spelling.Match(e.key, keys)
+		if !known {
+			return n.unknownKey(e, keys)
 		}
 		if err := f[key](e.value); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-var separators = strings.NewReplacer("-", "", "_", "", " ", "")
-
-// foldKey makes readOnly, read-only and READ_ONLY one key.
-func foldKey(key string) string { return separators.Replace(strings.ToLower(key)) }
-
-// nearest prefers a candidate that contains the word or is part of it, as dir is of directory.
-func nearest(word string, candidates []string) string {
-	word = foldKey(word[:min(len(word), maxNameLength)])
-	distance := func(candidate string) int {
-		candidate = foldKey(candidate)
-		d := levenshtein.ComputeDistance(word, candidate)
-		if strings.Contains(word, candidate) || strings.Contains(candidate, word) {
-			return min(d, 2)
-		}
-		return d
-	}
-	return slices.MinFunc(candidates, func(a, b string) int { return distance(a) - distance(b) })
 }
 
 // scalar reads one value with parse.

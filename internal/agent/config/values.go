@@ -2,16 +2,14 @@ package config
 
 import (
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/berth-ebs/berth/internal/host/mount"
+	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
-
-func fold(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
 
 // matching reads text that a pattern describes.
 func matching[T ~string](pattern, noun, remedy string) func(string) (T, error) {
@@ -37,29 +35,11 @@ var (
 
 func oneOf[T ~string](words ...T) func(string) (T, error) {
 	return func(text string) (T, error) {
-		if i := slices.IndexFunc(words, func(word T) bool { return foldKey(string(word)) == foldKey(text) }); i >= 0 {
-			return words[i], nil
+		if word, ok := spelling.Match(text, words); ok {
+			return word, nil
 		}
 		return "", volume.Invalid.Errorf("%.40q is not a choice here", text).Remedyf("use one of %q", words)
 	}
-}
-
-func parseBool(text string) (bool, error) {
-	switch fold(text) {
-	case "true", "yes", "y", "on", "1":
-		return true, nil
-	case "false", "no", "n", "off", "0":
-		return false, nil
-	}
-	return false, volume.Invalid.Errorf("%.40q is neither true nor false", text).Remedyf("write one of those")
-}
-
-func parseCount[T ~int32](text string) (T, error) {
-	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
-	if err != nil || n <= 0 {
-		return 0, volume.Invalid.Errorf("%.40q is not a whole number above zero", text).Remedyf("write digits alone, as in 3000")
-	}
-	return T(n), nil
 }
 
 var percentSyntax = regexp.MustCompile(`^(\d{1,3}(?:\.\d{1,9})?)[\s\p{Zs}]*%?$`)

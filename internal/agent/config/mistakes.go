@@ -1,0 +1,119 @@
+package config
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/berth-ebs/berth/internal/spelling"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+var linePrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+
+// slips are mistakes that an editor does not show, or that YAML's own messages do not name.
+var slips = []struct {
+	pattern       *regexp.Regexp
+	cause, remedy string
+}{
+	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "the line is indented with a tab", "indent with spaces"},
+	{regexp.MustCompile(`(?m)^[^#\n]*\x{A0}`), "the line has a no-break space", "type a plain space in its place"},
+	{regexp.MustCompile("(?m)^```"), "the line is a Markdown fence", "remove it"},
+	{regexp.MustCompile(`(?m)^ *\w+:[^\s:]+[ \r]*$`), "the colon has no space after it", "write KEY: VALUE"},
+	{regexp.MustCompile(`(?m)^[^#\n$"']*[{\[][^#\n"']*\$\{`), "a variable inside {…} or […] has no quotes", `write it as in {KEY: "${instance.id}"}`},
+}
+
+func syntaxError(file string, data []byte, err error) error {
+	at := Place{File: file}
+	for _, slip := range slips {
+		if span := slip.pattern.FindIndex(data); span != nil {
+			at.Line = 1 + bytes.Count(data[:span[0]], []byte("\n"))
+			return at.Wrap(volume.Invalid.Errorf("not valid YAML: %s", slip.cause).Remedyf("%s", slip.remedy))
+		}
+	}
+	if match := linePrefix.FindStringSubmatch(err.Error()); match != nil {
+		at.Line, _ = strconv.Atoi(match[1]) // with no number, the place is the whole file
+	}
+	return at.Wrap(volume.Invalid.Errorf("not valid YAML: %.200s", linePrefix.ReplaceAllString(err.Error(), "")).
+		Remedyf("line up the keys that belong together, put a value that has any of {}[]:#*& in quotes, and save the file as UTF-8"))
+}
+
+var (
+	curlyQuotes  = regexp.MustCompile(`^[“”„‘’].*[“”‘’]$`)
+	gluedComment = regexp.MustCompile(`\S# `)
+)
+
+// checkPlain refuses what YAML takes for part of a value, though its writer did
+// not. Such a claim would match nothing, and might then create an empty volume.
+func (n node) checkPlain() error {
+	switch {
+	case n.isPlain() && curlyQuotes.MatchString(n.Value):
+		return n.invalid("the value is in curly quotes", "use straight ones, or none")
+	case n.isPlain() && gluedComment.MatchString(n.Value):
+		return n.invalid("the # has no space before it, so it begins no comment", "add the space; if it is part of the value, quote that")
+	}
+	return nil
+}
+
+func (n node) notAMapping() error {
+	remedy := "write one KEY: VALUE to a line, indented under the key that they belong to"
+	switch {
+	case n.Kind == yaml.SequenceNode:
+		return n.invalid("a mapping is needed here, not a list", "leave out the dashes or brackets, and "+remedy)
+	case isNull(n.Node):
+		remedy = "indent the lines that belong to this key further than the key itself"
+	case strings.Contains(n.Value, ":"):
+		remedy = "put a space after each colon, as in KEY: VALUE"
+	case new(Claim).fields().has(strings.TrimPrefix(n.at.Key, "claims.")): // the claim's name was left out
+		remedy = underAClaim
+	}
+	return n.invalid("a mapping is needed here", remedy)
+}
+
+const underAClaim = `it belongs to a claim: write "claims:", a name under that, and this under the name`
+
+// synonyms are what flags and other tools call a key.
+var synonyms = map[string]string{
+	"mountdir": "dir", "mountpoint": "dir", "mountpath": "dir", "path": "dir", "filesystem": "fs", "fstype": "fs",
+	"name": "volume", "id": "volume", "mountoptions": "options", "user": "owner", "volumetag": "tags", "volumenametag": "memberTag",
+}
+
+// unknownKey says where a key belongs, or which was meant, in a mapping that has the given keys.
+func (n node) unknownKey(e entry, keys []string) error {
+	inClaim, synonym := slices.Contains(keys, "create"), synonyms[spelling.Fold(e.key)]
+	remedy := choices(e.key, "keys here", keys)
+	switch {
+	case n.Style == yaml.FlowStyle && isNull(e.value.Node):
+		remedy = "inside {…} a comma ends a value, and a colon needs a space after it"
+	case slices.Contains(keys, synonym):
+		remedy = fmt.Sprintf("did you mean %q?", synonym)
+	case inClaim && new(Create).fields().has(e.key):
+		remedy = `it belongs under "create:"`
+	case inClaim && new(Grow).fields().has(e.key):
+		remedy = `it belongs under "grow:"`
+	case n.at.Key == "" && new(Claim).fields().has(e.key):
+		remedy = underAClaim
+	case new(Claim).fields().has(e.key):
+		remedy = "it belongs to the claim itself, so indent it less"
+	}
+	return e.value.invalid("unknown key", remedy)
+}
+
+func (f fields) has(key string) bool {
+	_, found := spelling.Match(key, slices.Collect(maps.Keys(f)))
+	return found
+}
+
+// choices lists the words that may stand where text does, and points at one that is close.
+func choices(text, noun string, words []string) string {
+	if word, found := spelling.Nearest(text, words); found {
+		return fmt.Sprintf("did you mean %q? The %s are %s", word, noun, strings.Join(words, ", "))
+	}
+	return fmt.Sprintf("the %s are %s", noun, strings.Join(words, ", "))
+}
