@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"testing"
-	"time"
 
 	"github.com/berth-ebs/berth/internal/rig"
 )
@@ -49,20 +48,12 @@ func TestBerthWorksAgainstMoto(t *testing.T) {
 }
 
 func serveMoto(t *testing.T) (address string) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	address = listener.Addr().String()
-	listener.Close()
+	address = freeAddress(t)
 	host, port, _ := net.SplitHostPort(address)
-	rig.Start(t, exec.Command("moto_server", "--host", host, "--port", port))
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
-		if conn, err := net.Dial("tcp", address); err == nil {
-			conn.Close()
-			return address
-		}
-	}
-	t.Fatal("moto_server did not start")
-	return ""
+	background(t, exec.Command("moto_server", "--host", host, "--port", port))
+	eventually(t, "moto_server to listen", func() bool {
+		conn, err := net.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	})
+	return address
 }
