@@ -8,8 +8,8 @@ import (
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// Hosts in different zones that create one name at the same moment get a volume
-// each, if a client token holds only within a zone. The first made keeps the name.
+// A client token may hold only within a zone, so hosts in different zones that create
+// one name at the same moment can get a volume each. The first made keeps the name.
 
 // raceWindow is far longer than a create can stay hidden from a racing host.
 const raceWindow = 5 * time.Minute
