@@ -25,7 +25,7 @@ import (
 func (a *app) agentCommand() *cobra.Command {
 	var flags agentFlags
 	cmd := &cobra.Command{
-		Use:     "agent",
+		Use:     "agent [--config FILE]",
 		GroupID: groupServices,
 		Short:   "Find this machine's volumes, mount them and keep them mounted",
 		Long: `The agent takes exactly one volume for each claim, mounts it, and keeps it so.
@@ -35,7 +35,7 @@ SIGHUP reads the file again. Stopping the agent leaves the mounts alone.`,
 		Example: `  sudo berth agent --config /etc/berth/agent.yaml
   sudo berth agent --once --volume-tag role=db --mount-dir /var/lib/db
   sudo berth agent --kops`,
-		Args: arguments(),
+		Args: cobra.MatchAll(arguments(), notBoth("once", "release-on-exit"), notBoth("kops", "volume")),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := flags.check(cmd); err != nil {
 				return err

@@ -42,8 +42,9 @@ func (f *agentFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.logFormat, "log-format", "text", "the logs' `format`: text or json")
 	f.claimFlags = claimFlags(&f.claim)
 	flags.AddFlagSet(f.claimFlags)
-	cmd.MarkFlagsMutuallyExclusive("once", "release-on-exit")
-	cmd.MarkFlagsMutuallyExclusive("kops", "volume")
+	completeWith(cmd, "fs", filesystemNames...)
+	completeWith(cmd, "format", formatPolicies...)
+	completeWith(cmd, "log-format", "text", "json")
 }
 
 // claimFlags returns the flags that describe a single claim.

@@ -105,7 +105,7 @@ func (a *app) machine(ctx context.Context) (*machine.Machine, error) {
 	}
 	self, err := a.self(ctx)
 	if err != nil {
-		return nil, err
+		return nil, a.suggestLocal(err)
 	}
 	if a.site.access.Region == "" {
 		a.site.access.Region = self.Region // an instance can use no other region's volumes
@@ -123,7 +123,7 @@ func (a *app) anyMachine(ctx context.Context) (*machine.Machine, error) {
 	}
 	m := &machine.Machine{Host: h}
 	if m.Cloud, err = a.cloud(ctx); err != nil {
-		return nil, err
+		return nil, a.suggestLocal(err)
 	}
 	if inventory, _ := h.Inventory(); machine.HasXenDisks(inventory) {
 		if m.Self, err = a.self(ctx); err != nil {
@@ -131,18 +131,4 @@ func (a *app) anyMachine(ctx context.Context) (*machine.Machine, error) {
 		}
 	}
 	return m, nil
-}
-
-// resolve reads a VOLUME argument, sets up a machine with open, and finds the volume.
-func resolve(ctx context.Context, argument string, open func(context.Context) (*machine.Machine, error)) (*machine.Machine, volume.Volume, error) {
-	ref, err := volume.ParseRef(argument)
-	if err != nil {
-		return nil, volume.Volume{}, err
-	}
-	m, err := open(ctx)
-	if err != nil {
-		return nil, volume.Volume{}, err
-	}
-	v, err := m.Cloud.Resolve(ctx, ref)
-	return m, v, err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/cli/terminal"
 	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/host/filesystem"
 )
 
 // completionTimeout keeps a slow or unreachable EC2 from hanging the shell.
@@ -44,3 +45,13 @@ func (a *app) completeVolume(cmd *cobra.Command, args []string, typed string) ([
 	}
 	return offers, cobra.ShellCompDirectiveNoFileComp
 }
+
+// completeWith offers fixed words for a flag.
+func completeWith(cmd *cobra.Command, flag string, words ...string) {
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // fails only for a flag that does not exist
+}
+
+var (
+	filesystemNames = []string{string(filesystem.Ext4), string(filesystem.Ext3), string(filesystem.XFS)}
+	formatPolicies  = []string{"if-blank", "never"}
+)

@@ -21,7 +21,7 @@ Every size unit is binary (10G, 10GB and 10GiB are the same), and sizes round up
 		Example: `  berth create data --size 100GiB
   berth create db --size 1TiB --type io2 --iops 20000 --kms-key alias/db --tag team=payments
   berth create restored --snapshot snap-0123456789abcdef0 --zone us-east-1b`,
-		Args:              arguments("NAME"),
+		Args:              cobra.MatchAll(arguments("NAME"), someOf("size", "snapshot")),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			spec.Name = args[0]
@@ -29,7 +29,6 @@ Every size unit is binary (10G, 10GB and 10GiB are the same), and sizes round up
 		},
 	}
 	cmd.Flags().AddFlagSet(specFlags(&spec))
-	cmd.MarkFlagsOneRequired("size", "snapshot")
 	completeWith(cmd, "type", volume.TypeNames()...)
 	return cmd
 }
@@ -45,7 +44,7 @@ func (a *app) create(ctx context.Context, spec volume.Spec) error {
 	if spec.Zone == "" {
 		self, err := a.self(ctx)
 		if err != nil {
-			return volume.KindOf(err).Errorf("no --zone was given, and %w", err)
+			return a.suggestLocal(volume.KindOf(err).Errorf("no --zone was given, and %w", err))
 		}
 		spec.Zone = self.Zone
 	}

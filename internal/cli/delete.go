@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +25,7 @@ A volume that is already gone is a success.`,
 }
 
 func (a *app) delete(ctx context.Context, argument string) error {
-	m, v, err := resolve(ctx, argument, a.anyMachine)
+	m, v, err := a.resolve(ctx, argument, a.anyMachine)
 	if m != nil && volume.KindOf(err) == volume.NotFound {
 		ref, _ := volume.ParseRef(argument) // resolve has read it once already
 		gone := volume.Volume{ID: ref.ID, State: volume.StateDeleted, Tags: volume.Tags{volume.TagName: ref.Name}}
@@ -50,32 +48,4 @@ func (a *app) delete(ctx context.Context, argument string) error {
 	}
 	v.State, v.Attachments = volume.StateDeleted, nil
 	return report(a, describe(m, v), "%s is deleted", label(v))
-}
-
-func summary(v volume.Volume) string {
-	return fmt.Sprintf("%s: %s of %s in %s, created %s.", label(v), v.Size, v.Type, v.Zone, v.Created.UTC().Format(time.DateOnly))
-}
-
-func holders(v volume.Volume) (text string) {
-	for _, a := range v.Attachments {
-		text += " to " + string(a.Instance)
-	}
-	return text
-}
-
-// lastSnapshot says whether there is a way back.
-func lastSnapshot(ctx context.Context, cloud *ebs.Client, id volume.ID) string {
-	var newest volume.Snapshot
-	for s, err := range cloud.Snapshots(ctx, ebs.SnapshotSelector{Volume: id}) {
-		if err != nil {
-			return "Its snapshots could not be listed."
-		}
-		if s.State == volume.SnapshotCompleted && s.Started.After(newest.Started) {
-			newest = s
-		}
-	}
-	if newest.ID == "" {
-		return "It has no snapshot."
-	}
-	return fmt.Sprintf("Its newest snapshot is %s, of %s UTC.", newest.ID, newest.Started.UTC().Format(time.DateTime))
 }

@@ -31,7 +31,7 @@ A disk that is in use on this host is refused, even with --force: use berth unmo
 }
 
 func (a *app) detach(ctx context.Context, argument string, request ebs.DetachRequest) error {
-	m, v, err := resolve(ctx, argument, a.anyMachine)
+	m, v, err := a.resolve(ctx, argument, a.anyMachine)
 	if err != nil {
 		return err
 	}

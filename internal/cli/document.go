@@ -89,3 +89,10 @@ func detachedFrom(v volume.Volume, instance volume.InstanceID) volume.Volume {
 	}
 	return v
 }
+
+func holders(v volume.Volume) (text string) {
+	for _, a := range v.Attachments {
+		text += " to " + string(a.Instance)
+	}
+	return text
+}

@@ -24,7 +24,7 @@ A blank volume does not need this: berth mount formats it.`,
 		ValidArgsFunction: a.completeVolume,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, fs := cmd.Context(), cmp.Or(request.FS, filesystem.Default)
-			m, v, err := resolve(ctx, args[0], a.machine)
+			m, v, err := a.resolve(ctx, args[0], a.machine)
 			if err != nil {
 				return err
 			}

@@ -3,12 +3,14 @@ package cli
 import (
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -63,17 +65,23 @@ func (g *globals) settle(flags *pflag.FlagSet) error {
 			return err
 		}
 	}
-	t := g.timing
-	if min(t.Timeout, t.StuckAfter, t.KeySettle, t.ReadLag) <= time.Duration(0) || !(t.PollRate > 0 && t.PollRate <= maxPollRate) {
-		return volume.Invalid.Errorf("--timeout, --stuck-after, --key-settle and --read-lag must be above zero, and --poll-rate from above zero to %d", maxPollRate).
-			Remedyf("give a time such as 30s, or leave the flag out")
-	}
-	return nil
+	return checkTiming(g.timing)
 }
 
 const maxPollRate = 1000
 
-var booleanWords = map[string]string{"yes": "true", "y": "true", "on": "true", "no": "false", "n": "false", "off": "false"}
+func checkTiming(t ebs.Timing) error {
+	for flag, value := range map[string]time.Duration{"timeout": t.Timeout, "stuck-after": t.StuckAfter, "key-settle": t.KeySettle, "read-lag": t.ReadLag} {
+		if value <= 0 {
+			return volume.Invalid.Errorf("--%s (or %s) must be above zero", flag, variableFor(flag)).Remedyf("give a time such as 30s, or leave it out")
+		}
+	}
+	if t.PollRate > 0 && t.PollRate <= maxPollRate {
+		return nil
+	}
+	return volume.Invalid.Errorf("--poll-rate (or %s) must be above zero, and at most %d", variableFor("poll-rate"), maxPollRate).
+		Remedyf("give a rate such as 5, or leave it out")
+}
 
 func setFromVariable(f *pflag.Flag) error {
 	name := variableFor(f.Name)
@@ -81,15 +89,11 @@ func setFromVariable(f *pflag.Flag) error {
 	if value == "" {
 		return nil
 	}
-	if f.Value.Type() == "bool" {
-		value = strings.ToLower(value)
-		if word, ok := booleanWords[value]; ok {
-			value = word
-		}
+	if on, err := spelling.Bool(value); err == nil && f.Value.Type() == "bool" {
+		value = strconv.FormatBool(on)
 	}
 	if err := f.Value.Set(value); err != nil {
-		return volume.Invalid.Errorf("%s=%.40q is not a valid %s", name, value, f.Value.Type()).
-			Remedyf("set it as you would --%s (default %s), or unset it", f.Name, f.DefValue)
+		return badValue(name, f, value, err)
 	}
 	return nil
 }

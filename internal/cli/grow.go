@@ -21,10 +21,10 @@ EC2 allows four changes to a volume in 24 hours, so change the type and
 performance in the same command.`,
 		Example: `  berth grow data --size 200GiB
   berth grow db --size 2TiB --iops 16000`,
-		Args:              arguments("VOLUME"),
+		Args:              cobra.MatchAll(arguments("VOLUME"), someOf("size")),
 		ValidArgsFunction: a.completeVolume,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			m, v, err := resolve(cmd.Context(), args[0], a.anyMachine)
+			m, v, err := a.resolve(cmd.Context(), args[0], a.anyMachine)
 			if err != nil {
 				return err
 			}
@@ -41,7 +41,6 @@ performance in the same command.`,
 	}
 	sizeFlag(cmd.Flags(), &want.Size, "the new total size")
 	shapeFlags(cmd.Flags(), &want)
-	cmd.MarkFlagsOneRequired("size")
 	completeWith(cmd, "type", volume.TypeNames()...)
 	return cmd
 }

@@ -2,9 +2,13 @@ package cli
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
+	"os"
 
 	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -13,7 +17,7 @@ import (
 func (a *app) simulate(s *site) error {
 	session, err := sim.OpenLocal(sim.DefaultDir(), a.instance)
 	if err != nil {
-		return fmt.Errorf("open the simulator: %w", err)
+		return simFailure(fmt.Errorf("open the simulator: %w", err))
 	}
 	a.closers = append(a.closers, func() {
 		if err := session.Close(); err != nil {
@@ -31,4 +35,20 @@ func (a *app) simulate(s *site) error {
 	s.host.Devfs = cmp.Or(s.host.Devfs, session.Devfs)
 	s.host.StateDir = cmp.Or(s.host.StateDir, session.StateDir)
 	return nil
+}
+
+// suggestLocal is for a failure to find out where in AWS this is.
+func (a *app) suggestLocal(err error) error {
+	_, remedy := splitRemedy(err)
+	if a.local || remedy == "" || volume.KindOf(err) != volume.Unavailable || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return reworded(err, "%s; to use the simulator instead, add --local", remedy)
+}
+
+// noteOwnSimulator explains why a volume that was made with sudo is missing without it.
+func (a *app) noteOwnSimulator(ctx context.Context) {
+	if a.local && os.Geteuid() != 0 && os.Getenv("BERTH_SIM_DIR") == "" {
+		progress.Notef(ctx, "this is your own simulator, in %s; commands under sudo use another", sim.DefaultDir())
+	}
 }

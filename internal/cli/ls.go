@@ -8,49 +8,63 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth-ebs/berth/internal/cli/terminal"
 	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/machine"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
 func (a *app) lsCommand() *cobra.Command {
 	var (
 		selector ebs.Selector
-		tags     []string
 		here     bool
 	)
 	cmd := &cobra.Command{
-		Use:     "ls",
+		Use:     "ls [VOLUME]",
 		Aliases: []string{"list"},
 		GroupID: groupVolumes,
 		Short:   "List the region's volumes, with their attachments, disks and mounts",
 		Example: `  berth ls
+  berth ls data
   berth ls --here
   berth ls --tag team=payments --json`,
-		Args:              arguments(),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			for _, tag := range tags {
-				if key, value, ok := strings.Cut(tag, "="); ok {
-					selector.Tags = selector.Tags.With(strings.TrimSpace(key), strings.TrimSpace(value))
-				} else {
-					selector.TagKeys = append(selector.TagKeys, strings.TrimSpace(key))
+		Args:              optionalArgument,
+		ValidArgsFunction: a.completeVolume,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				if slices.ContainsFunc([]string{"tag", "zone", "here"}, cmd.Flags().Changed) {
+					return volume.Invalid.Errorf("%q picks one volume, so no flag can narrow the list", args[0]).Remedyf("give a volume or flags, not both")
 				}
+				return a.lsOne(cmd.Context(), args[0])
 			}
 			if here {
 				self, err := a.self(cmd.Context())
 				if err != nil {
-					return err
+					return a.suggestLocal(err)
 				}
 				selector.Instance = self.Instance
 			}
 			return a.ls(cmd.Context(), selector)
 		},
 	}
-	cmd.Flags().StringArrayVar(&tags, "tag", nil, "only volumes with this tag, as `KEY[=VALUE]`; repeat for more")
+	cmd.Flags().Func("tag", "only volumes with this tag, as `KEY[=VALUE]`; repeat for more", func(text string) error {
+		if key, value, hasValue := cutTag(text); hasValue {
+			selector.Tags = selector.Tags.With(key, value)
+		} else {
+			selector.TagKeys = append(selector.TagKeys, key)
+		}
+		return nil
+	})
 	cmd.Flags().Var(parsedFlag(&selector.Zone, "zone", parseZone), "zone", "only volumes in this zone")
 	cmd.Flags().BoolVar(&here, "here", false, "only volumes attached to this instance")
 	return cmd
+}
+
+func (a *app) lsOne(ctx context.Context, argument string) error {
+	m, v, err := a.resolve(ctx, argument, a.anyMachine)
+	if err != nil {
+		return err
+	}
+	return a.reportVolumes(m, []volumeDocument{describe(m, v)})
 }
 
 func (a *app) ls(ctx context.Context, selector ebs.Selector) error {
@@ -66,15 +80,19 @@ func (a *app) ls(ctx context.Context, selector ebs.Selector) error {
 		}
 		documents = append(documents, describeWith(inventory, m.Evidence(v), v))
 	}
-	slices.SortFunc(documents, func(a, b volumeDocument) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
-	if a.json {
-		return printJSON(a, documents)
+	if len(documents) == 0 {
+		a.noteOwnSimulator(ctx)
 	}
+	slices.SortFunc(documents, func(a, b volumeDocument) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	return a.reportVolumes(m, documents)
+}
+
+func (a *app) reportVolumes(m *machine.Machine, documents []volumeDocument) error {
 	rows := [][]string{{"NAME", "ID", "SIZE", "TYPE", "ZONE", "STATE", "INSTANCE", "DISK", "MOUNTS"}}
 	for _, d := range documents {
 		rows = append(rows, d.row(m.Host.Config().Devfs))
 	}
-	return terminal.Table(a.stdout, rows)
+	return reportTable(a, documents, rows)
 }
 
 func (d volumeDocument) row(devfs string) []string {

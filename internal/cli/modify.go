@@ -18,14 +18,14 @@ func (a *app) modifyCommand() *cobra.Command {
 		Short:   "Change a volume's type, performance or tags",
 		Example: `  berth modify data --type gp3 --iops 6000 --throughput 250
   berth modify data --tag team=payments --untag owner`,
-		Args:              arguments("VOLUME"),
+		Args:              cobra.MatchAll(arguments("VOLUME"), someOf("type", "iops", "throughput", "tag", "untag")),
 		ValidArgsFunction: a.completeVolume,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			if err := tags.Validate(); err != nil {
 				return err
 			}
-			m, v, err := resolve(ctx, args[0], a.anyMachine)
+			m, v, err := a.resolve(ctx, args[0], a.anyMachine)
 			if err == nil && want != (volume.Shape{}) {
 				v, err = m.Cloud.Modify(ctx, v.ID, want)
 			}
@@ -41,7 +41,6 @@ func (a *app) modifyCommand() *cobra.Command {
 	shapeFlags(cmd.Flags(), &want)
 	cmd.Flags().Var(tagsFlag{&tags}, "tag", "add or change a tag; repeat for more")
 	cmd.Flags().StringArrayVar(&untag, "untag", nil, "remove the tag with this `KEY`; repeat for more")
-	cmd.MarkFlagsOneRequired("type", "iops", "throughput", "tag", "untag")
 	completeWith(cmd, "type", volume.TypeNames()...)
 	return cmd
 }

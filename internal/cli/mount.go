@@ -13,6 +13,7 @@ import (
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/machine"
+	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -39,7 +40,7 @@ The mount does not outlast a reboot: Berth never writes /etc/fstab.`,
   berth mount vol-0123456789abcdef0 /var/lib/postgresql --owner postgres:postgres --mode 750
   berth mount data /mnt/data --wait 10m
   berth mount -- -odd-name /mnt/odd`,
-		Args:              arguments("VOLUME", "DIR"),
+		Args:              cobra.MatchAll(arguments("VOLUME", "DIR"), notBoth("format", "assume-new")),
 		ValidArgsFunction: a.completeVolume,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o.request.Stage.Dir = args[1]
@@ -64,16 +65,15 @@ The mount does not outlast a reboot: Berth never writes /etc/fstab.`,
 	flags.BoolVar(&o.dryRun, "dry-run", false, "show the plan, and change nothing")
 	flags.BoolVar(&o.create, "create", false, "create the volume if none has this name")
 	flags.AddFlagSet(creation)
-	cmd.MarkFlagsMutuallyExclusive("format", "assume-new")
-	completeWith(cmd, "format", "if-blank", "never")
+	completeWith(cmd, "format", formatPolicies...)
 	completeWith(cmd, "type", volume.TypeNames()...)
 	return cmd
 }
 
 func filesystemFlags(cmd *cobra.Command, fs *filesystem.Type, partition *int, usage string) {
 	cmd.Flags().Var(parsedFlag(fs, "type", filesystem.ParseType), "fs", usage)
-	cmd.Flags().IntVar(partition, "partition", 0, "use this partition, not the whole disk")
-	completeWith(cmd, "fs", string(filesystem.Ext4), string(filesystem.Ext3), string(filesystem.XFS))
+	cmd.Flags().Var(parsedFlag(partition, "number", spelling.Count[int]), "partition", "use this partition, not the whole disk")
+	completeWith(cmd, "fs", filesystemNames...)
 }
 
 // settle finds what is wrong with the command line as written.
@@ -114,24 +114,13 @@ func (a *app) mount(ctx context.Context, ref volume.Ref, o mountOptions) error {
 		}
 	}
 	o.spec.Zone = cmp.Or(o.spec.Zone, m.Self.Zone)
-	v, err := m.Cloud.Resolve(ctx, ref)
-	// A volume that is still being created may yet vanish, which only a create can explain.
-	missing := o.create && (volume.KindOf(err) == volume.NotFound || v.State == volume.StateCreating)
-	if missing {
-		v = volume.Volume{Placement: o.spec.Placement, Source: o.spec.Source}
-		if err = m.Preflight(v, o.request); volume.KindOf(err) == volume.Refused {
-			// What is in the way may be this very volume, mounted by a racing process.
-			if made, lookErr := m.Cloud.Resolve(ctx, ref); lookErr == nil {
-				v, missing, err = made, false, nil
-			}
-		}
-	}
+	v, isNew, err := o.find(ctx, m, ref)
 	switch {
 	case err != nil:
 		return err
 	case o.dryRun:
 		return a.planMount(ctx, m, v, o)
-	case missing:
+	case isNew:
 		if v, err = m.Cloud.Create(ctx, o.spec); err != nil {
 			return err
 		}
@@ -144,6 +133,25 @@ func (a *app) mount(ctx context.Context, ref volume.Ref, o mountOptions) error {
 		return err
 	}
 	return a.reportMount(m, mounted)
+}
+
+// find returns the volume to mount, which with --create may be one that is still to be made.
+func (o mountOptions) find(ctx context.Context, m *machine.Machine, ref volume.Ref) (v volume.Volume, isNew bool, err error) {
+	if o.create {
+		v, isNew, err = m.Prospect(ctx, o.spec, o.request)
+	} else {
+		v, err = m.Cloud.Resolve(ctx, ref)
+	}
+	switch dir, missing := o.request.Stage.Dir, volume.KindOf(err) == volume.NotFound; {
+	case (missing || isNew) && isPath(ref.Name) && !isPath(dir):
+		err = volume.Invalid.Errorf("no volume is named %q, which looks like the directory", ref.Name).
+			Remedyf("give the volume first, then the directory; if the order is right, write the directory as ./%s", dir)
+	case missing && isPath(ref.Name):
+		err = notAPath(m, ref.Name, err)
+	case missing && ref.Name != "":
+		err = reworded(err, "check the name's spelling and letter case with berth ls, or add --create and --size")
+	}
+	return v, isNew, err
 }
 
 func suggestWait(err error, r machine.MountRequest) error {

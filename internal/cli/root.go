@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/cli/terminal"
 	"github.com/berth-ebs/berth/internal/progress"
+	"github.com/berth-ebs/berth/internal/version"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -24,10 +26,17 @@ func Main(argv []string) int {
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	defer a.close()
 	root := a.rootCommand()
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		refuseUnknown(completion) // or its help page would be saved as a script
+	}
 	root.SetArgs(commandLine(argv))
 	cmd, err := root.ExecuteContextC(ctx)
-	if err != nil && !a.started && volume.KindOf(err) == volume.Failed {
-		err = volume.Invalid.Errorf("%w", err).Remedyf("see %s --help", cmd.CommandPath())
+	switch {
+	case !a.started && volume.KindOf(err) == volume.Failed:
+		err = explainUsage(cmd, commandLine(argv), err)
+	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+		err = interrupted(err)
 	}
 	return a.finish(err)
 }
@@ -53,24 +62,22 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused to protect data.`,
 		Example: `  sudo berth mount data /mnt/data --create --size 10GiB
   sudo berth --local mount data /mnt/data --create --size 1GiB   # no AWS account needed
   berth ls`,
+		Version:       versionText(version.Current()),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			if err := a.settle(cmd.Root().PersistentFlags()); err != nil {
 				return err
 			}
-			if err := cmd.ValidateRequiredFlags(); err != nil {
-				return err
-			}
-			if err := cmd.ValidateFlagGroups(); err != nil {
-				return err
-			}
 			a.started = true
 			cmd.SetContext(progress.With(cmd.Context(), terminal.NewSteps(a.stderr, a.verbose)))
+			noteDoubts(cmd)
 			return nil
 		},
 	}
 	a.register(root.PersistentFlags())
+	root.Flags().Bool("version", false, "print the version and commit") // cobra's own would take -v too
+	root.SetFlagErrorFunc(explainFlag)
 	root.AddGroup(
 		&cobra.Group{ID: groupVolumes, Title: "Volumes:"},
 		&cobra.Group{ID: groupOrders, Title: "Orders, which show what is at stake and ask first:"},
@@ -95,18 +102,4 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused to protect data.`,
 		a.versionCommand(),
 	)
 	return root
-}
-
-// arguments accepts exactly the named arguments, and names the one that is missing.
-func arguments(names ...string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		switch {
-		case len(args) < len(names):
-			return volume.Invalid.Errorf("%s is missing", names[len(args)]).Remedyf("usage: %s", cmd.UseLine())
-		case len(args) > len(names):
-			return volume.Invalid.Errorf("unexpected argument %q", args[len(names)]).
-				Remedyf("quote a value that has spaces; usage: %s", cmd.UseLine())
-		}
-		return nil
-	}
 }

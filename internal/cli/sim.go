@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -24,16 +26,6 @@ All its commands but env work whether or not it is being served.`
 	cmd.Example = `  berth sim serve &
   eval "$(berth sim env)"
   aws ec2 describe-volumes`
-	return cmd
-}
-
-// commandGroup holds subcommands. It runs, so that a mistyped one is an error and not a help page.
-func commandGroup(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: use, Short: short, Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(commands...)
 	return cmd
 }
 
@@ -61,6 +53,12 @@ func simRefusal(err error, command string) error {
 		return err
 	}
 	return volume.Invalid.Errorf("%w", err).Remedyf("see berth sim %s --help", command)
+}
+
+// spelled returns the word that text means, or else text, for the simulator to refuse.
+func spelled[Word ~string](text string, words []Word) Word {
+	word, _ := spelling.Match(text, words)
+	return cmp.Or(word, Word(text))
 }
 
 func (a *app) simServeCommand() *cobra.Command {

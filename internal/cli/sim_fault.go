@@ -27,7 +27,7 @@ count or time runs out or it is cleared. The kinds:
   berth sim fault stuck-attach --device /dev/xvdba
   berth sim fault throttle --action ModifyVolume --for 5m
   berth sim fault --clear`,
-		Args: cobra.MaximumNArgs(1),
+		Args: optionalArgument,
 	}
 	for _, kind := range kinds {
 		cmd.Long += fmt.Sprintf("\n  %-16s %s", kind, sim.FaultKinds[kind])

@@ -1,18 +1,16 @@
 package cli
 
 import (
-	"fmt"
-	"strings"
-
 	"github.com/spf13/cobra"
 
 	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/volume"
 )
 
 func (a *app) simInstanceCommand() *cobra.Command {
 	cmd := commandGroup("instance", "List, add, stop, start and terminate simulated instances",
 		&cobra.Command{
-			Use: "ls", Short: "List the instances", Example: "  berth sim instance ls", Args: arguments(),
+			Use: "ls", Aliases: []string{"list"}, Short: "List the instances", Example: "  berth sim instance ls", Args: arguments(),
 			RunE: steerSim(func(cloud *sim.Cloud, _ []string) error { return a.reportInstances(cloud.Instances()) }),
 		},
 		a.simAddInstanceCommand(),
@@ -29,15 +27,12 @@ func (a *app) simInstanceCommand() *cobra.Command {
 
 func (a *app) simAddInstanceCommand() *cobra.Command {
 	var spec sim.InstanceSpec
-	var tags []string
+	tags := volume.Tags{}
 	cmd := &cobra.Command{
 		Use: "add NAME", Short: "Launch an instance", Args: arguments("NAME"),
 		Example: "  berth sim instance add old --type m4.large --zone us-east-1b --tag role=etcd",
-		RunE: steerSim(func(cloud *sim.Cloud, args []string) (err error) {
-			if spec.Tags, err = simTags(tags); err != nil {
-				return simRefusal(err, "instance add")
-			}
-			spec.Name = args[0]
+		RunE: steerSim(func(cloud *sim.Cloud, args []string) error {
+			spec.Name, spec.Tags = args[0], sim.Tags(tags)
 			instance, err := cloud.AddInstance(spec)
 			if err != nil {
 				return simRefusal(err, "instance add")
@@ -48,7 +43,7 @@ func (a *app) simAddInstanceCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&spec.Type, "type", "m5.large", "instance `type`, which decides the hypervisor and the slots")
 	flags.StringVar(&spec.Zone, "zone", sim.Zone, "availability `zone`")
-	flags.StringArrayVar(&tags, "tag", nil, "a tag, as `KEY=VALUE`")
+	flags.Var(tagsFlag{&tags}, "tag", "add a tag; repeat for more")
 	flags.IntVar(&spec.Interfaces, "interfaces", 1, "network interfaces")
 	flags.IntVar(&spec.StoreDisks, "store-disks", 0, "instance-store disks")
 	return cmd
@@ -69,18 +64,6 @@ func (a *app) simInstanceOrder(verb, short string, order func(*sim.Cloud, string
 			return a.reportInstance(instance)
 		}),
 	}
-}
-
-func simTags(pairs []string) (sim.Tags, error) {
-	tags := sim.Tags{}
-	for _, pair := range pairs {
-		key, value, ok := strings.Cut(pair, "=")
-		if !ok {
-			return nil, fmt.Errorf("the tag %.60q is not KEY=VALUE", pair)
-		}
-		tags[key] = value
-	}
-	return tags, nil
 }
 
 type instanceDocument struct {

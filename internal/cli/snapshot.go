@@ -49,7 +49,7 @@ If the volume is mounted here, its file system is frozen for the instant.`,
 }
 
 func (a *app) snapshot(ctx context.Context, argument string, request ebs.SnapshotRequest, wait bool) error {
-	m, v, err := resolve(ctx, argument, a.anyMachine)
+	m, v, err := a.resolve(ctx, argument, a.anyMachine)
 	if err != nil {
 		return err
 	}

@@ -3,58 +3,13 @@ package cli
 import (
 	"strings"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// parsed is a flag whose text is read by one of the vocabulary's parsers.
-type parsed[T comparable] struct {
-	target *T
-	parse  func(string) (T, error)
-	kind   string
-	text   string
-}
-
-func parsedFlag[T comparable](target *T, kind string, parse func(string) (T, error)) pflag.Value {
-	return &parsed[T]{target: target, parse: parse, kind: kind}
-}
-
-func (p *parsed[T]) String() string { return p.text }
-func (p *parsed[T]) Type() string   { return p.kind }
-
-func (p *parsed[T]) Set(text string) (err error) {
-	p.text = text
-	*p.target, err = p.parse(text)
-	return err
-}
-
-// nonEmpty refuses the empty value that an unset shell variable gives, which
-// for --kms-key would silently mean no encryption.
-func nonEmpty[T ~string](text string) (T, error) {
-	if text = strings.TrimSpace(text); text == "" {
-		return "", volume.Invalid.Errorf("the value is empty").Remedyf("give one, or leave the flag out")
-	}
-	return T(text), nil
-}
-
 func parseZone(text string) (volume.Zone, error) { return nonEmpty[volume.Zone](strings.ToLower(text)) }
-
-// tagsFlag collects KEY=VALUE pairs. Commas are ordinary characters.
-type tagsFlag struct{ tags *volume.Tags }
-
-func (tagsFlag) String() string { return "" }
-func (tagsFlag) Type() string   { return "KEY=VALUE" }
-
-func (f tagsFlag) Set(text string) error {
-	key, value, ok := strings.Cut(text, "=")
-	if !ok {
-		return volume.Invalid.Errorf("the tag has no =").Remedyf("write KEY=VALUE, or KEY= for an empty value")
-	}
-	*f.tags = f.tags.With(strings.TrimSpace(key), strings.TrimSpace(value))
-	return nil
-}
 
 func sizeFlag(flags *pflag.FlagSet, size *volume.GiB, usage string) {
 	flags.Var(parsedFlag(size, "size", volume.ParseSize), "size", usage+", such as 10GiB or 1.5TiB; a bare number is GiB")
@@ -63,8 +18,8 @@ func sizeFlag(flags *pflag.FlagSet, size *volume.GiB, usage string) {
 // shapeFlags adds the flags for a volume's type and performance.
 func shapeFlags(flags *pflag.FlagSet, shape *volume.Shape) {
 	flags.Var(parsedFlag(&shape.Type, "type", volume.ParseType), "type", "volume type: "+strings.Join(volume.TypeNames(), ", "))
-	flags.Int32Var((*int32)(&shape.IOPS), "iops", 0, "provisioned I/O operations a second")
-	flags.Int32Var((*int32)(&shape.Throughput), "throughput", 0, "provisioned throughput in MiB/s")
+	flags.Var(parsedFlag(&shape.IOPS, "number", spelling.Count[volume.IOPS]), "iops", "provisioned I/O operations a second")
+	flags.Var(parsedFlag(&shape.Throughput, "number", spelling.Throughput), "throughput", "provisioned throughput in MiB/s")
 }
 
 // specFlags returns the flags that describe a new volume.
@@ -79,9 +34,4 @@ func specFlags(spec *volume.Spec) *pflag.FlagSet {
 	flags.Var(parsedFlag(&spec.Zone, "zone", parseZone), "zone", "availability zone (default: this instance's)")
 	flags.Var(tagsFlag{&spec.Tags}, "tag", "add a tag; repeat for more")
 	return flags
-}
-
-// completeWith offers fixed words for a flag.
-func completeWith(cmd *cobra.Command, flag string, words ...string) {
-	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // fails only for a flag that does not exist
 }

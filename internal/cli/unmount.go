@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -34,27 +33,17 @@ unmounted until berth mount.`,
 				request.Dir = args[0]
 				return a.unmountDir(cmd.Context(), request)
 			}
-			m, v, err := resolve(cmd.Context(), args[0], a.machine)
-			if err != nil {
-				return suggestPath(err, args[0])
+			m, v, err := a.resolve(cmd.Context(), args[0], a.machine)
+			if volume.KindOf(err) == volume.NotFound && isDir(args[0]) {
+				return reworded(err, "for the directory, write ./%s", args[0])
+			} else if err != nil {
+				return err
 			}
 			return a.unmount(cmd.Context(), m, v, request)
 		},
 	}
 	cmd.Flags().BoolVar(&request.KeepAttached, "keep-attached", false, "unmount, but do not detach")
 	return cmd
-}
-
-func isPath(argument string) bool {
-	first, _, hasSlash := strings.Cut(argument, "/")
-	return hasSlash && first == "" || first == "." || first == ".."
-}
-
-func suggestPath(err error, argument string) error {
-	if info, statErr := os.Stat(argument); volume.KindOf(err) == volume.NotFound && statErr == nil && info.IsDir() {
-		return volume.NotFound.Errorf("no volume is named %q", argument).Remedyf("for the directory, write ./%s", argument)
-	}
-	return err
 }
 
 func (a *app) unmountDir(ctx context.Context, request machine.UnmountRequest) error {

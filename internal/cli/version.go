@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
 	"runtime"
 
 	"github.com/spf13/cobra"
@@ -19,9 +20,13 @@ func (a *app) versionCommand() *cobra.Command {
 		Args: arguments(),
 		RunE: func(*cobra.Command, []string) error {
 			b := version.Current()
-			return report(a, b, "berth %s (commit %s, %s, %s)", b.Version, cmp.Or(b.Commit, "unknown"), b.Go, b.Platform)
+			return report(a, b, "berth %s", versionText(b))
 		},
 	}
+}
+
+func versionText(b version.Build) string {
+	return fmt.Sprintf("%s (commit %s, %s, %s)", b.Version, cmp.Or(b.Commit, "unknown"), b.Go, b.Platform)
 }
 
 // buildDocument has the fields of the AWS driver's --version.

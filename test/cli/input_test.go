@@ -31,6 +31,7 @@ func TestWrongUsageExits2WithCauseAndRemedyAndCallsNothing(t *testing.T) {
 		"grow data":                             "size",
 		"ls --instance local-xen":               "--local",
 		"ls --timeout 0s":                       "above zero",
+		"create data --size 1 --iops 3,000":     `--iops: "3,000" is not a whole number`,
 		"mont":                                  "mount",
 	} {
 		sh.berth(strings.Fields(line)...).Expect(2, cause, "→")

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/cli/terminal"
+	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// confirm shows what is at stake and asks. With no terminal and no --yes, the answer is no.
+func (a *app) confirm(ctx context.Context, question string, stakes ...string) error {
+	if err := printLines(a.stderr, stakes...); err != nil || a.yes {
+		return err
+	}
+	declined := volume.Refused.Errorf("not confirmed, so nothing was changed")
+	if !terminal.Is(a.stdin) {
+		return declined.Remedyf("run it on a terminal, or add --yes")
+	}
+	fmt.Fprintf(a.stderr, "%s [y/N] ", terminal.Printable(question))
+	answered := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(a.stdin).ReadString('\n')
+		answered <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answered:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	case <-ctx.Done():
+		fmt.Fprintln(a.stderr)
+	}
+	return declined
+}
+
+func summary(v volume.Volume) string {
+	return fmt.Sprintf("%s: %s of %s in %s, created %s.", label(v), v.Size, v.Type, v.Zone, v.Created.UTC().Format(time.DateOnly))
+}
+
+// lastSnapshot says whether there is a way back.
+func lastSnapshot(ctx context.Context, cloud *ebs.Client, id volume.ID) string {
+	var newest volume.Snapshot
+	for s, err := range cloud.Snapshots(ctx, ebs.SnapshotSelector{Volume: id}) {
+		if err != nil {
+			return "Its snapshots could not be listed."
+		}
+		if s.State == volume.SnapshotCompleted && s.Started.After(newest.Started) {
+			newest = s
+		}
+	}
+	if newest.ID == "" {
+		return "It has no snapshot."
+	}
+	return fmt.Sprintf("Its newest snapshot is %s, of %s UTC.", newest.ID, newest.Started.UTC().Format(time.DateTime))
+}

@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/berth-ebs/berth/internal/progress"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// parsed is a flag whose text is read by one of the vocabulary's parsers.
+type parsed[T comparable] struct {
+	target *T
+	parse  func(string) (T, error)
+	kind   string
+	text   string
+}
+
+func parsedFlag[T comparable](target *T, kind string, parse func(string) (T, error)) pflag.Value {
+	return &parsed[T]{target: target, parse: parse, kind: kind}
+}
+
+func (p *parsed[T]) String() string { return p.text }
+func (p *parsed[T]) Type() string   { return p.kind }
+
+func (p *parsed[T]) Set(text string) (err error) {
+	p.text = text
+	*p.target, err = p.parse(text)
+	return err
+}
+
+// nonEmpty refuses the empty value that an unset shell variable gives, which
+// for --kms-key would silently mean no encryption.
+func nonEmpty[T ~string](text string) (T, error) {
+	if text = strings.TrimSpace(text); text == "" {
+		return "", volume.Invalid.Errorf("the value is empty").Remedyf("give one, or leave the flag out")
+	}
+	return T(text), nil
+}
+
+// tagsFlag collects KEY=VALUE pairs. Commas are ordinary characters.
+type tagsFlag struct{ tags *volume.Tags }
+
+func (tagsFlag) String() string { return "" }
+func (tagsFlag) Type() string   { return "KEY=VALUE" }
+
+func (f tagsFlag) Set(text string) error {
+	key, value, ok := cutTag(text)
+	if !ok {
+		return volume.Invalid.Errorf("the tag %.60q has no =", text).Remedyf("write KEY=VALUE, or KEY= for an empty value")
+	}
+	*f.tags = f.tags.With(key, value)
+	return nil
+}
+
+func cutTag(text string) (key, value string, hasValue bool) {
+	key, value, hasValue = strings.Cut(text, "=")
+	return strings.TrimSpace(key), strings.TrimSpace(value), hasValue
+}
+
+var secondTag = regexp.MustCompile(`,\s*[\w.:/-]+=`)
+
+// noteDoubts points out a tag that may have been meant as several, as other tools would read it.
+func noteDoubts(cmd *cobra.Command) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		flag, ok := f.Value.(tagsFlag)
+		if !ok {
+			return
+		}
+		for _, key := range flag.tags.Keys() {
+			if value := (*flag.tags)[key]; secondTag.MatchString(value) {
+				progress.Notef(cmd.Context(), "the tag %q gets the whole value %q; for several tags, repeat --%s", key, value, f.Name)
+			}
+		}
+	})
+}

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/rig"
+	"github.com/berth-ebs/berth/internal/sim"
+)
+
+func TestASlipGetsWhatWasMeant(t *testing.T) {
+	sh := cloudShell(t)
+	for line, advice := range map[string]string{
+		"mout data /mnt/x --create":      "did you mean berth mount?",
+		"--region us-east-1 attach data": "did you mean berth mount?",
+		"rm data":                        "did you mean berth delete?",
+		"completion bsh":                 "did you mean berth completion bash?",
+		"frobnicate":                     "use one of agent,",
+		"sim srve --listen :0":           "did you mean berth sim serve?",
+		"mount data /mnt/x --craete":     "did you mean --create?",
+		"mount data /mnt/x -create":      "did you mean --create?",
+		"ls --regoin=us-east-1":          "did you mean --region?",
+		"mount data /mnt/x --wait 10":    "as in 30s, 10m or 1h",
+		"grow data":                      "--size is missing\n  → write it as in berth grow data --size 200GiB",
+		"grow data 2G":                   "usage: berth grow VOLUME --size SIZE",
+		"agent claims.yaml":              "usage: berth agent [--config FILE]",
+		"agent --once --release-on-exit": "cannot be used together",
+		"sim set --quick --realistic":    "cannot be used together",
+		"ls --read-lag 0s":               "berth: --read-lag (or BERTH_READ_LAG) must be above zero",
+		"ls data --here":                 "not both",
+	} {
+		sh.with("BERTH_SIM_DIR="+sh.root).berth(strings.Fields(line)...).Expect(2, advice)
+	}
+	sh.berth("--version").Expect(0, "commit")
+}
+
+func TestNumbersAreDecimalAndATagIsNeverSplit(t *testing.T) {
+	sh := cloudShell(t)
+	sh.berth("create", "data", "--size", "100", "--iops", "04000", "--throughput", "0250 MiB/s", "--tag", "a=b,c=d").
+		Expect(0, "4000 IOPS, 250 MiB/s", "for several tags, repeat --tag")
+	sh.json("create", "other", "--size", "1")
+	if listed := rig.JSON[[]document](sh.berth("ls", "data", "--json").Expect(0)); len(listed) != 1 || listed[0].Tags["a"] != "b,c=d" {
+		t.Errorf("listed %+v", listed)
+	}
+}
+
+func TestADirectoryInAVolumesPlaceCreatesNothing(t *testing.T) {
+	sh := diskShell(t)
+	swapped := sh.command("mount", sh.dir("data"), "data", "--create", "--size", "1")
+	swapped.Dir = sh.root
+	rig.Run(t, swapped).Expect(2, "give the volume first")
+	sh.berth("mount", "data", sh.dir("data")).Expect(1, "add --create")
+	if made := sh.Volumes(); len(made) > 0 {
+		t.Fatalf("made %+v", made)
+	}
+	mounted := sh.mountNew("data")
+	sh.berth("grow", sh.dir("data"), "--size", "2").Expect(1, "give "+mounted.ID)
+	sh.berth("mount", "/dev/nvme1n1", sh.dir("other")).Expect(1, "not a path")
+	sh.json("mount", "/named/like/a/path", sh.dir("other"), "--create", "--size", "1")
+}
+
+func TestAnInterruptSaysSoAndARepeatFinishes(t *testing.T) {
+	sh := diskShell(t)
+	id := sh.mountNew("data").ID
+	sh.Fault(sim.Fault{Kind: sim.StuckDetach})
+	cmd := sh.command("unmount", "data")
+	wait := rig.Start(t, cmd)
+	for deadline := time.Now().Add(time.Minute); sh.Calls()["DetachVolume"] == (sim.Calls{}) && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
+	sh.Must(cmd.Process.Signal(os.Interrupt))
+	if said := wait().Expect(1, "berth: interrupted: ", "run the command again").Stderr; strings.Contains(said, "context canceled") {
+		t.Errorf("it said %s", said)
+	}
+	sh.Must(sh.ClearFaults())
+	sh.berth("unmount", "data").Expect(0)
+	sh.hasAttachments(id, 0)
+}
+
+func TestEachFailedClaimHasItsOwnRemedy(t *testing.T) {
+	sh := diskShell(t)
+	claims := "claims: {a: {volume: one, dir: DIR/a}, b: {volume: two, dir: DIR/b}}"
+	sh.Must(os.WriteFile(sh.dir("agent.yaml"), []byte(strings.ReplaceAll(claims, "DIR", sh.root)), 0o644))
+	sh.berth("agent", "--dry-run", "--config", sh.dir("agent.yaml")).Expect(1, "berth: claim a:", `"one"`+"\n  → ", "berth: claim b:", `"two"`+"\n  → ")
+}
+
+func TestOffAWSTheSimulatorIsOffered(t *testing.T) {
+	sh := cloudShell(t).with("AWS_REGION=", "AWS_DEFAULT_REGION=", "AWS_EC2_METADATA_DISABLED=true")
+	sh.berth("ls").Expect(1, "AWS_REGION", "add --local")
+}
+
+func TestWithoutSudoAnEmptyListSaysWhoseSimulatorItIs(t *testing.T) {
+	program, err := os.Open(rig.Berth(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer program.Close()
+	home, err := os.MkdirTemp("", "berth-home") // t.TempDir is closed to other users
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.RemoveAll(home)
+	cmd := exec.Command(program.Name(), "--local", "ls")
+	cmd.Env = []string{"HOME=" + home, "AWS_EC2_METADATA_DISABLED=true"}
+	if os.Geteuid() == 0 {
+		const nobody = 65534
+		if err := os.Chown(home, nobody, nobody); err != nil {
+			t.Fatal(err)
+		}
+		cmd.Path, cmd.ExtraFiles = "/dev/fd/3", []*os.File{program} // its directory may be closed too
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	}
+	rig.Run(t, cmd).Expect(0, "your own simulator, in "+home)
+}
