@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
@@ -58,6 +59,18 @@ func override(setting **string, value string) {
 	if value != "" {
 		*setting = &value
 	}
+}
+
+// checkEndpoint refuses what the SDK would take for an outage, and try again without end.
+func checkEndpoint(endpoint *string) error {
+	if endpoint == nil {
+		return nil
+	}
+	if u, err := url.Parse(*endpoint); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
+		return volume.Invalid.Errorf("the EC2 endpoint %.200q is not a URL", *endpoint).
+			Remedyf("begin it with https:// or http://, in AWS_ENDPOINT_URL or wherever else it is set")
+	}
+	return nil
 }
 
 var errNoCredentials = errors.New("no AWS credentials")

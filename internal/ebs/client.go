@@ -112,17 +112,22 @@ func New(ctx context.Context, config Config) (*Client, error) {
 	if sdk.Region == "" {
 		self, err := newMetadata(sdk, config.Access).Identity(ctx)
 		if err != nil {
-			return nil, volume.KindOf(err).Errorf("no AWS region is set (AWS_REGION), and %w", err)
+			return nil, volume.KindOf(err).Errorf("no AWS region is set (AWS_REGION or --region), and %w", err)
 		}
 		sdk.Region = string(self.Region)
 	}
 	sdk.Credentials = markedCredentials{sdk.Credentials}
 	sdk.Retryer = func() aws.Retryer { return aws.NopRetryer{} } // send retries, within the budget
 
+	compute := ec2.NewFromConfig(sdk, config.ec2Options)
+	if err := checkEndpoint(compute.Options().BaseEndpoint); err != nil {
+		return nil, err
+	}
+
 	life, stop := context.WithCancel(context.Background())
 	queues := sqs.NewFromConfig(sdk)
 	c := &Client{
-		ec2:     methodsOf(ec2.NewFromConfig(sdk, config.ec2Options)),
+		ec2:     methodsOf(compute),
 		kms:     kmsMethods{kms.NewFromConfig(sdk).DescribeKey},
 		sqs:     sqsMethods{queues.ReceiveMessage, queues.DeleteMessage},
 		region:  volume.Region(sdk.Region),
@@ -147,7 +152,7 @@ func oneGroup(volume.ID) string { return "" }
 
 func (config Config) ec2Options(o *ec2.Options) {
 	override(&o.BaseEndpoint, config.EC2Endpoint)
-	o.HTTPClient = withBodyLog(wholeRequests{o.HTTPClient}, config.BodyLog)
+	o.HTTPClient = withBodyLog(wholeRequests{withRoomyPool(o.HTTPClient)}, config.BodyLog)
 }
 
 // Close abandons any read that is still under way.

@@ -5,9 +5,23 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 )
+
+// withRoomyPool keeps the connections of a busy moment for the next. The SDK
+// keeps ten, so most calls of a burst would pay for a handshake of their own.
+func withRoomyPool(client aws.HTTPClient) aws.HTTPClient {
+	standard, ok := client.(*awshttp.BuildableClient)
+	if !ok {
+		return client
+	}
+	return standard.WithTransportOptions(func(t *http.Transport) {
+		t.MaxIdleConnsPerHost, t.IdleConnTimeout = t.MaxIdleConns, 15*time.Second
+	})
+}
 
 // wholeRequests sends each request in one write. The SDK hides that a body is
 // in memory, so net/http would send the headers ahead in a packet of their own.
