@@ -28,7 +28,7 @@ func raised(ctx context.Context, b bench) ([]table, error) {
 	return []table{{fmt.Sprintf("%d volumes, limits raised %d times", burstVolumes, raisedLimits), peerAndBerth, []row{
 		c.row("Wall time", wholeSeconds, ratio(1, 1), outcome.wallSeconds),
 		c.row("Throttled calls", count, goal{}, outcome.throttled),
-		c.row("Calls a second, busiest Describe", average, goal{}, outcome.pollRate),
+		pollRateRow(c),
 	}}}, nil
 }
 

@@ -29,13 +29,14 @@ type bench struct {
 type scenario struct {
 	name string
 	run  func(context.Context, bench) ([]table, error)
-	// A scenario that mostly sleeps runs beside the others that do. The rest run alone.
+	// A scenario that mostly sleeps runs beside the others that do. The rest,
+	// and those that measure CPU time or a tail, run alone.
 	sleeps bool
 }
 
 var scenarios = []scenario{
 	{"solo", solo, true},
-	{"burst", burst, true},
+	{"burst", burst, false},
 	{"raised", raised, true},
 	{"neighbour", neighbour, true},
 	{"churn", churn, true},

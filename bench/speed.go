@@ -91,10 +91,14 @@ func byStep(of func(timing) float64, q float64) []func(outcome) float64 {
 	})
 }
 
+func pollRateRow(c contest[outcome]) row {
+	return c.worstRow("Calls a second, busiest Describe", average, atMost(maxPollRate), outcome.pollRate)
+}
+
 func apiRows(c contest[outcome]) []row {
 	rows := []row{
-		c.row("Calls a second, busiest Describe", average, atMost(maxPollRate), outcome.pollRate),
-		c.row("Calls while idle", count, atMost(0), func(o outcome) float64 { return float64(o.idleCalls) }),
+		pollRateRow(c),
+		c.worstRow("Calls while idle", count, atMost(0), func(o outcome) float64 { return float64(o.idleCalls) }),
 		c.row("API calls per volume", average, goal{}, outcome.callsPerVolume),
 	}
 	actions := tally{}

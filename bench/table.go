@@ -135,11 +135,20 @@ func missedGoals(tables []table) error {
 
 // row gives each part of a figure as its median over the seeds.
 func (c contest[Result]) row(label string, u unit, g goal, parts ...func(Result) float64) row {
+	return c.rowBy(median, label, u, g, parts...)
+}
+
+// worstRow is for a limit that no seed may pass.
+func (c contest[Result]) worstRow(label string, u unit, g goal, part func(Result) float64) row {
+	return c.rowBy(slices.Max, label, u, g, part)
+}
+
+func (c contest[Result]) rowBy(summary func([]float64) float64, label string, u unit, g goal, parts ...func(Result) float64) row {
 	figureOf := func(results []Result) figure {
 		if len(results) == 0 {
 			return nil
 		}
-		return each(parts, func(part func(Result) float64) float64 { return median(each(results, part)) })
+		return each(parts, func(part func(Result) float64) float64 { return summary(each(results, part)) })
 	}
 	return row{label: label, unit: u, baseline: figureOf(c.peer), subject: figureOf(c.berth), goal: g}
 }
