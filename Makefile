@@ -5,34 +5,27 @@ BERTH := $(CURDIR)/bin/berth
 # Loop devices and mounts need root. Compiling does not, so only the running is given it.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$(PATH):/usr/sbin:/sbin")
 GO_TEST := BERTH_TEST_BINARY=$(BERTH) go test -count=1 $(if $(SUDO),-exec '$(SUDO)')
+DEMO := $(SUDO) env "PATH=$(CURDIR)/bin:$(PATH):/usr/sbin:/sbin" scripts/demo.sh
 
-.PHONY: build packages demo test test-interop test-k8s bench lint help
+SEEDS ?= 10000
+FIRST ?= 0
+FUZZTIME ?= 30s
+
+.PHONY: build build-macos packages demo lint help
+.PHONY: test test-interop test-k8s test-vm test-aws explore fuzz bench
+.PHONY: reference picture
 
 build: ## Build bin/berth
 	go build -ldflags '$(STAMP)' -o $(BERTH) ./cmd/berth
+
+build-macos: ## Build bin/darwin_arm64/berth
+	GOOS=darwin GOARCH=arm64 go build -ldflags '$(STAMP)' -o bin/darwin_arm64/berth ./cmd/berth
 
 packages: ## Install the file-system programs that are missing
 	@scripts/install-packages.sh
 
 demo: packages build ## Show Berth at work, with no AWS account
-	@$(SUDO) env "PATH=$(CURDIR)/bin:$(PATH):/usr/sbin:/sbin" scripts/demo.sh
-
-test: packages build ## Run the tests, on real loop devices
-	$(GO_TEST) -timeout 15m ./...
-
-test-interop: build ## Check Berth against the AWS CLI and moto_server, taken from PATH
-	BERTH_TEST_BINARY=$(BERTH) CI=true go test -count=1 -tags interop ./test/interop
-
-test-k8s: ## Run the chart on a real one-node Kubernetes, taken from PATH
-	$(GO_TEST) -tags k8s -timeout 45m -v ./test/k8s
-
-.PHONY: test-vm
-test-vm: ## Hot-plug real NVMe disks in QEMU; VM_KERNEL is an unpacked Debian kernel package
-	CI=true go test -count=1 -timeout 20m -tags vm -v -run OnARealKernel ./test/vm
-
-bench: packages build ## Measure speed; PEER=path/to/aws-ebs-csi-driver compares, SCENARIOS=a,b chooses
-	go build -o bin/bench ./bench
-	$(SUDO) bin/bench -berth $(BERTH) $(if $(PEER),-peer "$(PEER)") $(if $(SCENARIOS),-scenarios "$(SCENARIOS)") $(if $(CHART),-chart "$(CHART)")
+	@$(DEMO)
 
 lint: ## Type-check and lint all code
 	go build ./...
@@ -42,14 +35,31 @@ lint: ## Type-check and lint all code
 help: ## List these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 16
 
-.PHONY: test-aws build-macos reference picture
+test: packages build ## Run the tests, on real loop devices
+	$(GO_TEST) -timeout 15m ./...
+
+test-interop: packages build ## Check Berth with the AWS CLI, moto_server, etcd and etcdctl, taken from PATH
+	CI=true $(GO_TEST) -tags interop ./test/interop
+
+test-k8s: ## Run the chart on a real one-node Kubernetes, taken from PATH
+	$(GO_TEST) -tags k8s -timeout 45m -v ./test/k8s
+
+test-vm: ## Hot-plug real NVMe disks in QEMU; VM_KERNEL is an unpacked Debian kernel package
+	CI=true go test -count=1 -timeout 20m -tags vm -v -run OnARealKernel ./test/vm
 
 test-aws: ## Run the simulator's contract tests on real EC2, at a small cost: see CONTRIBUTING.md
 	$(if $(BERTH_TEST_AWS_INSTANCE),,$(error Set BERTH_TEST_AWS_INSTANCE to the ID of a spare running instance. The tests make volumes in its account and attach them to it))
 	go test -count=1 -timeout 90m -v -run '^TestContract' ./internal/sim -aws-instance "$$BERTH_TEST_AWS_INSTANCE"
 
-build-macos: ## Build bin/darwin_arm64/berth
-	GOOS=darwin GOARCH=arm64 go build -ldflags '$(STAMP)' -o bin/darwin_arm64/berth ./cmd/berth
+explore: packages ## Hunt for faults with SEEDS seeds, from the seed FIRST
+	cd test/explorer && $(GO_TEST) -timeout 0 -run Promises -seeds $(SEEDS) -first $(FIRST)
+
+fuzz: ## Fuzz each parser for FUZZTIME
+	scripts/fuzz.sh $(FUZZTIME)
+
+bench: packages build ## Measure speed; PEER=path/to/aws-ebs-csi-driver compares, SCENARIOS=a,b chooses
+	go build -o bin/bench ./bench
+	$(SUDO) bin/bench -berth $(BERTH) $(if $(PEER),-peer "$(PEER)") $(if $(SCENARIOS),-scenarios "$(SCENARIOS)") $(if $(CHART),-chart "$(CHART)")
 
 reference: ## Write docs/reference.md from the commands' help
 	@mkdir -p bin
@@ -57,13 +67,7 @@ reference: ## Write docs/reference.md from the commands' help
 	mv bin/reference.md docs/reference.md
 
 picture: packages build ## Draw docs/demo.svg from a run of the demo
-	$(SUDO) env "PATH=$(CURDIR)/bin:$(PATH):/usr/sbin:/sbin" scripts/demo.sh >bin/demo.txt 2>&1 || { cat bin/demo.txt; exit 1; }
+	$(DEMO) >bin/demo.txt 2>&1 || { cat bin/demo.txt; exit 1; }
 	go run ./tools/picture <bin/demo.txt >docs/demo.svg
 
 include packaging/release.mk
-
-SEEDS ?= 10000
-FIRST ?= 0
-.PHONY: explore
-explore: packages ## Hunt for faults with SEEDS seeds, from the seed FIRST
-	cd test/explorer && $(GO_TEST) -timeout 0 -run Promises -seeds $(SEEDS) -first $(FIRST)

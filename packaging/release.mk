@@ -10,6 +10,7 @@ STAMP = -X github.com/berth-ebs/berth/internal/version.commit=$(COMMIT) \
 ARCH ?= $(shell go env GOARCH)
 IMAGE ?= localhost/berth:v$(VERSION)
 IMAGE_BINARY ?= bin/linux_$(ARCH)/berth
+ROOTFS ?= bin/rootfs
 IMAGE_ARCHIVE ?= dist/berth_$(VERSION)_linux_$(ARCH).oci.tar
 
 ARCHES ?= amd64 arm64
@@ -30,8 +31,8 @@ dist: $(ARCHES:%=bin/linux_%/berth) $(NFPM) ## Build archives, packages, chart, 
 	packaging/dist.sh $(VERSION) $(ARCHES)
 
 rootfs: $(IMAGE_BINARY)
-	packaging/rootfs.sh $(ARCH) $< bin/rootfs
+	packaging/rootfs.sh $(ARCH) $< $(ROOTFS)
 
 image: rootfs ## Build an OCI image archive in dist/, with no Docker daemon
-	@mkdir -p dist
-	packaging/image.sh $(ARCH) bin/rootfs $(IMAGE) '$(COMMIT)' >$(IMAGE_ARCHIVE)
+	@mkdir -p $(dir $(IMAGE_ARCHIVE))
+	packaging/image.sh $(ARCH) $(ROOTFS) $(IMAGE) '$(COMMIT)' >$(IMAGE_ARCHIVE)

@@ -57,7 +57,7 @@ func writeImages(dir scratch) error {
 
 // makeBerthImage builds the image that users get, around the binary under test.
 func makeBerthImage(dir scratch) error {
-	_, err := run("make", "--directory=../..", "image", "IMAGE=localhost/berth:test",
+	_, err := run("make", "--directory=../..", "image", "IMAGE=localhost/berth:test", "ROOTFS="+dir.path("rootfs"),
 		"IMAGE_BINARY="+dir.path("bin", "berth"), "IMAGE_ARCHIVE="+dir.path("images", "berth.tar"))
 	return err
 }
