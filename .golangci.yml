@@ -23,35 +23,87 @@ linters:
       require-explanation: true
       require-specific: true
     depguard:
-      # Imports run downwards only: see docs/architecture.md.
+      # Imports run downwards only: see docs/architecture.md. Below the front ends,
+      # each package lists all that it may import of this module.
       rules:
-        vocabulary:
-          files: ["**/internal/volume/*.go", "!$test"]
+        foundations:
+          files: ["**/internal/volume/**", "**/internal/progress/**", "**/internal/pause/**", "**/internal/version/**", "**/internal/footprint/**", "**/internal/rig/**", "!$test"]
+          list-mode: lax
           deny:
-            - {pkg: github.com/berth-ebs/berth, desc: the vocabulary depends on nothing}
-        adapters:
-          files: ["**/internal/ebs/**", "**/internal/host/**", "**/internal/kube/**", "!$test"]
+            - {pkg: github.com/berth-ebs/berth, desc: the foundations depend on nothing}
+        tables:
+          files: ["**/internal/instancetype/*.go", "**/internal/iam/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/berth-ebs/berth/internal/volume
           deny:
-            - {pkg: github.com/berth-ebs/berth/internal/machine, desc: imports run downwards}
-        core:
-          files: ["**/internal/ebs/**", "**/internal/host/**", "**/internal/kube/**", "**/internal/machine/**", "!$test"]
-          deny:
-            - {pkg: github.com/berth-ebs/berth/internal/csi, desc: the core knows no front end}
-            - {pkg: github.com/berth-ebs/berth/internal/agent, desc: the core knows no front end}
-            - {pkg: github.com/berth-ebs/berth/internal/doctor, desc: the core knows no front end}
+            - {pkg: github.com/berth-ebs/berth, desc: tables need only the vocabulary}
         cloud-side:
           files: ["**/internal/ebs/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/berth-ebs/berth/internal/ebs
+            - github.com/berth-ebs/berth/internal/instancetype
+            - github.com/berth-ebs/berth/internal/pause
+            - github.com/berth-ebs/berth/internal/progress
+            - github.com/berth-ebs/berth/internal/volume
           deny:
-            - {pkg: github.com/berth-ebs/berth/internal/host, desc: the two sides meet in machine}
+            - {pkg: github.com/berth-ebs/berth, desc: the two sides meet in machine}
         host-side:
           files: ["**/internal/host/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/berth-ebs/berth/internal/host
+            - github.com/berth-ebs/berth/internal/pause
+            - github.com/berth-ebs/berth/internal/progress
+            - github.com/berth-ebs/berth/internal/volume
           deny:
-            - {pkg: github.com/berth-ebs/berth/internal/ebs, desc: the host side takes evidence as a plain value}
+            - {pkg: github.com/berth-ebs/berth, desc: the host side takes evidence as a plain value}
+        cluster-side:
+          files: ["**/internal/kube/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/berth-ebs/berth/internal/kube
+            - github.com/berth-ebs/berth/internal/pause
+            - github.com/berth-ebs/berth/internal/volume
+          deny:
+            - {pkg: github.com/berth-ebs/berth, desc: kube knows neither EC2 nor disks}
+        machine:
+          files: ["**/internal/machine/**", "**/internal/telemetry/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/berth-ebs/berth/internal/ebs
+            - github.com/berth-ebs/berth/internal/host
+            - github.com/berth-ebs/berth/internal/pause
+            - github.com/berth-ebs/berth/internal/progress
+            - github.com/berth-ebs/berth/internal/volume
+          deny:
+            - {pkg: github.com/berth-ebs/berth, desc: the core knows no front end}
+        agent:
+          files: ["**/internal/agent/**", "!$test"]
+          deny:
+            - {pkg: github.com/berth-ebs/berth/internal/csi, desc: front ends meet only in cli}
+            - {pkg: github.com/berth-ebs/berth/internal/doctor, desc: front ends meet only in cli}
+        csi:
+          files: ["**/internal/csi/**", "!$test"]
+          deny:
+            - {pkg: github.com/berth-ebs/berth/internal/agent, desc: front ends meet only in cli}
+            - {pkg: github.com/berth-ebs/berth/internal/doctor, desc: front ends meet only in cli}
+        doctor:
+          files: ["**/internal/doctor/**", "!$test"]
+          deny:
+            - {pkg: github.com/berth-ebs/berth/internal/agent, desc: front ends meet only in cli}
+            - {pkg: github.com/berth-ebs/berth/internal/csi, desc: front ends meet only in cli}
         below-cli:
           files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/sim/**", "!$test"]
           deny:
             - {pkg: github.com/berth-ebs/berth/internal/cli, desc: imports run downwards}
             - {pkg: github.com/berth-ebs/berth/internal/sim, desc: only cli and tests know the simulator}
+        protocols:
+          files: ["**/internal/**", "!**/internal/csi/**", "!**/internal/cli/**", "!$test"]
+          deny:
+            - {pkg: github.com/container-storage-interface/, desc: CSI types stay in csi}
+            - {pkg: github.com/spf13/, desc: flags stay in cli}
         simulator:
           files: ["**/internal/sim/**", "!$test"]
           list-mode: lax
