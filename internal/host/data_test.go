@@ -438,3 +438,14 @@ func TestMissingMkfsNamesItsPackageAndWritesNothing(t *testing.T) {
 	wantProblem(t, m.Preflight(r), volume.Failed, "xfsprogs")
 	m.stageFails(r, volume.Failed, "xfsprogs")
 }
+
+func TestInspectionCountsFilesAndNotTheJournal(t *testing.T) {
+	m := newMachine(t, guest.Nitro)
+	v := m.withData(filesystem.Ext4)
+	m.stage(v.on("data"))
+	check(t, os.WriteFile(m.path("data/file"), noise(8*mib), 0o600))
+	check(t, m.Unstage(t.Context(), v.Volume, m.path("data")))
+	if used := must(m.Inspect(t.Context(), v.Evidence, 0)).Contents.Used; used < 8*mib || used > 9*mib {
+		t.Errorf("a file of 8 MiB counts as %d KiB", used>>10)
+	}
+}

@@ -63,12 +63,6 @@ func Lookup(name volume.InstanceType) (Limits, bool) {
 	return corrected(name, limits), true
 }
 
-// Cards returns the number of EBS cards that a type's volumes are spread over.
-func Cards(name volume.InstanceType) int {
-	limits, _ := Lookup(name)
-	return limits.Cards
-}
-
 // corrected mends EC2's figures: it calls many sized metal types (metal-48xl)
 // shared, though all of them have slots for volumes alone. And Linux on Xen
 // may not boot with more than 40 disks, whatever EC2 would attach.

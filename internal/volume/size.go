@@ -40,7 +40,13 @@ var (
 func ParseSize(text string) (GiB, error) {
 	const remedy = "write a number above zero and a unit, as in 10GiB or 1.5TiB (a bare number is GiB)"
 	parts := sizeSyntax.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
-	if parts == nil {
+	switch {
+	case parts != nil:
+	case strings.Contains(text, ","):
+		return 0, Invalid.Errorf("the size %.40q has a comma", text).Remedyf("write a fraction with a point, as in 1.5TiB, and thousands with no separator")
+	case strings.HasPrefix(strings.TrimSpace(text), "+"):
+		return 0, Invalid.Errorf("%.40q is not a size", text).Remedyf("give the total size, not the amount to add")
+	default:
 		return 0, Invalid.Errorf("%.40q is not a size", text).Remedyf(remedy)
 	}
 	amount, _ := new(big.Rat).SetString(parts[1]) // the pattern admits only decimals

@@ -2,6 +2,7 @@ package volume
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -19,6 +20,14 @@ func TestSizesReadAsPeopleTypeThem(t *testing.T) {
 	for _, text := range []string{"", "0", "0.0G", "-1", "1,000", "1,5G", "1e3", "G", "10 gigs", "10B", "1.2.3", "99999999999999999999P"} {
 		if got, err := ParseSize(text); KindOf(err) != Invalid {
 			t.Errorf("ParseSize(%q) = %v, %v; want it refused", text, got, err)
+		}
+	}
+}
+
+func TestARefusedSizeGetsTheRemedyForItsMistake(t *testing.T) {
+	for text, want := range map[string]string{"1,5 GiB": "point", " +1G": "total", "10 gigs": "10GiB"} {
+		if _, err := ParseSize(text); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("ParseSize(%q) gave %v; want a word on %q", text, err, want)
 		}
 	}
 }

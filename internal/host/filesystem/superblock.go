@@ -96,7 +96,11 @@ func parseExt(b []byte) (Superblock, bool) {
 	} else {
 		sb.maxSize = (1<<32 - 1) * sb.blockSize
 	}
-	sb.Size, sb.Used = blocks*sb.blockSize, (blocks-free)*sb.blockSize
+	used := blocks - free
+	if overhead := volume.Bytes(u32(0x248)); overhead <= used { // the journal and tables, if mkfs noted them
+		used -= overhead
+	}
+	sb.Size, sb.Used = blocks*sb.blockSize, used*sb.blockSize
 	sb.offset = (firstBlock + group*perGroup) * sb.blockSize
 	return sb, true
 }

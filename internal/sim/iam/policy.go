@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -59,7 +60,7 @@ func Parse(document []byte) (Policy, error) {
 	var policy Policy
 	document, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), document)
 	if err := cmp.Or(err, decodeStrictly(document, &policy)); err != nil {
-		return Policy{}, fmt.Errorf("not a policy document: %w", err)
+		return Policy{}, fmt.Errorf("not a policy document: %w", located(err, document))
 	}
 	if len(policy.Statement) == 0 {
 		return Policy{}, errors.New("the policy has no Statement")
@@ -70,6 +71,18 @@ func Parse(document []byte) (Policy, error) {
 		}
 	}
 	return policy, nil
+}
+
+// located puts a JSON decoder's complaint in terms of the file.
+func located(err error, document []byte) error {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		before := document[:min(int(syntax.Offset), len(document))]
+		return fmt.Errorf("line %d: %w", 1+bytes.Count(before, []byte("\n")), err)
+	}
+	if errors.Is(err, io.EOF) {
+		return errors.New("it is empty")
+	}
+	return err
 }
 
 func (s statement) check() error {

@@ -56,7 +56,8 @@ func TestAPolicyThatCannotBeEvaluatedIsRefused(t *testing.T) {
 		`{"Statement": {"Effect": "Allow", "Action": "*"}}`:      "Resource",
 		allowIf(``) + "{}": "follows",
 		`{}`:               "no Statement",
-		``:                 "not a policy",
+		``:                 "empty",
+		"{\n\n,}":          "line 3",
 	} {
 		if _, err := Parse([]byte(document)); err == nil || !strings.Contains(err.Error(), reason) {
 			t.Errorf("%s: %v; want a word on %s", document, err, reason)
