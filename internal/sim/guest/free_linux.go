@@ -17,10 +17,16 @@ import (
 // their loop devices. It asks only the kernel, so it works when dir cannot be read
 // or is gone. It stops at a mount that is in use or lies beneath somebody else's.
 func FreeAll(dir string) error {
-	dir = withoutLinks(dir)
-	if err := unmountAll(dir); err != nil {
+	if err := unmountAll(withoutLinks(dir)); err != nil {
 		return err
 	}
+	return PullAll(dir)
+}
+
+// PullAll cuts off every disk whose file is in dir, mounted or not. Each loop
+// device is freed when its last user goes.
+func PullAll(dir string) error {
+	dir = withoutLinks(dir)
 	devices, err := filepath.Glob("/sys/block/loop*")
 	for _, device := range devices {
 		file := backingFile(device)

@@ -188,3 +188,20 @@ func TestALoopIsFreedThoughItsDirectoryWasDeleted(t *testing.T) {
 		t.Errorf("loop%d still holds the volume", disk.Loop)
 	}
 }
+
+func TestADiskThatCannotBeUnmountedIsFreedWithItsMountOncePulled(t *testing.T) {
+	g := open(t, t.TempDir(), guest.Nitro)
+	disk, dir := plug(t, g, volA, ""), t.TempDir()
+	run(t, "", "mkfs.ext4", "-q", disk.Path)
+	must(t, unix.Mount(disk.Path, dir, "ext4", 0, ""))
+	must(t, unix.Mount("tmpfs", dir, "tmpfs", 0, ""))
+	if err := guest.FreeAll(filepath.Dir(disk.File)); err == nil {
+		t.Error("somebody else's mount was removed")
+	}
+	must(t, guest.PullAll(filepath.Dir(disk.File)))
+	must(t, unix.Unmount(dir, 0))
+	must(t, unix.Unmount(dir, 0))
+	if isHeld(disk) {
+		t.Errorf("loop%d still holds the volume", disk.Loop)
+	}
+}

@@ -17,3 +17,6 @@ func (loop) pull() error                              { return errNotLinux }
 
 // FreeAll has nothing to do where no disk can be plugged.
 func FreeAll(string) error { return nil }
+
+// PullAll has nothing to do either.
+func PullAll(string) error { return nil }

@@ -39,7 +39,8 @@ func Serve(t testing.TB, settings sim.Settings) *Sim {
 	s.Cloud, err = sim.Open(s.Dir)
 	s.Must(err)
 	t.Cleanup(func() {
-		for _, err := range []error{s.Close(), sim.Reset(s.Dir)} {
+		// A failed test may leave a mount that stops the reset. Its loop then goes with the mount namespace.
+		for _, err := range []error{s.Close(), sim.Reset(s.Dir), guest.PullAll(s.Dir)} {
 			if err != nil {
 				t.Errorf("simulator: %v", err)
 			}
