@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/berth-ebs/berth/internal/host/disk"
 	"github.com/berth-ebs/berth/internal/kube"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -42,19 +41,6 @@ type clusterFacts struct {
 	nodes       map[string]kube.Node
 	nodeOn      map[volume.InstanceID]string
 }
-
-type hostFacts struct {
-	HostView
-	instance volume.InstanceID // empty if it is not known
-	// plugin is the pod through which the host was seen. It is zero for this machine.
-	plugin kube.Pod
-	// berthIsPlugin is set if the host is known to be a node that Berth serves.
-	berthIsPlugin bool
-	// attached is what EC2 has attached to the instance.
-	attached []volume.Attachment
-}
-
-func (h *hostFacts) isRemote() bool { return h.plugin.Name != "" }
 
 func (f *facts) skip(what string, why error) {
 	f.unchecked = append(f.unchecked, Unchecked{what, why.Error()})
@@ -124,60 +110,4 @@ func (f *facts) settle(clusterID string) {
 	if f.cluster != nil && f.cluster.whole && f.cloudRead {
 		f.identifyCluster(clusterID)
 	}
-}
-
-// inSlot returns the volume that EC2 has attached under a slot's name.
-func (h *hostFacts) inSlot(slot disk.Slot) (volume.Attachment, bool) {
-	i := slices.IndexFunc(h.attached, func(a volume.Attachment) bool { return slot != "" && disk.SlotOf(a.Device) == slot })
-	if i < 0 {
-		return volume.Attachment{}, false
-	}
-	return h.attached[i], true
-}
-
-// volumeOf names a disk's volume: by serial or record, or else by its Xen slot.
-func (h *hostFacts) volumeOf(d Disk) volume.ID {
-	if a, ok := h.inSlot(d.Slot); ok && d.Volume == "" {
-		return a.Volume
-	}
-	return d.Volume
-}
-
-func (h *hostFacts) diskNamed(name string) Disk {
-	if i := slices.IndexFunc(h.Disks, func(d Disk) bool { return d.Name == name }); i >= 0 {
-		return h.Disks[i]
-	}
-	return Disk{}
-}
-
-func (h *hostFacts) diskOf(id volume.ID) (Disk, bool) {
-	i := slices.IndexFunc(h.Disks, func(d Disk) bool { return h.volumeOf(d) == id })
-	if i < 0 {
-		return Disk{}, false
-	}
-	return h.Disks[i], true
-}
-
-// mounts reports whether the host has a live mount of a volume.
-func (h *hostFacts) mounts(id volume.ID) bool {
-	return slices.ContainsFunc(h.Mounts, func(m Mount) bool { return !m.Dead && h.behind(m) == id })
-}
-
-// nameable returns a volume's ID unless only EC2 knows which disk it is.
-func (h *hostFacts) nameable(id volume.ID) volume.ID {
-	if d, ok := h.diskOf(id); ok && d.Volume == "" {
-		return ""
-	}
-	return id
-}
-
-// behind returns the volume that a mount shows or, if it is dead, once showed.
-func (h *hostFacts) behind(m Mount) volume.ID {
-	switch {
-	case !m.Dead:
-		return h.volumeOf(h.diskNamed(m.Disk))
-	case m.Volume != "":
-		return m.Volume
-	}
-	return m.Owner.Volume
 }

@@ -6,6 +6,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/berth-ebs/berth/internal/fstab"
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/kube"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -87,18 +88,12 @@ func namedFor(dir string) volume.ID {
 	return id
 }
 
-var fstabEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\134`, `\`)
-
 // parseFstab returns the directories whose entry names a volume by its link.
 func parseFstab(text string) map[string]volume.ID {
 	dirs := map[string]volume.ID{}
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
-		fields := strings.Fields(line)
-		if len(fields) < 2 || strings.HasPrefix(fields[0], "#") {
-			continue
-		}
-		if id := linkedVolume(path.Base(fields[0])); id != "" {
-			dirs[path.Clean(fstabEscapes.Replace(fields[1]))] = id
+	for _, entry := range fstab.Parse(text) {
+		if id := linkedVolume(path.Base(entry.Source)); id != "" {
+			dirs[entry.Dir] = id
 		}
 	}
 	return dirs

@@ -35,22 +35,32 @@ func TestEachKubeletPathLeadsToItsDescription(t *testing.T) {
 	}
 }
 
-func TestAShellReadsARemedysWordsBackUnchanged(t *testing.T) {
-	words := []string{"plain", "", "a b", "it's", "$(id)", "`id`", "~", "*", `\`, "a\nb", "#", "é;"}
-	got, err := exec.Command("sh", "-c", `printf '%s|' `+commandLine(words...)).Output()
-	if want := strings.Join(words, "|") + "|"; err != nil || string(got) != want {
-		t.Errorf("got %q, %v; want %q", got, err, want)
+func FuzzAShellReadsARemedysWordBackUnchanged(f *testing.F) {
+	for _, seed := range []string{"plain", "", "a b", "it's", "$(id)", "`id`", "~", "*", `\`, "a\nb", "a\n", "#", "é;"} {
+		f.Add(seed)
 	}
+	f.Fuzz(func(t *testing.T, word string) {
+		if strings.ContainsRune(word, 0) {
+			t.Skip("no argument can hold a NUL")
+		}
+		got, err := exec.Command("sh", "-c", `printf '%s|' `+commandLine(word, "end")).Output()
+		if want := word + "|end|"; err != nil || string(got) != want {
+			t.Errorf("got %q, %v; want %q", got, err, want)
+		}
+	})
 }
 
-func FuzzTargetsAndFstabNameOnlyWhatIsValid(f *testing.F) {
-	for _, seed := range []string{"pod/shop/db-0", "PVC/a/b", "node/a.b", "pod/../x", "vol-12345678", "team/data", "nvme-Amazon_Elastic_Block_Store_vol12345678 /a"} {
+func FuzzTargetsLinksAndFstabNameOnlyWhatIsValid(f *testing.F) {
+	for _, seed := range []string{"pod/shop/db-0", "PVC/a/b", "node/a.b", "pod/../x", "vol-12345678", "team/data", "nvme-Amazon_Elastic_Block_Store_vol12345678 /a", "nvme-Amazon_Elastic_Block_Store_vol12345678_1-part2"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		target, err := ParseTarget(text)
 		if err == nil && (target == Target{} || strings.ContainsAny(target.Namespace+target.Name, "/?%") || strings.HasPrefix(target.Name, "-")) {
 			t.Errorf("%q gives %+v", text, target)
+		}
+		if id := linkedVolume(text); id != "" && !strings.Contains(text, strings.TrimPrefix(string(id), "vol-")) {
+			t.Errorf("the link %q stands for %s", text, id)
 		}
 		for _, id := range parseFstab(text) {
 			if _, err := volume.ParseID(string(id)); err != nil {

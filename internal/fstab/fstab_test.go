@@ -1,0 +1,27 @@
+package fstab
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const typed = "\ufeffLABEL=my\\040disk\t/mnt/my\\040data/ xfs defaults 0 0\r\n  #/dev/a /old ext4\n\n/swapfile none swap\n  UUID=12ab   / ext4\n/dev/b"
+
+func TestItIsReadAsPeopleWriteIt(t *testing.T) {
+	if got, want := Parse(typed), []Entry{{1, "LABEL=my disk", "/mnt/my data"}, {5, "UUID=12ab", "/"}}; !slices.Equal(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func FuzzEachEntryIsACleanDirectoryOnALineOfTheText(f *testing.F) {
+	f.Add(typed)
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, e := range Parse(text) {
+			if !path.IsAbs(e.Dir) || e.Dir != path.Clean(e.Dir) || e.Source == "" || e.Line < 1 || e.Line > 1+strings.Count(text, "\n") {
+				t.Errorf("%q gives %+v", text, e)
+			}
+		}
+	})
+}
