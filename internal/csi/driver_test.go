@@ -46,11 +46,12 @@ type pairs = map[string]string
 type driver struct {
 	csi.ControllerClient
 
-	t       *testing.T
-	cloud   *simtest.Sim
-	node    string // an instance's ID
-	tagging controller.Tagging
-	nodes   csi.NodeServer
+	t         *testing.T
+	cloud     *simtest.Sim
+	node      string // an instance's ID
+	tagging   controller.Tagging
+	nodes     csi.NodeServer
+	logBodies bool
 
 	conn    *grpc.ClientConn
 	metrics *telemetry.Metrics
@@ -86,6 +87,9 @@ func (d *driver) restart() {
 		Region: volume.Region(access.Region), Endpoint: access.Endpoint, Transport: d.cloud.Transport(),
 		AccessKeyID: access.AccessKeyID, SecretAccessKey: access.SecretAccessKey,
 	}}
+	if d.logBodies {
+		config.BodyLog = log
+	}
 	service, err := controller.New(controller.Config{Connect: server.Connector{Cloud: config}.Connect, Tagging: d.tagging, MergeWindow: mergeWindow})
 	d.must(err)
 	d.metrics.MustRegister(service.Collector())

@@ -2,8 +2,8 @@ package csi_test
 
 import (
 	"bytes"
-	"encoding/json"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -11,7 +11,6 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 
-	"github.com/berth-ebs/berth/internal/iam"
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -75,17 +74,19 @@ func TestADeniedAttachNamesTheActionAndTheMissingTag(t *testing.T) {
 	})
 }
 
-func TestAPolicyThatDemandsATagOfItsOwnDoesNotLowerIOPS(t *testing.T) {
+// The simulator checks a request's values before IAM, so this looks at the request itself.
+func TestTheQuestionAboutIOPSCarriesTheTagsThatAPolicyMayDemand(t *testing.T) {
 	play(t, sim.Settings{}, func(d *driver) {
-		policy, err := iam.For(iam.Request{Role: iam.Controller, Features: []iam.Feature{iam.Resize}, Tags: volume.Tags{"team": "a"}})
-		d.must(err)
-		document, err := json.Marshal(policy)
-		d.must(err)
-		d.must(d.cloud.SetPolicy(sim.Local, document, nil))
+		askedWithTheTag := func() {
+			d.t.Helper()
+			d.says(regexp.MustCompile(`.*DryRun=true.*`).FindString(d.log.String()), "Key=team")
+		}
+		d.logBodies = true
+		d.restart()
 		id := d.create(claim("data", 200, pairs{"iops": "20000", "tagSpecification_1": "team=a"}))
-		d.hasShape(id, sim.Shape{Type: "gp3", SizeGiB: 200, IOPS: 20000, Throughput: 125}, 0)
+		askedWithTheTag()
 		d.restart()
 		d.must(d.modify(id, pairs{"iops": "30000"}))
-		d.hasShape(id, sim.Shape{Type: "gp3", SizeGiB: 200, IOPS: 30000, Throughput: 125}, 1)
+		askedWithTheTag()
 	})
 }
