@@ -118,3 +118,17 @@ func FuzzAQuantityIsRefusedOrNotNegative(f *testing.F) {
 		}
 	})
 }
+
+func FuzzAnOutpostSurvivesTopology(f *testing.F) {
+	f.Add("arn:aws:outposts:us-east-1:123456789012:outpost/op-1")
+	f.Add("arn:aws:outposts:us-east-1::outpost/op-1")
+	f.Fuzz(func(t *testing.T, arn string) {
+		want := volume.Placement{Zone: "us-east-1a"}
+		if wire.IsOutpostARN(arn) {
+			want.OutpostARN = arn
+		}
+		if got := wire.Placement(wire.VolumeSegments(volume.Placement{Zone: want.Zone, OutpostARN: arn})); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	})
+}
