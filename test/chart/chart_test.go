@@ -152,6 +152,17 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 	}
 }
 
+func TestImageNamesMayBePiecedTogether(t *testing.T) {
+	for want, values := range map[string]string{
+		"mirror.example/team-berth:v1": "image.containerRegistry=mirror.example/team-,image.repository=berth,image.tag=v1",
+		"berth:v1@sha256:abc":          "image.repository=berth:v1@sha256,image.tag=abc",
+	} {
+		if got, err := helmTemplate(t, "--set="+values); err != nil || !strings.Contains(string(got), `image: "`+want+`"`) {
+			t.Errorf("%s does not give %s: %v", values, want, err)
+		}
+	}
+}
+
 func TestValuesAsPeopleTypeThemGiveTheSameManifests(t *testing.T) {
 	const class = `storageClasses=[{"name":"a",`
 	for clean, typed := range map[string]string{

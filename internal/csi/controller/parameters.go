@@ -97,6 +97,7 @@ type storageClass struct {
 	liftIOPS           bool
 	initializationRate volume.MiBps
 	tags               []tagTemplate
+	unreadFSType       unreadFSType
 }
 
 func parseStorageClass(parameters map[string]string) (storageClass, error) {
@@ -112,18 +113,25 @@ func parseStorageClass(parameters map[string]string) (storageClass, error) {
 			"fsType":                     wire.Ignored,
 			"blockExpress":               wire.Ignored,
 		})
-	return c, cmp.Or(err, checkFSTypeKey(parameters), c.validate())
-}
-
-// checkFSTypeKey is the exception to loose spelling. The provisioner reads this
-// key, not Berth, and under a spelling that it does not know the volume would get ext4.
-func checkFSTypeKey(parameters map[string]string) error {
-	for key := range parameters {
+	for key, value := range parameters {
 		if wire.Fold(key) == "fstype" && !strings.EqualFold(key, "fstype") {
-			return volume.Invalid.Errorf("Kubernetes does not read the parameter %.80q", key).Remedyf("write it as csi.storage.k8s.io/fstype")
+			c.unreadFSType = unreadFSType{key, strings.TrimSpace(value)}
 		}
 	}
-	return nil
+	return c, cmp.Or(err, c.validate())
+}
+
+// unreadFSType is the exception to loose spelling: the provisioner reads this
+// key, not Berth, and passes over a spelling that it does not know.
+type unreadFSType struct{ key, value string }
+
+func (u unreadFSType) agreesWith(use wire.Use) error {
+	given := cmp.Or(use.FSType, wire.Ext4)
+	if u.value == "" || use.Block || strings.EqualFold(u.value, string(given)) {
+		return nil
+	}
+	return volume.Invalid.Errorf("Kubernetes does not read the parameter %.80q, so the volume would get %s", u.key, given).
+		Remedyf("write it as csi.storage.k8s.io/fstype")
 }
 
 // attributesClass is a VolumeAttributesClass's parameters.

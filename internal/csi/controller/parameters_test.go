@@ -20,9 +20,6 @@ func TestAClassAsPeopleTypeItReadsLikeACleanOne(t *testing.T) {
 	if err != nil || typedErr != nil || !reflect.DeepEqual(typed, clean) {
 		t.Errorf("got %+v, %v; want %+v, %v", typed, typedErr, clean, err)
 	}
-	if _, err := parseStorageClass(map[string]string{"fs_type": "xfs"}); volume.KindOf(err) != volume.Invalid {
-		t.Errorf("a file system that would be ignored gives %v", err)
-	}
 }
 
 func FuzzClasses(f *testing.F) {
