@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,7 +31,7 @@ type globals struct {
 func (g *globals) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&g.local, "local", false, "use the simulator in BERTH_SIM_DIR, not AWS")
 	flags.StringVar(&g.instance, "instance", "", "the simulated instance to act as, by `name` or ID (default local)")
-	flags.StringVar(&g.region, "region", "", "AWS `region` (default: the SDK's settings, then this instance's)")
+	flags.Var(parsedFlag(&g.region, "region", parseRegion), "region", "AWS `region` (default: the SDK's settings, then this instance's)")
 	flags.StringVar(&g.queue, "event-queue", "", "the `URL` of an SQS queue with EBS events, read only to explain a failure")
 	flags.StringVar(&g.hostRoot, "host-root", "", "the `directory` where a container sees the host's /")
 	flags.StringVar(&g.sysfs, "sysfs", "", "the `directory` to use as /sys")
@@ -44,6 +45,16 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.DurationVar(&g.timing.KeySettle, "key-settle", ebs.DefaultTiming.KeySettle, "how long a new volume must last under an unproven KMS key")
 	flags.DurationVar(&g.timing.ReadLag, "read-lag", ebs.DefaultTiming.ReadLag, "how stale an EC2 read may be")
 	flags.Float64Var(&g.timing.PollRate, "poll-rate", ebs.DefaultTiming.PollRate, "average polls a second for each Describe action")
+}
+
+var zoneName = regexp.MustCompile(`^([a-z]+(?:-[a-z]+)+-\d)[a-z]$`)
+
+func parseRegion(text string) (string, error) {
+	text = strings.ToLower(strings.TrimSpace(text))
+	if zone := zoneName.FindStringSubmatch(text); zone != nil {
+		return "", volume.Invalid.Errorf("%.40q is a zone", text).Remedyf("give its region, %.40s", zone[1])
+	}
+	return text, nil
 }
 
 func variableFor(flag string) string {

@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
+	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -21,21 +24,7 @@ func (a *app) modifyCommand() *cobra.Command {
 		Args:              cobra.MatchAll(arguments("VOLUME"), someOf("type", "iops", "throughput", "tag", "untag")),
 		ValidArgsFunction: a.completeVolume,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx := cmd.Context()
-			if err := tags.Validate(); err != nil {
-				return err
-			}
-			m, v, err := a.resolve(ctx, args[0], a.anyMachine)
-			if err == nil && want != (volume.Shape{}) {
-				v, err = m.Cloud.Modify(ctx, v.ID, want)
-			}
-			if err == nil {
-				v, err = m.Cloud.Retag(ctx, v, tags, untag)
-			}
-			if err != nil {
-				return err
-			}
-			return report(a, describe(m, v), "%s is %s", label(v), v.Shape())
+			return a.modify(cmd.Context(), args[0], want, tags, untag)
 		},
 	}
 	shapeFlags(cmd.Flags(), &want)
@@ -43,4 +32,28 @@ func (a *app) modifyCommand() *cobra.Command {
 	cmd.Flags().StringArrayVar(&untag, "untag", nil, "remove the tag with this `KEY`; repeat for more")
 	completeWith(cmd, "type", volume.TypeNames()...)
 	return cmd
+}
+
+func (a *app) modify(ctx context.Context, argument string, want volume.Shape, tags volume.Tags, untag []string) error {
+	if err := tags.Validate(); err != nil {
+		return err
+	}
+	m, v, err := a.resolve(ctx, argument, a.anyMachine)
+	if err != nil {
+		return err
+	}
+	for _, key := range untag {
+		if _, has := v.Tags[key]; !has {
+			progress.Notef(ctx, "%s shows no tag with the key %q; --untag takes a key alone, and letter case counts", label(v), key)
+		}
+	}
+	if want != (volume.Shape{}) {
+		if v, err = m.Cloud.Modify(ctx, v.ID, want); err != nil {
+			return err
+		}
+	}
+	if v, err = m.Cloud.Retag(ctx, v, tags, untag); err != nil {
+		return err
+	}
+	return report(a, describe(m, v), "%s is %s", label(v), v.Shape())
 }

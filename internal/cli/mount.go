@@ -13,6 +13,7 @@ import (
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/machine"
+	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -131,6 +132,9 @@ func (a *app) mount(ctx context.Context, ref volume.Ref, o mountOptions) error {
 	}
 	if err := machine.HoldsOf(m.Host).Resume(v.ID, mounted.Dir); err != nil {
 		return err
+	}
+	if len(o.request.Stage.Options) > 0 && !mounted.Did(host.Mount) {
+		progress.Notef(ctx, "a mount keeps the options that it was made with; to change them, unmount first")
 	}
 	return a.reportMount(m, mounted)
 }

@@ -19,6 +19,7 @@ func TestASlipGetsWhatWasMeant(t *testing.T) {
 		"--region us-east-1 attach data": "did you mean berth mount?",
 		"rm data":                        "did you mean berth delete?",
 		"completion bsh":                 "did you mean berth completion bash?",
+		"ls --region us-east-1a":         "give its region, us-east-1",
 		"frobnicate":                     "use one of agent,",
 		"sim srve --listen :0":           "did you mean berth sim serve?",
 		"mount data /mnt/x --craete":     "did you mean --create?",
@@ -61,6 +62,14 @@ func TestADirectoryInAVolumesPlaceCreatesNothing(t *testing.T) {
 	sh.berth("grow", sh.dir("data"), "--size", "2").Expect(1, "give "+mounted.ID)
 	sh.berth("mount", "/dev/nvme1n1", sh.dir("other")).Expect(1, "not a path")
 	sh.json("mount", "/named/like/a/path", sh.dir("other"), "--create", "--size", "1")
+}
+
+func TestAFlagThatChangedNothingIsPointedOut(t *testing.T) {
+	sh := diskShell(t)
+	sh.mountNew("data", "--tag", "team=db")
+	sh.berth("mount", "data", sh.dir("data"), "--options", "noatime").Expect(0, "already mounted", "unmount first")
+	sh.berth("modify", "data", "--untag", "team=db").Expect(0, "takes a key alone")
+	sh.berth("delete", "absent", "--region", " US-East-1").Expect(0, "us-east-1 has no volume")
 }
 
 func TestAnInterruptSaysSoAndARepeatFinishes(t *testing.T) {

@@ -57,3 +57,20 @@ func TestTagFlagIsCutAtTheFirstEqualsSign(t *testing.T) {
 		t.Error("a tag with no key was accepted")
 	}
 }
+
+func FuzzDirStaysInsideItsBase(f *testing.F) {
+	f.Add("/srv/db/${volume.tags.a}/data", "..")
+	f.Add("/srv/$${x}/.${member}", ".")
+	f.Add("/srv/db/${member}", "a")
+	f.Fuzz(func(t *testing.T, text, value string) {
+		dir, err := ParseDir(text)
+		if err != nil {
+			return
+		}
+		tags := volume.Tags{"a": value}
+		got, err := dir.Expand(Values{Instance: volume.Instance{ID: "i-1", Tags: tags}, Volume: volume.Volume{ID: "vol-1", Tags: tags}, Member: value})
+		if clean := path.Clean(got); err == nil && clean != dir.Base() && !Inside(clean, dir.Base()) {
+			t.Fatalf("%s came out as %q, outside %s", dir, got, dir.Base())
+		}
+	})
+}
