@@ -49,11 +49,15 @@ func distance(a, b string) int {
 	switch {
 	case shorter >= 3 && (strings.HasPrefix(a, b) || strings.HasPrefix(b, a)):
 		return min(edits, maxEdits)
+	case edits == 2 && slices.Equal(letters(a), letters(b)):
+		return 1 // a swap is one slip
 	case edits > 1 && 2*edits > shorter:
 		return maxEdits + 1
 	}
 	return edits
 }
+
+func letters(word string) []rune { return slices.Sorted(slices.Values([]rune(word))) }
 
 // Bool reads true and false, and the words that stand for them.
 func Bool(text string) (bool, error) {

@@ -9,7 +9,7 @@ import (
 func TestOnlyACloseWordIsSuggested(t *testing.T) {
 	words := []string{"ls", "sim", "dir", "size", "mount", "unmount", "readOnly"}
 	for text, want := range map[string]string{
-		"mout": "mount", "szie": "size", "directory": "dir", "READ_ONLY": "readOnly", "read": "readOnly",
+		"mout": "mount", "szie": "size", "dri": "dir", "directory": "dir", "READ_ONLY": "readOnly", "read": "readOnly",
 		"rm": "", "owner": "", "": "",
 	} {
 		if got, found := Nearest(text, words); got != want || found != (want != "") {
