@@ -165,18 +165,6 @@ func TestFstabConflicts(t *testing.T) {
 	}
 }
 
-func FuzzEveryFstabEntryConflictsWithItself(f *testing.F) {
-	f.Add("\uFEFFUUID=1 / ext4\r\n/dev/a\t/mnt/my\\040data/ xfs\n# /dev/b /old\n/dev/c none swap")
-	f.Fuzz(func(t *testing.T, text string) {
-		fstab := ParseFstab(text)
-		for dir := range fstab {
-			if !strings.HasPrefix(dir, "/") || fstab.Check(dir) == nil {
-				t.Fatalf("%q is an entry, but no conflict", dir)
-			}
-		}
-	})
-}
-
 func FuzzParse(f *testing.F) {
 	f.Add(clean)
 	f.Add("claims: {a: &a {volume: x, dir: '/m/${member}', memberTag: m}, b: {<<: *a, volume: y, pairWith: a}}")

@@ -1,27 +1,22 @@
 package config
 
 import (
-	"path"
 	"strconv"
-	"strings"
 
+	"github.com/berth-ebs/berth/internal/fstab"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
 // Fstab maps each directory of /etc/fstab to the number of its line.
 type Fstab map[string]int
 
-var fstabEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`, `\\`, `\`)
-
-// ParseFstab reads the directories, skipping what is not an entry, as mount does.
+// ParseFstab reads the directories.
 func ParseFstab(text string) Fstab {
-	fstab := Fstab{}
-	for i, line := range strings.Split(strings.TrimPrefix(text, "\uFEFF"), "\n") {
-		if words := strings.Fields(line); len(words) >= 2 && !strings.HasPrefix(words[0], "#") && path.IsAbs(words[1]) {
-			fstab[path.Clean(fstabEscapes.Replace(words[1]))] = i + 1
-		}
+	lines := Fstab{}
+	for _, entry := range fstab.Parse(text) {
+		lines[entry.Dir] = entry.Line
 	}
-	return fstab
+	return lines
 }
 
 // Check refuses a directory on which, or inside which, fstab mounts something.
