@@ -11,7 +11,13 @@ fi
 BERTH_SIM_DIR=$(mktemp -d /var/tmp/berth-demo.XXXXXX)
 export BERTH_SIM_DIR BERTH_LOCAL=true # as if each command had --local
 trap 'berth sim reset >/dev/null && rm -rf "$BERTH_SIM_DIR"' EXIT
+
+# The demo gets an empty /mnt. That may hide the clone, so it takes the program along.
+exec 3<"$(command -v berth)"
 mount -t tmpfs demo /mnt
+install -D /dev/fd/3 /mnt/.bin/berth
+exec 3<&-
+PATH=/mnt/.bin:$PATH
 
 bold='' plain=''
 if [[ -t 1 ]]; then bold=$'\e[1m' plain=$'\e[0m'; fi
