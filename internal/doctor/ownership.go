@@ -12,7 +12,6 @@ import (
 
 // Tags that the CSI drivers and the in-tree plugin write.
 const (
-	tagManaged        = "ebs.csi.aws.com/cluster"
 	tagAutoMode       = "ebs.csi.eks.amazonaws.com/cluster"
 	tagOwnerPrefix    = "kubernetes.io/cluster/"
 	tagPV             = "kubernetes.io/created-for/pv/name"
@@ -20,12 +19,12 @@ const (
 	tagClaimNamespace = "kubernetes.io/created-for/pvc/namespace"
 )
 
-var clusterNameTags = []string{"ebs.csi.aws.com/cluster-name", "eks:cluster-name", "KubernetesCluster"}
+var clusterNameTags = []string{volume.TagCSICluster, "eks:cluster-name", "KubernetesCluster"}
 
 // provisioned tells a volume that was made for a claim from the root and etcd
 // volumes of nodes, which carry the cluster's name too.
 func provisioned(v volume.Volume) bool {
-	return slices.ContainsFunc([]string{tagManaged, volume.TagCSIVolumeName, tagPV, tagClaimName}, func(key string) bool { return v.Tags[key] != "" })
+	return slices.ContainsFunc([]string{volume.TagCSIManaged, volume.TagCSIVolumeName, tagPV, tagClaimName}, func(key string) bool { return v.Tags[key] != "" })
 }
 
 // clustersOf returns the clusters that tags name as the owner.
