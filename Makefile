@@ -38,7 +38,7 @@ help: ## List these targets
 test: packages build ## Run the tests, on real loop devices
 	$(GO_TEST) -timeout 15m ./...
 
-test-interop: packages build ## Check Berth with the AWS CLI, moto_server, etcd and etcdctl, taken from PATH
+test-interop: packages build ## Check Berth with the AWS CLI, moto_server and etcd, taken from PATH
 	CI=true $(GO_TEST) -tags interop ./test/interop
 
 test-k8s: ## Run the chart on a real one-node Kubernetes, taken from PATH

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/sim"
 )
 
@@ -100,7 +101,7 @@ func (t *trial) liveVolumes() int {
 func watchVitals(ctx context.Context, period time.Duration) ([]vitals, error) {
 	samples, began := make([]vitals, churnSamples), time.Now()
 	for i := range samples {
-		err := sleep(ctx, time.Until(began.Add(period*time.Duration(i+1)/churnSamples)))
+		err := pause.For(ctx, time.Until(began.Add(period*time.Duration(i+1)/churnSamples)))
 		if err == nil {
 			samples[i], err = scrape()
 		}

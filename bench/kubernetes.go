@@ -9,6 +9,7 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/sim"
 )
 
@@ -25,14 +26,14 @@ var (
 const maxTries = 8
 
 func (c caller) call(ctx context.Context, try func(context.Context) error) error {
-	for tries, pause := 1, c.firstPause; ; tries, pause = tries+1, 2*pause {
+	for tries, gap := 1, c.firstPause; ; tries, gap = tries+1, 2*gap {
 		limited, cancel := context.WithTimeout(ctx, c.timeout)
 		err := try(limited)
 		cancel()
 		if err == nil {
 			return nil
 		}
-		if tries == maxTries || sleep(ctx, pause) != nil {
+		if tries == maxTries || pause.For(ctx, gap) != nil {
 			return fmt.Errorf("after %d tries: %w", tries, err)
 		}
 	}

@@ -67,12 +67,3 @@ func compete[Result any](b bench, try func(d driver, seed uint64) (Result, error
 	})
 	return contest[Result]{berth: results[0], peer: slices.Concat(results[1:]...)}, err
 }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/sim"
 )
 
@@ -76,7 +77,7 @@ func (b bench) runController(ctx context.Context, d driver, settings sim.Setting
 		return o, fmt.Errorf("%s, seed %d: %w", d.name, settings.Seed, err)
 	}
 	before := t.tally()
-	err = sleep(ctx, idleSpell)
+	err = pause.For(ctx, idleSpell)
 	o.idleCalls = t.tally().less(before).sum().Total
 	return o, err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/machine"
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -165,7 +166,7 @@ func (k *keeper) isSettled(ctx context.Context, cloud *ebs.Client, request ebs.A
 		return false
 	}
 	// A refusal may have followed an attach that EC2 took, so only a read that cannot be stale will do.
-	if sleep(ctx, cloud.Timing().ReadLag) != nil {
+	if pause.For(ctx, cloud.Timing().ReadLag) != nil {
 		return false
 	}
 	v, err := cloud.Volume(ctx, request.Volume)

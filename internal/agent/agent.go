@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/agent/config"
 	"github.com/berth-ebs/berth/internal/host/state"
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -120,7 +121,7 @@ func (a *Agent) Once(ctx context.Context, source Source, wait time.Duration) err
 	began := time.Now()
 	done := func(err error) bool { return isFinal(err, began) || time.Since(began) >= wait }
 	claims, err := a.load(ctx, source)
-	for source.Refresh && !done(err) && sleep(ctx, tick) == nil {
+	for source.Refresh && !done(err) && pause.For(ctx, tick) == nil {
 		claims, err = a.load(ctx, source)
 	}
 	if err != nil {

@@ -243,12 +243,3 @@ func (k *keeper) release(ctx context.Context) error {
 	}
 	return k.save(func(r *record) { r.Trying = "" })
 }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

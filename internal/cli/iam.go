@@ -40,7 +40,7 @@ func (a *app) iamPolicyCommand() *cobra.Command {
 			if request.Keys, err = a.keyARNs(cmd.Context(), keys); err != nil {
 				return err
 			}
-			request.Region = volume.Region(strings.ToLower(strings.TrimSpace(a.region)))
+			request.Region = volume.Region(a.region)
 			request.Queue = a.queue
 			policy, err := iam.For(request)
 			if err != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -19,7 +20,7 @@ func (c *Client) bearers(ctx context.Context, spec volume.Spec) ([]volume.Volume
 		if i < 0 {
 			return found, err
 		}
-		if err := sleep(ctx, time.Until(c.currentFrom(found[i].ID))); err != nil {
+		if err := pause.For(ctx, time.Until(c.currentFrom(found[i].ID))); err != nil {
 			return nil, unfinished(err, "try again", "%s has the name %q, but may have just been deleted", found[i].ID, spec.Name)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -110,7 +111,7 @@ func (b *birth) settle(ctx context.Context) (err error) {
 	}
 	end := progress.Beginf(ctx, progress.Settle, "%s under a key not yet seen to work", b.latest.ID)
 	defer func() { end(err) }()
-	if err := sleep(ctx, c.timing.KeySettle); err != nil {
+	if err := pause.For(ctx, c.timing.KeySettle); err != nil {
 		return b.pending(err)
 	}
 	if err := b.stillThere(ctx); err != nil {
@@ -127,7 +128,7 @@ func (b *birth) stillThere(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := sleep(ctx, b.c.timing.ReadLag); err != nil {
+	if err := pause.For(ctx, b.c.timing.ReadLag); err != nil {
 		return b.pending(err)
 	}
 	seen, err := b.c.volumes.wait(byID(b.latest.ID), nil).next(ctx)

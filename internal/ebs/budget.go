@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/berth-ebs/berth/internal/pause"
 )
 
 // budgets holds a budget for each action, as EC2 holds a token bucket for each.
@@ -95,7 +97,7 @@ func (b *budget) take(ctx context.Context) (ticket, error) {
 		if wait == 0 {
 			return t, nil
 		}
-		_ = sleep(ctx, wait) // the loop's condition sees the same error
+		_ = pause.For(ctx, wait) // the loop's condition sees the same error
 	}
 	return 0, ctx.Err()
 }

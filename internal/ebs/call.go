@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -74,7 +75,7 @@ func persist[In, Out, Option any](ctx context.Context, c *Client, action Action,
 			return out, err
 		}
 		backoff := firstBackoff << failures
-		if sleep(ctx, backoff/2+jitter(backoff/2)) != nil {
+		if pause.For(ctx, backoff/2+jitter(backoff/2)) != nil {
 			return nil, last
 		}
 	}

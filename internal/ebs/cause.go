@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -87,7 +88,7 @@ func (c *Client) readEvents(ctx context.Context, wanted volume.ID) error {
 		return err
 	}
 	if len(batch.Messages) == 0 {
-		return sleep(ctx, 2*quickestPoll)
+		return pause.For(ctx, 2*quickestPoll)
 	}
 	for _, message := range batch.Messages {
 		event, ok := parseFailure(aws.ToString(message.Body))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -35,7 +36,7 @@ func (c *Client) OutlastAttach(ctx context.Context, id volume.ID, instance volum
 	if !last.MayBeOurs || left <= 0 {
 		return false, nil
 	}
-	if err := sleep(ctx, left); err != nil {
+	if err := pause.For(ctx, left); err != nil {
 		return false, unfinished(err, "try again", "%s may have just been attached to %s", id, instance)
 	}
 	return true, nil

@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -99,7 +100,7 @@ func (c *Client) ProveDown(ctx context.Context, id volume.InstanceID) (bool, err
 	if first.value.State == volume.InstanceTerminated {
 		return true, nil // final, so no staleness can undo it
 	}
-	if err := sleep(ctx, c.timing.ReadLag); err != nil {
+	if err := pause.For(ctx, c.timing.ReadLag); err != nil {
 		return false, err
 	}
 	second := c.readInstance(ctx, id)

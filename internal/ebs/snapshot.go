@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -67,7 +68,7 @@ func (c *Client) CreateSnapshot(ctx context.Context, request SnapshotRequest) (_
 			// The next look for the name outlasts the read lag.
 		case codeOf(err) == "SnapshotCreationPerVolumeRateExceeded" && attempt < maxAttempts:
 			progress.Notef(ctx, "EC2 wants 15 s between snapshots of one volume; waiting")
-			_ = sleep(ctx, 6*time.Second) // if the context ended, the check below sees it
+			_ = pause.For(ctx, 6*time.Second) // if the context ended, the check below sees it
 		default:
 			return s, err
 		}

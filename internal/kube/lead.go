@@ -48,7 +48,7 @@ func (c *Client) Lead(ctx context.Context, election Election, duties ...func(con
 		if failed && !warned {
 			e.Log.WarnContext(ctx, "cannot take part in the leader election", "lease", e.Lease, "error", err)
 		}
-		if warned = failed; !pause.For(ctx, renewEvery) {
+		if warned = failed; pause.For(ctx, renewEvery) != nil {
 			return
 		}
 	}
@@ -73,7 +73,7 @@ func (e *elector) serve(ctx context.Context, claimed time.Time, duties []func(co
 	for _, duty := range duties {
 		working.Go(func() { duty(term) })
 	}
-	for pause.For(term, renewEvery) {
+	for pause.For(term, renewEvery) == nil {
 		began := time.Now()
 		if held, err := e.claim(term); held {
 			doubt.Reset(time.Until(began.Add(renewDeadline)))

@@ -42,13 +42,13 @@ func (m *NodeMirror) Nodes() []Node {
 func (m *NodeMirror) Run(ctx context.Context, failed func(error)) {
 	for {
 		version, err := m.relist(ctx)
-		for err == nil && pause.For(ctx, time.Second) {
+		for err == nil && pause.For(ctx, time.Second) == nil {
 			version, err = m.follow(ctx, version)
 		}
 		if ctx.Err() == nil && !apierrors.IsResourceExpired(err) {
 			failed(err)
 		}
-		if !pause.For(ctx, relistWait) {
+		if pause.For(ctx, relistWait) != nil {
 			return
 		}
 	}

@@ -6,11 +6,11 @@ import (
 	"time"
 )
 
-// For waits, and reports whether the context is still live.
-func For(ctx context.Context, d time.Duration) bool {
+// For waits, and returns the context's error if that has ended.
+func For(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):
 	case <-ctx.Done():
 	}
-	return ctx.Err() == nil
+	return ctx.Err()
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -169,7 +170,7 @@ func (p *process) Begin(step progress.Step, _ string) func(error) {
 		p.w.journal.notef(p.name, "  %s", step)
 	}
 	if d := p.w.dice(fmt.Sprint(p.name, step, time.Now().UnixNano())); !p.w.calm.Load() && d.oneIn(6) {
-		sleep(p.ctx, d.upTo(3*time.Second))
+		_ = pause.For(p.ctx, d.upTo(3*time.Second))
 	}
 	return func(error) {}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/csi/controller"
 	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/sim"
 )
 
@@ -118,15 +119,7 @@ func (w *world) must(err error) {
 }
 
 // sleep reports whether the world goes on.
-func (w *world) sleep(d time.Duration) bool { return sleep(w.ctx, d) }
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
+func (w *world) sleep(d time.Duration) bool { return pause.For(w.ctx, d) == nil }
 
 // dice are one actor's own, so that its draws do not depend on which goroutine ran first.
 type dice struct{ *rand.Rand }

@@ -66,7 +66,7 @@ func (g *Guard) Run(ctx context.Context) {
 	mirror := g.Cluster.MirrorNodes()
 	work.Go(func() { mirror.Run(ctx, func(err error) { g.report(ctx, err) }) })
 	patrolled := map[volume.Zone]bool{}
-	for pause.For(ctx, time.Second) {
+	for pause.For(ctx, time.Second) == nil {
 		for _, node := range mirror.Nodes() {
 			if !patrolled[node.Zone] {
 				patrolled[node.Zone] = true

@@ -216,7 +216,7 @@ func TestNothingLessThanProofTaints(t *testing.T) {
 		"the Lease is renewed": func(w *world) {
 			w.Must(w.TerminateInstance("a"))
 			go func() {
-				for pause.For(w.t.Context(), 10*time.Second) {
+				for pause.For(w.t.Context(), 10*time.Second) == nil {
 					w.api.Put(kubetest.Heartbeat("a"))
 				}
 			}()

@@ -46,7 +46,7 @@ func (g *Guard) newPatrol(zone volume.Zone, mirror *kube.NodeMirror) *patrol {
 
 func (p *patrol) run(ctx context.Context) {
 	defer p.proofs.Wait()
-	for wait := roundEvery; ctx.Err() == nil; pause.For(ctx, wait) {
+	for wait := roundEvery; ctx.Err() == nil; _ = pause.For(ctx, wait) {
 		if err := p.round(ctx); err != nil {
 			p.report(ctx, fmt.Errorf("look at the instances in %s: %w", p.zone, err))
 			wait = min(2*wait, slowestRound)

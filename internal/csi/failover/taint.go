@@ -29,7 +29,7 @@ func (g *Guard) taintIfDown(ctx context.Context, cloud *ebs.Client, suspect kube
 	if down, err := cloud.ProveDown(ctx, suspect.Instance); err != nil || !down {
 		return false, err
 	}
-	pause.For(ctx, leaseSilence-time.Since(began))
+	_ = pause.For(ctx, leaseSilence-time.Since(began))
 
 	fresh, cancel := context.WithTimeout(ctx, proofLife)
 	defer cancel()
@@ -55,7 +55,7 @@ func (g *Guard) taint(ctx context.Context, suspect kube.Node) (sent bool, _ erro
 		if err := g.Cluster.AddTaint(ctx, node, kube.OutOfService); volume.KindOf(err) != volume.Conflict {
 			return true, err
 		}
-		pause.For(ctx, proofLife/20)
+		_ = pause.For(ctx, proofLife/20)
 	}
 }
 

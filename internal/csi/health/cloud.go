@@ -56,7 +56,7 @@ func (c *Cloud) Expected(ctx context.Context, ids []volume.ID) (Findings, error)
 	return c.examine(ctx, func(client *ebs.Client, e *exam) error {
 		err := e.survey(ctx, client, ids)
 		if missing := e.unseen(ids); err == nil && len(missing) > 0 {
-			if !pause.For(ctx, client.Timing().ReadLag) {
+			if pause.For(ctx, client.Timing().ReadLag) != nil {
 				return ctx.Err()
 			}
 			err = e.survey(ctx, client, missing)
@@ -77,7 +77,7 @@ type exam struct {
 func (e *exam) survey(ctx context.Context, client *ebs.Client, ids []volume.ID) error {
 	var wait time.Duration
 	for batch := range slices.Chunk(ids, volumesPerCall) {
-		if !pause.For(ctx, wait) {
+		if pause.For(ctx, wait) != nil {
 			return ctx.Err()
 		}
 		if err := client.SurveyVolumes(ctx, batch, e.visit); err != nil {

@@ -92,6 +92,6 @@ func (w Watch) run(ctx context.Context, p *publisher, check func() (Findings, cl
 		} else if ctx.Err() == nil {
 			p.fail(ctx, err)
 		}
-		pause.For(ctx, w.Interval)
+		_ = pause.For(ctx, w.Interval)
 	}
 }

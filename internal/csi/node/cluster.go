@@ -51,7 +51,7 @@ func connect(kubeconfig, node string, log *slog.Logger) (cluster, error) {
 // ends a failover: that this runs shows that the instance is back, and the
 // controller may have failover turned off by now, or no other node to run on.
 func (c cluster) liftTaints(ctx context.Context) {
-	for end := time.Now().Add(taintWatch); time.Now().Before(end) && ctx.Err() == nil; pause.For(ctx, taintRecheck) {
+	for end := time.Now().Add(taintWatch); time.Now().Before(end) && ctx.Err() == nil; _ = pause.For(ctx, taintRecheck) {
 		_ = persist(ctx, c.log, "cannot remove this node's taints", func() error { return c.tryToLiftTaints(ctx) }) // it fails only with the context
 	}
 }

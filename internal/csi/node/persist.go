@@ -32,7 +32,7 @@ func persist(ctx context.Context, log *slog.Logger, warning string, step func() 
 		if !errors.Is(err, errNotYet) && (last == nil || last.Error() != err.Error()) {
 			log.WarnContext(ctx, warning, "error", err)
 		}
-		if last = err; !pause.For(ctx, wait) {
+		if last = err; pause.For(ctx, wait) != nil {
 			return err
 		}
 	}

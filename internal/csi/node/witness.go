@@ -74,7 +74,7 @@ func (w *witness) testify(ctx context.Context, self ebs.Identity, stored volume.
 		}
 		objection = volume.NoDisk.Errorf("EC2 does not show %s attached to %s as %s", stored.Volume, self.Instance, stored.Device).
 			Remedyf("delete its VolumeAttachment, so that Kubernetes attaches it again")
-		if final || !pause.For(ctx, lag/10) {
+		if final || pause.For(ctx, lag/10) != nil {
 			return stored, objection
 		}
 	}
