@@ -70,9 +70,11 @@ func Bool(text string) (bool, error) {
 	return false, volume.Invalid.Errorf("%.40q is neither true nor false", text).Remedyf("write one of those")
 }
 
-// Count reads a whole number of zero or more. It is decimal even with a zero in front.
+var digitGroup = regexp.MustCompile(`(\d)_(\d)`)
+
+// Count reads a whole number of zero or more, as in 16000 or 16_000. It is decimal even with a zero in front.
 func Count[Number ~int | ~int32](text string) (Number, error) {
-	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
+	n, err := strconv.ParseInt(digitGroup.ReplaceAllString(strings.TrimSpace(text), "$1$2"), 10, 32)
 	if err != nil || n < 0 {
 		return 0, volume.Invalid.Errorf("%.40q is not a whole number of zero or more", text).Remedyf("write digits alone, with no comma or unit")
 	}

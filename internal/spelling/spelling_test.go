@@ -30,3 +30,9 @@ func TestThroughputIsDecimalAndMayHaveItsUnit(t *testing.T) {
 		}
 	}
 }
+
+func TestDigitsMayBeGroupedWithUnderscores(t *testing.T) {
+	if n, err := Count[int]("1_016_000"); n != 1016000 || err != nil {
+		t.Errorf("got %d, %v", n, err)
+	}
+}

@@ -78,7 +78,7 @@ func readClaims(n node) ([]Claim, error) {
 		if err := section(&c)(e.value); err != nil {
 			return nil, err
 		}
-		c.Name = name
+		c.Name, c.Doubts = name, e.value.doubts("")
 		claims[i] = *c
 	}
 	return claims, nil
@@ -88,7 +88,7 @@ func (c *Claim) fields() fields {
 	return fields{
 		"volume":  scalar(&c.Volume, ParseVolume),
 		"tags":    tags(&c.Tags),
-		"tagKeys": tagKeys(&c.TagKeys),
+		"tagKeys": list(&c.TagKeys, ParseTagKey),
 		"dir": func(n node) error {
 			c.Where = n.at
 			return scalar(&c.Dir, ParseDir)(n)
@@ -161,17 +161,5 @@ func tags(into *map[string]Template) reader {
 			(*into)[key] = value
 		}
 		return nil
-	}
-}
-
-func tagKeys(into *[]string) reader {
-	return func(n node) error {
-		for _, item := range n.items() {
-			if item.isPlain() && strings.ContainsAny(item.Value, "=,") {
-				return item.invalid("a key with = or a comma in it is more likely a tag, or several keys",
-					"put KEY: VALUE under tags, or list keys as in [a, b]; if it is one key, quote it")
-			}
-		}
-		return list(into, ParseTagKey)(n)
 	}
 }

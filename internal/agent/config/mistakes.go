@@ -44,23 +44,6 @@ func syntaxError(file string, data []byte, err error) error {
 		Remedyf("line up the keys that belong together, put a value that has any of {}[]:#*& in quotes, and save the file as UTF-8"))
 }
 
-var (
-	curlyQuotes  = regexp.MustCompile(`^[“”„‘’].*[“”‘’]$`)
-	gluedComment = regexp.MustCompile(`\S# `)
-)
-
-// checkPlain refuses what YAML takes for part of a value, though its writer did
-// not. Such a claim would match nothing, and might then create an empty volume.
-func (n node) checkPlain() error {
-	switch {
-	case n.isPlain() && curlyQuotes.MatchString(n.Value):
-		return n.invalid("the value is in curly quotes", "use straight ones, or none")
-	case n.isPlain() && gluedComment.MatchString(n.Value):
-		return n.invalid("the # has no space before it, so it begins no comment", "add the space; if it is part of the value, quote that")
-	}
-	return nil
-}
-
 func (n node) notAMapping() error {
 	remedy := "write one KEY: VALUE to a line, indented under the key that they belong to"
 	switch {

@@ -41,7 +41,7 @@ func (n node) text() (string, error) {
 	case n.Kind != yaml.ScalarNode:
 		return "", n.invalid("a list or a mapping cannot be used here", "give a single value")
 	}
-	return n.Value, n.checkPlain()
+	return n.Value, nil
 }
 
 // items returns a list's values. A single value is a list of one.

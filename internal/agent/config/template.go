@@ -31,8 +31,6 @@ var (
 	allVariables      = append([]variable{volumeID, volumeTag, member}, instanceVariables...)
 
 	reference = regexp.MustCompile(`\$\$\{|\$\{[^}]*\}?`)
-	// misspelt is a variable as a shell or another template language would have it.
-	misspelt = regexp.MustCompile(`(?i)(\$\(?|\{\s*)((instance|volume)\.(id|zone|tags)|member)\b`)
 )
 
 const escapedOpening = "$${"
@@ -69,9 +67,6 @@ func parseTemplate(text string, allowed []variable) (Template, error) {
 		if v, _ := split(ref); ref != escapedOpening && !slices.Contains(allowed, v) {
 			return "", volume.Invalid.Errorf("%.80q is not a variable that can be used here", ref).Remedyf("use one of %s", spell(allowed))
 		}
-	}
-	if slip := misspelt.FindString(reference.ReplaceAllString(text, "")); slip != "" {
-		return "", volume.Invalid.Errorf("%q in %.80q is not written as a variable", slip, text).Remedyf("use one of %s", spell(allowed))
 	}
 	return Template(text), nil
 }
