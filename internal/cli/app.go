@@ -125,7 +125,7 @@ func (a *app) anyMachine(ctx context.Context) (*machine.Machine, error) {
 	if m.Cloud, err = a.cloud(ctx); err != nil {
 		return nil, a.suggestLocal(err)
 	}
-	if inventory, _ := h.Inventory(); machine.HasXenDisks(inventory) {
+	if inventory, _ := h.Inventory(); machine.HasXenDisks(inventory) || !inventory.AllIdentified() {
 		if m.Self, err = a.self(ctx); err != nil {
 			progress.Notef(ctx, "only disks that Berth has mounted are recognised here, because %v", err)
 		}

@@ -4,11 +4,11 @@ package machine
 
 import (
 	"errors"
-	"io/fs"
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
+	"github.com/berth-ebs/berth/internal/host/disk"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -42,7 +42,7 @@ func HasXenDisks(inventory host.Inventory) bool {
 // container with no sysfs. Any other failure may be hiding a mount.
 func (m *Machine) inventory() (host.Inventory, error) {
 	inventory, err := m.Host.Inventory()
-	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, disk.ErrNoSysfs) {
 		err = nil
 	}
 	return inventory, err

@@ -66,6 +66,17 @@ func TestDisksThatCannotBeListedAreNotTakenForNone(t *testing.T) {
 	}
 }
 
+func TestAMountTableThatIsMissingIsNotTakenForAnEmptyOne(t *testing.T) {
+	for action, order := range orders {
+		withAttached(t, func(t *testing.T, cloud *simtest.Sim, m *machine.Machine, attached ebs.Attached) {
+			m.Host = host.New(host.Config{Root: filepath.Join(t.TempDir(), "mistyped"), StateDir: t.TempDir()})
+			if err := order(t, m, attached); err == nil || cloud.Calls()[action].Total > 0 {
+				t.Errorf("%s was called %d times, and the outcome was %v", action, cloud.Calls()[action].Total, err)
+			}
+		})
+	}
+}
+
 func TestAHostWithNoSysfsManagesVolumesOfOthers(t *testing.T) {
 	for action, order := range orders {
 		withAttached(t, func(t *testing.T, cloud *simtest.Sim, m *machine.Machine, attached ebs.Attached) {

@@ -139,5 +139,5 @@ func (m *Machine) hasDiskAt(v volume.Volume, instance volume.InstanceID) (bool, 
 	}
 	inventory, err := m.inventory()
 	_, found := inventory.DiskOf(m.Evidence(v))
-	return found, err
+	return err == nil && (found || !inventory.AllIdentified()), err
 }

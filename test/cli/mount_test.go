@@ -112,6 +112,18 @@ func TestABusyMountNamesItsHolderAndStaysAttached(t *testing.T) {
 	sh.hasAttachments(id, 0)
 }
 
+func TestAMountedDiskWhoseSerialCannotBeReadStaysAttached(t *testing.T) {
+	sh := diskShell(t)
+	id := sh.mountNew("a").ID
+	serials, err := filepath.Glob(filepath.Join(sh.On(sim.Local).Sysfs, "block/*/device/serial"))
+	sh.Must(err)
+	for _, serial := range serials {
+		sh.Must(os.Remove(serial))
+	}
+	sh.berth("detach", "a", "--yes").Expect(3, "in use")
+	sh.hasAttachments(id, 1)
+}
+
 // Failure case 24.
 func TestAnAttachmentWithNoDiskIsMadeAfresh(t *testing.T) {
 	onBothHypervisors(t, func(sh shell) {

@@ -92,6 +92,9 @@ func (i Info) serialVolume() volume.ID {
 	return id
 }
 
+// ErrNoSysfs says that the host shows no list of disks at all.
+var ErrNoSysfs = errors.New("there is no sysfs")
+
 // List returns the host's hardware disks, leaving out those of no size. It needs no root.
 func (t *Tree) List() ([]Info, error) { return t.listSince(time.Now()) }
 
@@ -104,7 +107,9 @@ func (t *Tree) listSince(since time.Time) ([]Info, error) {
 	}
 	began := time.Now()
 	entries, err := os.ReadDir(filepath.Join(t.sysfs, "block"))
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("list disks: %w: %w", ErrNoSysfs, err)
+	} else if err != nil {
 		return nil, fmt.Errorf("list disks: %w", err)
 	}
 	var disks []Info
