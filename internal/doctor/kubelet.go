@@ -3,6 +3,8 @@ package doctor
 import (
 	"path"
 	"regexp"
+
+	"github.com/berth-ebs/berth/internal/kube"
 )
 
 // The kubelet's paths, wherever its root directory is.
@@ -21,10 +23,10 @@ func isStaging(dir string) bool { return isKubelets(dir) && path.Base(dir) == "g
 // kubeletFile returns where the kubelet describes the volume of one of its paths.
 func kubeletFile(dir string) (string, bool) {
 	if parts := kubeletMount.FindStringSubmatch(dir); parts != nil {
-		return path.Join(parts[1], "vol_data.json"), true
+		return path.Join(parts[1], kube.KubeletRecord), true
 	}
 	if parts := kubeletDevice.FindStringSubmatch(dir); parts != nil {
-		return path.Join(parts[1], parts[2]+parts[3], "data/vol_data.json"), true
+		return path.Join(parts[1], parts[2]+parts[3], "data", kube.KubeletRecord), true
 	}
 	return "", false
 }

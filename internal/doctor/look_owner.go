@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"encoding/json"
 	"io"
 	"path"
 	"strings"
@@ -74,12 +73,10 @@ func (o owners) read(name string) []byte {
 }
 
 func (o owners) fromKubelet(dir string) volume.ID {
-	var data struct{ DriverName, VolumeHandle string }
-	if file, ok := kubeletFile(dir); !ok || json.Unmarshal(o.read(file), &data) != nil || data.DriverName != kube.Driver {
-		return ""
+	if file, ok := kubeletFile(dir); ok {
+		return kube.RecordedVolume(o.read(file))
 	}
-	id, _ := volume.ParseID(path.Base(data.VolumeHandle)) // any other handle names no volume
-	return id
+	return ""
 }
 
 // namedFor reads the directories of kops's etcd volumes and of the in-tree plugin.

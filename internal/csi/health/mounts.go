@@ -2,7 +2,6 @@ package health
 
 import (
 	"cmp"
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -54,11 +53,6 @@ func kubeletRecord(mountPoint string) volume.ID {
 	if name := filepath.Base(mountPoint); name != "globalmount" && name != "mount" {
 		return ""
 	}
-	var record struct{ DriverName, VolumeHandle string }
-	text, err := os.ReadFile(filepath.Join(filepath.Dir(mountPoint), "vol_data.json"))
-	if err != nil || json.Unmarshal(text, &record) != nil || record.DriverName != kube.Driver {
-		return ""
-	}
-	id, _ := volume.ParseID(record.VolumeHandle) // a malformed one names nothing
-	return id
+	text, _ := os.ReadFile(filepath.Join(filepath.Dir(mountPoint), kube.KubeletRecord)) // an absent one names nothing
+	return kube.RecordedVolume(text)
 }
