@@ -40,7 +40,7 @@ lose data. A pod, claim or node is examined through the node plugin's pod.`,
   sudo berth doctor --fix
   berth doctor --kubeconfig ~/.kube/config
   berth doctor pod/shop/db-0`,
-		Args:              cobra.MaximumNArgs(1),
+		Args:              optionalArgument,
 		ValidArgsFunction: a.completeVolume,
 		RunE:              func(cmd *cobra.Command, args []string) error { return a.doctor(cmd.Context(), f, args) },
 	}
@@ -182,6 +182,8 @@ func verdict(report doctor.Report, f doctorFlags, target doctor.Target) error {
 		return volume.Failed.Errorf("%s", counted(len(report.Findings), "finding")).Remedyf("--fix can repair %d, with no risk to data", fixable)
 	case len(report.Findings) > 0:
 		return volume.Failed.Errorf("%s", counted(len(report.Findings), "finding"))
+	case report.Unconfirmed > 0:
+		return volume.Unavailable.Errorf("%s could not be confirmed or ruled out", counted(report.Unconfirmed, "finding")).Remedyf("try again")
 	case !report.CloudRead && !f.hostOnly && target.Resource == "":
 		return volume.Unavailable.Errorf("EC2 could not be read").Remedyf("put that right, or check the host alone with --host-only")
 	}

@@ -29,7 +29,7 @@ func (a *app) printReport(report doctor.Report, all bool) error {
 	}
 	if healthy := "No findings in " + counted(len(report.Volumes), "volume"); len(report.Findings)+len(report.Unchecked) == 0 {
 		lines = append(lines, healthy+".")
-	} else if len(report.Findings) == 0 {
+	} else if len(report.Findings)+report.Unconfirmed == 0 {
 		lines = append(lines, healthy+", as far as could be checked.")
 	}
 	out := bufio.NewWriter(a.stdout)

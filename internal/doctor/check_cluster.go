@@ -115,8 +115,11 @@ func (c *checker) checkUnwanted(v volume.Volume) {
 		case h == nil:
 			found.Remedy = "Examine the node, which shows whether the volume is mounted there and can be detached."
 			found.Commands = []string{c.tools.clusterDoctor("node/" + node)}
-		case h.mounts(v.ID):
+		case h.mounts(v.ID) || h.mayHideMount(v.ID):
 			found.Remedy = "The node has it mounted, so do not detach it. Empty the node, then examine it again."
+			if !h.mounts(v.ID) {
+				found.Remedy = "The node may have it mounted by way of a disk that could not be checked, so do not detach it. Empty the node, then examine it again."
+			}
 			found.Commands = []string{c.drain(node), c.tools.clusterDoctor("node/" + node)}
 		default:
 			found.Remedy, found.Commands = "No mount of it was seen on the node. Detach it.", []string{c.tools.detach(a)}

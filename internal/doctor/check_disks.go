@@ -10,7 +10,7 @@ import (
 )
 
 func (c *checker) checkDisks(h *hostFacts) {
-	unidentified := slices.ContainsFunc(h.Disks, func(d Disk) bool { return d.Volume == "" && d.Slot == "" })
+	unidentified := h.hasUnidentified()
 	for _, a := range h.attached {
 		slot := disk.SlotOf(a.Device)
 		if i := slices.IndexFunc(h.Disks, func(d Disk) bool { return d.Slot != "" && d.Slot == slot }); i >= 0 {

@@ -110,10 +110,14 @@ func (c *checker) checkReadOnly(h *hostFacts, mounts []Mount) {
 	found := onMount(ReadOnly, h, m)
 	found.Summary = fmt.Sprintf("the file system on %s has gone read-only", m.Path)
 	found.Evidence = []string{h.tableLine(m), "kernel: it was mounted writable and takes no writes now, as happens after an I/O error"}
+	own := slices.DeleteFunc(slices.Clone(mounts), func(m Mount) bool { return isKubelets(m.Path) })
 	switch {
-	case c.renew(&found, m):
-	case slices.ContainsFunc(mounts, func(m Mount) bool { return m.Path == "/" }):
+	case len(own) == 0 || h.isRemote():
+		c.renew(&found, m)
+	case slices.ContainsFunc(own, func(m Mount) bool { return m.Path == "/" }):
 		found.Remedy, found.Commands = restartInstance()
+	case len(own) < len(mounts):
+		found.Remedy, found.Commands = c.remountUnderPods(c.nodeOf(h), found.Volume, own, isKubelets(mounts[0].Path))
 	default:
 		found.Remedy, found.Commands = c.remount(found.Volume, mounts, m)
 	}
@@ -127,9 +131,7 @@ func restartInstance() (remedy string, commands []string) {
 
 // remount unmounts a file system everywhere, and puts it back on one directory.
 func (c *checker) remount(id volume.ID, mounts []Mount, first Mount) (remedy string, commands []string) {
-	for _, m := range slices.Backward(mounts) {
-		commands = append(commands, sudo("umount", m.Path))
-	}
+	commands = unmountAll(mounts)
 	if !first.isWhole() {
 		return "Stop what uses it, unmount it, and mount it again as it was.", commands
 	}
@@ -140,11 +142,44 @@ func (c *checker) remount(id volume.ID, mounts []Mount, first Mount) (remedy str
 	return remedy, append(commands, c.mountCommand(id, first))
 }
 
-func (c *checker) checkFill(h *hostFacts, m Mount) {
+// remountUnderPods leaves the kubelet's mounts to a drain. If one were unmounted by hand, a container
+// that restarted would write to the node's disk. So would a pod that came before the host's own were back.
+func (c *checker) remountUnderPods(node string, id volume.ID, own []Mount, kubeletMountedIt bool) (remedy string, commands []string) {
+	drain, uncordon := []string{c.drain(node)}, []string{c.tools.kubectl("uncordon", node)}
+	if kubeletMountedIt {
+		remedy = "Move the pods off the node and unmount the host's own mounts of it, so that Kubernetes sets it up afresh."
+		return remedy, slices.Concat(drain, unmountAll(own), uncordon)
+	}
+	remedy, commands = c.remount(id, own, own[0])
+	remedy = "Pods use it, so drain the node first, and uncordon it only once every mount is back. " + remedy
+	if len(own) > 1 || !own[0].isWhole() {
+		uncordon = nil
+	}
+	return remedy, slices.Concat(drain, commands, uncordon)
+}
+
+func unmountAll(mounts []Mount) (commands []string) {
+	for _, m := range slices.Backward(mounts) {
+		commands = append(commands, sudo("umount", m.Path))
+	}
+	return commands
+}
+
+// noteUnpartitioned makes no finding: the space may be kept on purpose, or be past the reach of an MBR.
+func (f *facts) noteUnpartitioned(h *hostFacts) {
 	// This is more than a partition table and alignment leave unused, and less than a volume grows by.
 	const tableRoom = 512 << 20
-	cramped := m.Fill.Unpartitioned > tableRoom && !h.isRemote()
-	if !m.Fill.CanGrow && !cramped || m.ReadOnly {
+	for _, m := range h.Mounts {
+		if m.Fill.Unpartitioned > tableRoom && !m.ReadOnly && !h.isRemote() && f.concerns(h.behind(m)) {
+			growpart := sudo("growpart", h.diskNamed(m.Disk).Path, fmt.Sprint(m.Partition))
+			f.skip(fmt.Sprintf("whether the %s after the partition on %s is left unused on purpose", amount(m.Fill.Unpartitioned), m.Path),
+				fmt.Errorf("nothing on the disk says; if it is not, run `%s`, and then the doctor with --fix", growpart))
+		}
+	}
+}
+
+func (c *checker) checkFill(h *hostFacts, m Mount) {
+	if !m.Fill.CanGrow || m.ReadOnly {
 		return
 	}
 	found, d := onMount(SmallFilesystem, h, m), h.diskNamed(m.Disk)
@@ -157,15 +192,10 @@ func (c *checker) checkFill(h *hostFacts, m Mount) {
 	if h.isRemote() || h.nameable(found.Volume) != "" {
 		found.Commands = []string{c.fixCommand(h, found.Volume)}
 	}
-	if cramped {
-		found.Evidence = append(found.Evidence, fmt.Sprintf("kernel: %s lie unused after partition %d", amount(m.Fill.Unpartitioned), m.Partition))
-		found.Remedy = "Unless that space is kept for something else, grow the partition and then the file system."
-		found.Commands = slices.Insert(found.Commands, 0, sudo("growpart", d.Path, fmt.Sprint(m.Partition)))
-	}
-	if m.Fill.CanGrow && found.Volume != "" && (d.Volume != "" || !h.isRemote()) {
+	if found.Volume != "" && (d.Volume != "" || !h.isRemote()) {
 		found.Fix = fmt.Sprintf("grow the file system on %s to %s", m.Path, amount(m.Fill.Room))
 		found.repair = grow(volume.Evidence{Volume: found.Volume, Device: d.Slot.DeviceName()}, m)
-	} else if !cramped {
+	} else {
 		c.renew(&found, m)
 	}
 	c.add(found)

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/kube"
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -50,57 +51,22 @@ func (d *Doctor) Examine(ctx context.Context) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	findings, began := d.diagnose(f), time.Now()
-	for watched := time.Duration(0); len(findings) > 0; {
-		doubt := slices.MaxFunc(findings, func(a, b Finding) int { return cmp.Compare(a.patience, b.patience) })
-		if doubt.patience <= watched {
-			break
-		}
-		wait := min(doubt.patience-watched, d.Timing.ReadLag)
-		if watched == 0 && wait == d.Timing.ReadLag {
-			progress.Notef(ctx, "looking again in %s, in case this is a stale read or work in progress: %s", wait, doubt.Summary)
-		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return Report{}, ctx.Err()
-		}
-		watched = time.Since(began)
-		if f, err = d.lookAgain(ctx, f, findings); err != nil {
+	v, began := newVigil(d.diagnose(f), d.glance()), time.Now()
+	if lag := d.Timing.ReadLag; v.remaining() >= lag && lag > 0 {
+		doubt := slices.MaxFunc(v.findings, func(a, b Finding) int { return cmp.Compare(a.patience, b.patience) })
+		progress.Notef(ctx, "looking again in %s, in case this is a stale read or work in progress: %s", lag, doubt.Summary)
+	}
+	for v.remaining() > 0 {
+		if err := pause.For(ctx, min(v.remaining(), d.Timing.ReadLag)); err != nil {
 			return Report{}, err
 		}
-		findings = lasting(findings, d.diagnose(f))
-	}
-	return f.report(findings), nil
-}
-
-// lookAgain fails if a source has fallen silent, which would pass for a cure.
-func (d *Doctor) lookAgain(ctx context.Context, earlier *facts, findings []Finding) (*facts, error) {
-	f, err := d.look(ctx, earlier, volumesOf(findings))
-	if err != nil || f.cloudRead == earlier.cloudRead && len(f.hosts) >= len(earlier.hosts) {
-		return f, err
-	}
-	for _, lost := range f.unchecked {
-		if !slices.ContainsFunc(earlier.unchecked, func(u Unchecked) bool { return u.What == lost.What }) {
-			return nil, volume.Unavailable.Errorf("it seemed that %s, but %s could not be read again: %s", findings[0].Summary, lost.What, lost.Why).Remedyf("try again")
+		earlier, at := f, time.Since(began)
+		if f, err = d.look(ctx, earlier, volumesOf(v.findings)); err != nil {
+			return Report{}, err
 		}
+		v.see(d.diagnose(f), at, f.lostSince(earlier))
 	}
-	return f, nil
-}
-
-// lasting keeps the findings that were there before, with the patience that they had then.
-func lasting(before, now []Finding) (kept []Finding) {
-	patience := make(map[identity]time.Duration, len(before))
-	for _, found := range before {
-		patience[found.identity()] = found.patience
-	}
-	for _, found := range now {
-		if first, seen := patience[found.identity()]; seen {
-			found.patience = first
-			kept = append(kept, found)
-		}
-	}
-	return kept
+	return v.report(f), nil
 }
 
 func volumesOf(findings []Finding) []volume.ID {
@@ -114,16 +80,24 @@ func volumesOf(findings []Finding) []volume.ID {
 	return slices.Compact(ids)
 }
 
-// look gathers facts. After the first look, only the suspects are read from EC2 again.
+// look gathers facts. After the first look, only the suspects are read from EC2
+// again, and a source that fails is listed as unchecked, however much it matters.
 func (d *Doctor) look(ctx context.Context, earlier *facts, suspects []volume.ID) (*facts, error) {
-	f := &facts{}
+	f := &facts{answers: map[source]error{}}
+	if earlier != nil {
+		f.only = earlier.only
+	}
 	if d.Cluster != nil {
-		if err := d.lookAtCluster(ctx, f, suspects); err != nil {
+		err := d.lookAtCluster(ctx, f, suspects)
+		if err != nil && earlier == nil {
 			return nil, err
+		}
+		if !f.heard(clusterSource, err) {
+			f.cluster, f.only = earlier.cluster, earlier.only // for the remedies; it is not judged again
 		}
 	}
 	if d.Host != nil {
-		if err := d.lookHere(ctx, f); err != nil {
+		if err := d.lookHere(ctx, f, earlier); err != nil {
 			return nil, err
 		}
 	}
@@ -137,7 +111,7 @@ func (d *Doctor) look(ctx context.Context, earlier *facts, suspects []volume.ID)
 
 // diagnose runs every check.
 func (d *Doctor) diagnose(f *facts) []Finding {
-	c := checker{facts: f, tools: d.Tools, lag: d.Timing.ReadLag, stuckAfter: d.Timing.StuckAfter}
+	c := checker{facts: f, tools: d.Tools, glance: d.glance(), lag: d.Timing.ReadLag, stuckAfter: d.Timing.StuckAfter}
 	if f.cluster != nil && f.cloudRead {
 		c.tools.Region = f.region // it may have come from the nodes' labels
 	}
@@ -150,7 +124,7 @@ func (d *Doctor) diagnose(f *facts) []Finding {
 		c.checkAttachments(v)
 		c.checkKey(v)
 	}
-	if f.cluster != nil {
+	if f.cluster != nil && f.answers[clusterSource] == nil {
 		c.checkCluster()
 	}
 	return slices.DeleteFunc(c.findings, func(found Finding) bool { return !f.concerns(found.Volume) && !f.concerns(found.intruder) })
@@ -159,17 +133,17 @@ func (d *Doctor) diagnose(f *facts) []Finding {
 // checker collects the findings in one set of facts.
 type checker struct {
 	*facts
-	tools           Tools
-	lag, stuckAfter time.Duration
-	findings        []Finding
+	tools                   Tools
+	glance, lag, stuckAfter time.Duration
+	findings                []Finding
 }
 
 // glance is the least patience. A host's mounts, disks and links are not read in
 // one instant, so an unmount or a hot-plug between the reads looks like a fault.
-const glance = time.Second
+func (d *Doctor) glance() time.Duration { return min(time.Second, d.Timing.ReadLag) }
 
 func (c *checker) add(found Finding) {
-	found.patience = max(found.patience, min(glance, c.lag))
+	found.patience = max(found.patience, c.glance)
 	c.findings = append(c.findings, found)
 }
 

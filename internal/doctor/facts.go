@@ -1,6 +1,8 @@
 package doctor
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,6 +18,8 @@ type facts struct {
 	// only, unless nil, holds the volumes that were asked about.
 	only      map[volume.ID]bool
 	unchecked []Unchecked
+	// answers has each source that was asked, with its error if it failed.
+	answers map[source]error
 
 	cloudFacts
 }
@@ -44,6 +48,34 @@ type clusterFacts struct {
 
 func (f *facts) skip(what string, why error) {
 	f.unchecked = append(f.unchecked, Unchecked{what, why.Error()})
+}
+
+// A source is something that is read as a whole, by its name in [Unchecked].
+type source string
+
+const (
+	cloudSource    source = "EC2's volumes, attachments and keys"
+	instanceSource source = "whether the instances that hold volumes are running"
+	clusterSource  source = "Kubernetes' objects"
+	hostSource     source = "this host's disks and mounts"
+)
+
+// heard records how a source answered, and reports whether it could be read.
+func (f *facts) heard(s source, err error) bool {
+	if f.answers[s] = err; err != nil {
+		f.skip(string(s), err)
+	}
+	return err == nil
+}
+
+// lostSince names a source that an earlier look could read and this one could not.
+func (f *facts) lostSince(earlier *facts) error {
+	for _, s := range slices.Sorted(maps.Keys(f.answers)) {
+		if before, asked := earlier.answers[s]; asked && before == nil && f.answers[s] != nil {
+			return fmt.Errorf("%s could not be read again: %w", s, f.answers[s])
+		}
+	}
+	return nil
 }
 
 func (f *facts) concerns(id volume.ID) bool { return f.only == nil || f.only[id] }
@@ -106,6 +138,7 @@ func (f *facts) settle(clusterID string) {
 				h.attached = append(h.attached, a)
 			}
 		}
+		f.noteUnpartitioned(h)
 	}
 	if f.cluster != nil && f.cluster.whole && f.cloudRead {
 		f.identifyCluster(clusterID)

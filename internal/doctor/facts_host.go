@@ -58,6 +58,17 @@ func (h *hostFacts) mounts(id volume.ID) bool {
 	return slices.ContainsFunc(h.Mounts, func(m Mount) bool { return !m.Dead && h.behind(m) == id })
 }
 
+// hasUnidentified reports whether a disk could be any volume's.
+func (h *hostFacts) hasUnidentified() bool {
+	return slices.ContainsFunc(h.Disks, func(d Disk) bool { return d.Volume == "" && d.Slot == "" })
+}
+
+// mayHideMount reports whether a volume could be mounted where the doctor cannot trace it.
+func (h *hostFacts) mayHideMount(id volume.ID) bool {
+	d, present := h.diskOf(id)
+	return d.Held || !present && h.hasUnidentified()
+}
+
 // nameable returns a volume's ID unless only EC2 knows which disk it is.
 func (h *hostFacts) nameable(id volume.ID) volume.ID {
 	if d, ok := h.diskOf(id); ok && d.Volume == "" {

@@ -47,7 +47,9 @@ type Finding struct {
 
 	// patience is how long the finding must last before it counts.
 	patience time.Duration
-	host     *hostFacts
+	// late is set if the first look did not have it.
+	late bool
+	host *hostFacts
 	// intruder is the volume that is where this one should be.
 	intruder volume.ID
 	repair   repair

@@ -14,26 +14,23 @@ import (
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-const cloudChecks = "EC2's volumes, attachments and keys"
-
 // lookAtCloud goes on without EC2 if there is another source to examine.
 func (d *Doctor) lookAtCloud(ctx context.Context, f, earlier *facts, suspects []volume.ID) error {
 	if id := d.Target.Volume.ID; id != "" {
 		f.only = map[volume.ID]bool{id: true}
 	}
 	if d.OpenCloud == nil {
-		f.skip(cloudChecks, errors.New("only the host was asked"))
+		f.heard(cloudSource, errors.New("only the host was asked"))
 		return nil
 	}
 	err := d.readVolumes(ctx, f, earlier, suspects)
-	if err != nil && (d.Target.Volume.Name != "" || volume.KindOf(err) == volume.NotFound) {
+	if err != nil && earlier == nil && (d.Target.Volume.Name != "" || volume.KindOf(err) == volume.NotFound) {
 		return err
 	} else if err == nil {
 		f.region = d.cloud.Region()
 		err = d.readInstances(ctx, f)
 	}
-	if err != nil {
-		f.skip(cloudChecks, err)
+	if !f.heard(cloudSource, err) {
 		f.cloudFacts = cloudFacts{}
 		return nil
 	}
@@ -158,9 +155,8 @@ func (d *Doctor) readInstances(ctx context.Context, f *facts) error {
 	}
 	delete(holders, "")
 	var err error
-	if f.instances, err = gather(ctx, slices.Collect(maps.Keys(holders)), d.cloud.Instance); err != nil {
-		f.skip("whether the instances that hold volumes are running", err)
-	} else if len(nodes) > 0 && !f.isClustersAccount() {
+	f.instances, err = gather(ctx, slices.Collect(maps.Keys(holders)), d.cloud.Instance)
+	if f.heard(instanceSource, err) && len(nodes) > 0 && !f.isClustersAccount() {
 		return fmt.Errorf("EC2 in %s knows none of the cluster's nodes and volumes, so the credentials or the region are not the cluster's", f.region)
 	}
 	return nil
@@ -191,6 +187,14 @@ func (d *Doctor) readKeys(ctx context.Context, f *facts) {
 	var err error
 	if f.keyFaults, err = gather(ctx, slices.Collect(maps.Keys(keys)), d.cloud.JudgeKey); err != nil {
 		f.skip(fmt.Sprintf("%d of %d KMS keys", len(keys)-len(f.keyFaults), len(keys)), err)
+	}
+	for key := range keys {
+		s := source("the KMS key " + key)
+		if _, judged := f.keyFaults[key]; judged {
+			f.answers[s] = nil
+		} else {
+			f.answers[s] = err
+		}
 	}
 }
 

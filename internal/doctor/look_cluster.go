@@ -20,23 +20,23 @@ func (d *Doctor) lookAtCluster(ctx context.Context, f *facts, suspects []volume.
 	if f.cluster, err = d.readCluster(ctx); err != nil {
 		return err
 	}
-	d.readPods(ctx, f.cluster, suspects)
 	if unknown := len(f.cluster.nodes) - len(f.cluster.nodeOn); unknown > 0 {
 		f.skip(fmt.Sprintf("EC2's attachments to %d of %d nodes", unknown, len(f.cluster.nodes)), errors.New("their spec.providerID names no instance"))
 	}
 	if d.Target.Resource == "" {
 		f.skip("the disks and mounts of the cluster's nodes", errors.New("they are read for one pod/NAMESPACE/NAME, pvc/NAMESPACE/NAME or node/NAME at a time"))
+		d.readPods(ctx, f.cluster, suspects, nil)
 		return nil
 	}
 	nodes, err := d.narrow(ctx, f)
 	if err != nil {
 		return err
 	}
+	d.readPods(ctx, f.cluster, suspects, nodes)
 	slices.Sort(nodes)
 	for _, node := range slices.Compact(nodes) {
-		if h, err := d.lookAtNode(ctx, f.cluster.nodes[node].Instance, node); err != nil {
-			f.skip("the disks and mounts of the node "+node, err)
-		} else {
+		h, err := d.lookAtNode(ctx, f.cluster.nodes[node].Instance, node)
+		if f.heard(source("the disks and mounts of the node "+node), err) {
 			f.hosts = append(f.hosts, h)
 		}
 	}
@@ -79,9 +79,15 @@ func (d *Doctor) readCluster(ctx context.Context) (*clusterFacts, error) {
 }
 
 // readPods lets a remedy name the pods that use a suspect. Where they cannot be listed, it drains their node.
-func (d *Doctor) readPods(ctx context.Context, c *clusterFacts, suspects []volume.ID) {
+func (d *Doctor) readPods(ctx context.Context, c *clusterFacts, suspects []volume.ID, examined []string) {
 	const maxNodes = 50
+	if len(suspects) == 0 {
+		return
+	}
 	nodes := map[string]bool{}
+	for _, node := range examined {
+		nodes[node] = true // a mount can outlast its VolumeAttachment
+	}
 	for _, id := range suspects {
 		for _, w := range c.attachments[id] {
 			if w.Attached && len(nodes) < maxNodes {
@@ -109,9 +115,6 @@ func (d *Doctor) narrow(ctx context.Context, f *facts) (nodes []string, err erro
 		}
 		if claims = pod.Claims; pod.Node != "" {
 			nodes = append(nodes, pod.Node)
-			if f.cluster.pods[pod.Node] == nil {
-				f.cluster.pods[pod.Node] = []kube.Pod{pod}
-			}
 		}
 	}
 	f.only = map[volume.ID]bool{}

@@ -37,6 +37,8 @@ type Disk struct {
 	// Volume comes from the serial or, if there is a Slot, from Berth's records.
 	Volume volume.ID `json:"volume"`
 	Slot   disk.Slot `json:"slot"`
+	// Held is set if LVM, dm-crypt or RAID has built on it.
+	Held bool `json:"held"`
 }
 
 // Mount is a mount of such a disk, or any dead one.
@@ -79,13 +81,12 @@ type Fill struct {
 	Stamp volume.ID `json:"stamp"`
 }
 
-// lookHere goes on without this host, unless that is what was asked about.
-func (d *Doctor) lookHere(ctx context.Context, f *facts) error {
+// lookHere goes on without this host, unless that is what was asked about and it was never read.
+func (d *Doctor) lookHere(ctx context.Context, f, earlier *facts) error {
 	view, err := LookAtHost(ctx, d.Host)
-	if err != nil && (d.OpenCloud == nil || d.Target.Here) {
+	if err != nil && earlier == nil && (d.OpenCloud == nil || d.Target.Here) {
 		return err
-	} else if err != nil {
-		f.skip("this host's disks and mounts", err)
+	} else if !f.heard(hostSource, err) {
 		return nil
 	}
 	if d.Self.Instance == "" && d.OpenCloud != nil {
@@ -124,11 +125,12 @@ func LookAtHost(ctx context.Context, h *host.Host) (HostView, error) {
 }
 
 func (v *HostView) addDisk(h *host.Host, d host.Disk) {
-	v.Disks = append(v.Disks, Disk{d.Name, d.Path, d.Size, d.Volume, d.Slot})
+	holders := layoutOf(h, d.Name).holders()
+	v.Disks = append(v.Disks, Disk{d.Name, d.Path, d.Size, d.Volume, d.Slot, len(holders) > 0})
 	if d.LostIdentity() {
 		v.skip("which volume "+d.Name+" is", errors.New("sysfs gives it no serial or slot"))
 	}
-	if holders := layoutOf(h, d.Name).holders(); len(holders) > 0 {
+	if len(holders) > 0 {
 		slices.Sort(holders)
 		v.skip("what is mounted from "+d.Name+" by way of "+strings.Join(holders, ", "), errors.New("the doctor does not follow LVM, dm-crypt or RAID"))
 	}

@@ -21,6 +21,8 @@ type Report struct {
 
 	// CloudRead is set if EC2 answered.
 	CloudRead bool `json:"-"`
+	// Unconfirmed counts the Unchecked that looked like findings until a source was lost.
+	Unconfirmed int `json:"-"`
 }
 
 // Unchecked is a check that could not be made.

@@ -2,6 +2,8 @@ package doctor
 
 import (
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -106,12 +108,17 @@ func TestARemedyActsInTheClustersRegion(t *testing.T) {
 	abroad.healthy("--kubeconfig", c.kubeconfig)
 }
 
-func TestANodeThatFallsSilentIsNotTakenForCured(t *testing.T) {
+func TestAVolumeThatMayBeMountedFromAnUnidentifiedDiskIsNotDetached(t *testing.T) {
 	w := diskWard(t)
 	c := w.cluster()
-	w.detach(w.mountNew("data"))
-	c.execsLeft.Store(1)
-	w.laptop().berth("doctor", "node/node-a", "--kubeconfig", c.kubeconfig).Expect(1, "is dead", "could not be read again")
+	id := w.provision("data", "prod")
+	c.claim("data", id)
+	w.mountByHand(id, "/dev/sdf", w.kubeletDir(id))
+	w.Must(os.Remove(filepath.Join(w.On(w.instance).Sysfs, "block", filepath.Base(w.disk(id)), "device/serial")))
+	found := w.laptop().finds("attachment-mismatch", id, "node/node-a", "--kubeconfig", c.kubeconfig)
+	if strings.Contains(strings.Join(found.Commands, " "), "detach") || !strings.Contains(found.Remedy, "may have it mounted") {
+		t.Errorf("the remedy is %+v", found)
+	}
 }
 
 func TestAVolumeThatKubernetesHasForgottenIsDetachedOnlyOnceItIsUnmounted(t *testing.T) {
@@ -150,6 +157,7 @@ func TestKubernetesAndEC2AreComparedOnAttachments(t *testing.T) {
 	}
 	c.noPodList.Store(true)
 	w.says(w.finds("attachment-mismatch", id, "--kubeconfig", c.kubeconfig).Commands, "drain node-a")
+	w.says(w.finds("attachment-mismatch", id, "pod/shop/db-0", "--kubeconfig", c.kubeconfig).Commands, "drain node-a")
 
 	wanted := kubetest.Attachment(volume.ID(id), "node-a")
 	wanted.Status = storagev1.VolumeAttachmentStatus{AttachError: &storagev1.VolumeError{Message: "no slot is left"}}
@@ -196,6 +204,7 @@ func TestAPodIsExaminedAndRepairedFromALaptop(t *testing.T) {
 		c.Delete(kubetest.Attachment(volume.ID(id), "node-a"))
 		found := laptop.finds("dead-mount", id, "pod/shop/db-0")
 		w.says(found.Commands, "kubectl -n shop delete pod db-0")
+		w.says(found.Commands, "kubectl -n shop delete pod db-1")
 		for _, command := range found.Commands {
 			if !strings.HasPrefix(command, "kubectl ") {
 				w.t.Errorf("%q needs a shell on the node", command)

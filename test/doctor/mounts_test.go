@@ -155,15 +155,29 @@ func TestAPartitionIsMountedAgainAsAPartition(t *testing.T) {
 	w.healthy() // the second partition is in the way
 }
 
-func TestAPartitionThatDidNotGrowWithItsVolumeIsFound(t *testing.T) {
+func TestSpaceAfterTheLastPartitionIsShownButIsNoFinding(t *testing.T) {
 	w := diskWard(t)
 	id := w.partitioned(",\n")
-	w.healthy()
+	w.berth("doctor").Expect(0, "No findings in 1 volume.")
 	w.ec2("ModifyVolume", "VolumeId="+id, "Size=3")
-	found := w.finds("small-filesystem", id)
-	if want := "sudo growpart " + w.disk(id) + " 1"; found.Commands[0] != want || found.Fix != "" {
-		t.Errorf("want %q first, and no repair: %+v", want, found)
+	w.berth("doctor").Expect(0, "Not checked: whether the 2.0 GiB after", "sudo growpart "+w.disk(id)+" 1")
+}
+
+func TestAReadOnlyFileSystemIsNeverUnmountedFromUnderAPod(t *testing.T) {
+	w := diskWard(t)
+	id, pod := w.mountNew("data"), w.dir("kubelet/pods/u/volumes/kubernetes.io~local-volume/pv")
+	w.run("mount", "--bind", w.dir("data"), pod)
+	w.run("mount", "-o", "remount,ro", w.dir("data"))
+	commands := w.finds("read-only", id).Commands
+	if len(commands) != 4 || strings.Contains(strings.Join(commands, " "), pod) {
+		t.Fatalf("the remedy is %q", commands)
 	}
+	for i, want := range []string{"kubectl drain", "sudo umount " + w.dir("data"), "berth mount " + id, "kubectl uncordon"} {
+		w.says(commands[i:i+1], want)
+	}
+	w.run("umount", pod)
+	w.follow(finding{Commands: commands[1:3]})
+	w.healthy()
 }
 
 func TestWhatLiesOnLVMOrDmCryptIsListedAsNotChecked(t *testing.T) {
