@@ -34,7 +34,7 @@ func newNamespace(t *testing.T) namespace {
 			t.Log(describe(ns.name))
 		}
 		ns.stopPods()
-		ns.kubectl("delete", "volumesnapshot,pvc", "--all", "--timeout="+patience.String())
+		ns.kubectl("delete", "volumesnapshot,pvc,storageclass", "--all", "--timeout="+patience.String())
 		ns.must(await("the volumes' deletion", noVolumes))
 		ns.must(nothingForbidden())
 	})
