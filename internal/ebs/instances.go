@@ -72,9 +72,13 @@ func (c *Client) readInstance(ctx context.Context, id volume.InstanceID) view[vo
 	zone, known := zoneOfInstance.recall(c.hints, id)
 	seen := c.instances.read(ctx, instanceQuery{id, zone})
 	if seen.found && !known {
-		zoneOfInstance.remember(c.hints, id, seen.value.Zone, 24*time.Hour)
+		c.rememberZone(seen.value)
 	}
 	return seen
+}
+
+func (c *Client) rememberZone(instance volume.Instance) {
+	zoneOfInstance.remember(c.hints, instance.ID, instance.Zone, 24*time.Hour)
 }
 
 // Instance reads one instance.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -53,7 +52,7 @@ func (c *Client) SurveyInstances(ctx context.Context, zone volume.Zone, ids []vo
 		}
 		for _, instance := range answers {
 			instances[instance.ID] = instance
-			zoneOfInstance.remember(c.hints, instance.ID, instance.Zone, 24*time.Hour)
+			c.rememberZone(instance)
 		}
 	}
 	return instances, nil
