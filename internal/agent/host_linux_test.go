@@ -32,8 +32,14 @@ func (n *node) Stage(_ context.Context, r host.StageRequest) (host.Staged, error
 			return host.Staged{}, problem.Refused.Wrap(filesystem.BlankError{})
 		}
 		n.w.mu.Unlock()
+		var refusal error
+		if r.BeforeFormat != nil {
+			refusal = r.BeforeFormat()
+		}
 		time.Sleep(100 * time.Millisecond) // room for another host to find it blank too
-		n.w.mu.Lock()
+		if n.w.mu.Lock(); refusal != nil {
+			return host.Staged{}, refusal
+		}
 		n.w.formats[id]++
 	}
 	n.mounts[r.Dir] = id

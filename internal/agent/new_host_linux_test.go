@@ -211,7 +211,7 @@ const memberClaims = "data: {tags: {role: db}, memberTag: member, dir: /mnt/data
 func TestTwoVolumesOfOneMemberAreTwins(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
 		const claim = "data: {tags: {role: db}, memberTag: member, dir: /mnt/data}"
-		a, b := w.volume("a", pooled.With("member", "a")), w.volume("b", pooled.With("member", "b"))
+		a, b := w.volume("a", pooled.With("member", "a")), w.used(w.volume("b", pooled.With("member", "b")))
 		twin := w.restore("copy", w.snapshot(a, nil), pooled.With("member", "a"))
 		n := w.node(sim.InstanceSpec{})
 		w.Must(n.once(w.claims(claim)))
@@ -304,8 +304,11 @@ func TestARetiredVolumeThatKeepsTheClaimsTagIsNamed(t *testing.T) {
 		successor := w.restore("successor", w.backUp(retired, ""), nil)
 		w.retag(retired, "role", "retired")
 		w.retag(successor, "role", "db")
+		w.created(creatingClaim)
 		want, n := w.backUp(successor, ""), w.node(sim.InstanceSpec{})
 		w.delete(successor)
+		testenv.Fails(w.T, n.once(w.claims(creatingClaim)), problem.Refused, "berth modify "+string(retired)+" --untag berth:claim --untag berth:mounted-by")
+		w.Must(w.admin.ChangeTags(w.T.Context(), retired, nil, []string{volume.TagMountedBy}))
 		testenv.Fails(w.T, n.once(w.claims(creatingClaim)), problem.Conflict, "berth modify "+string(retired)+" --untag berth:claim")
 		w.Must(w.admin.ChangeTags(w.T.Context(), retired, nil, []string{volume.TagClaim}))
 		n.restores(creatingClaim, want)
@@ -315,12 +318,13 @@ func TestARetiredVolumeThatKeepsTheClaimsTagIsNamed(t *testing.T) {
 func TestSnapshotTagsBringNeitherAnotherShardNorOlderData(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
 		const claim = "data: {tags: {shard: %s}, dir: /mnt/data, create: {size: 1, from: snapshot-or-blank, snapshotTags: {backup: daily%s}}}"
-		_, id := w.created(fmt.Sprintf(claim, "a", ""))
+		holder, id := w.created(fmt.Sprintf(claim, "a", ""))
+		w.attach(id, holder)
 		nightly := w.snapshot(id, volume.Tags{"shard": "a", "backup": "daily"})
 		w.newHostRefuses(fmt.Sprintf(claim, "b", ""), string(nightly))
 		w.node(sim.InstanceSpec{}).restores(fmt.Sprintf(claim, "staging", ", shard: a"), nightly)
 		final := w.backUp(id, "")
-		w.delete(id)
+		w.destroy(id, holder)
 		w.newHostRefuses(fmt.Sprintf(claim, "a", ""), string(nightly), string(final))
 	})
 }
@@ -362,8 +366,8 @@ func TestARenameOfTheVolumeThatAClaimCreatedStopsAnEmptyStart(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
 		_, id := w.created(byName)
 		w.retag(id, volume.TagName, "prod-data")
-		w.newHostRefuses(byName, string(id), "--untag "+volume.TagCreatedAs)
-		w.Must(w.admin.ChangeTags(w.T.Context(), id, nil, []string{volume.TagCreatedAs}))
+		w.newHostRefuses(byName, string(id), "--untag "+volume.TagCreatedAs+" --untag "+volume.TagMountedBy)
+		w.Must(w.admin.ChangeTags(w.T.Context(), id, nil, []string{volume.TagCreatedAs, volume.TagMountedBy}))
 		w.Must(w.node(sim.InstanceSpec{}).once(w.claims(byName)))
 	})
 }
@@ -587,7 +591,7 @@ func TestAStagingCopyIsRefreshedAndOutlivesItsSource(t *testing.T) {
 func TestWhatOnlySharesATagStopsNoNewClaim(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
 		w.volume("uploads", volume.Tags{"team": "x"})
-		w.created("data: {tags: {team: x, role: db, shard: a}, dir: /mnt/data, create: {size: 1}}")
+		w.Must(w.node(sim.InstanceSpec{}).once(w.claims("data: {tags: {team: x, role: db, shard: a}, dir: /mnt/data, create: {size: 1}}")))
 		for _, name := range []string{"db-1", "db-2"} {
 			_, id := w.created("data: {volume: " + name + ", tags: {env: prod}, dir: /mnt/data, create: {size: 1}}")
 			w.backUp(id, "")
@@ -701,6 +705,7 @@ func TestAPoolFormatsNoSpareWhileItCannotReachAnUnusedMatch(t *testing.T) {
 	stories(t, sim.Settings{}, map[string]func(*fleet, volume.ID){
 		"that has a twin": func(w *fleet, id volume.ID) { w.restore("drill", w.backUp(id, ""), pooled) },
 		"that it may not attach": func(w *fleet, id volume.ID) {
+			w.created("data: {volume: data, dir: /mnt/data}")
 			w.Fault(sim.Fault{Kind: sim.Deny, Action: "AttachVolume", Volume: string(id)})
 		},
 		"that is detaching": func(w *fleet, id volume.ID) {

@@ -210,7 +210,7 @@ func TestAHostThatLostItsVolumeWaitsAndFormatsNoSpare(t *testing.T) {
 		w.attach(id, spareHost)
 		blank := w.volume("blank", pooled)
 		n.start(w.claims(poolClaim)).says("is attached to " + string(spareHost.id))
-		time.Sleep(time.Hour)
+		time.Sleep(10 * time.Minute)
 		if n.has(); w.formats[blank] > 0 || w.CallCount("AttachVolume") > 3 {
 			w.T.Fatalf("%d formats and %d attaches", w.formats[blank], w.CallCount("AttachVolume"))
 		}

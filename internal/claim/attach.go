@@ -109,7 +109,7 @@ func (r *Reconciler) giveBack(ctx context.Context, id volume.ID, why string) err
 		if err := problem.NotFound.Ignore(r.detach(ctx, id)); err != nil {
 			if ebs.IgnoreIAMDenial(err) == nil && !r.hasHadData() && !slices.Contains(r.record.Skipped, id) && r.record.Volume == id {
 				r.log.WarnContext(ctx, "cannot look at the pool's other volumes", "reason", err)
-				r.examined = maxExamined
+				r.cannotDetach = true
 				return r.save(ctx, func(saved *record) { saved.Detaching = "" })
 			}
 			return fmt.Errorf("detach %s, which %s: %w", id, why, err)

@@ -124,7 +124,7 @@ func (w view) eligible(candidates []volume.Volume) (local []volume.Volume, _ err
 // candidates leaves out root volumes, to which instances often pass their tags on, and what is meant for another claim or a selftest.
 func (w view) candidates() []volume.Volume {
 	return keep(w.matches, func(v volume.Volume) bool {
-		return w.selector.ID != "" || !w.isRoot(v) && !v.Tags.AreOfSelftest() && (w.isPrevious(v) || v.ID == w.mounted || !w.isForStricterClaim(v))
+		return w.selector.ID != "" || !w.isRoot(v) && !v.Tags.AreOfSelftest() && (w.isPrevious(v) || v.ID == w.mounted || !w.isForStricterClaim(v) && !w.isForAnotherDirectory(v))
 	})
 }
 
@@ -161,11 +161,7 @@ func (w view) whyIneligible(v volume.Volume) error {
 	return w.claim.checkMember(string(v.ID), v.Tags)
 }
 
-func hasID(id volume.ID) func(volume.Volume) bool {
-	return func(v volume.Volume) bool { return v.ID == id }
-}
-
-func (w view) isMatch(id volume.ID) bool { return slices.ContainsFunc(w.matches, hasID(id)) }
+func (w view) isMatch(id volume.ID) bool { return slices.ContainsFunc(w.matches, volume.HasID(id)) }
 
 func (w view) isPrevious(v volume.Volume) bool { return v.ID == w.previous }
 
@@ -244,6 +240,8 @@ func (w view) prefer(a, b volume.Volume) int {
 		first(func(v volume.Volume) bool { return w.claim.Member(v) == w.member() }),
 		first(w.isPrevious),
 		first(func(v volume.Volume) bool { return !slices.Contains(w.blank, v.ID) }),
+		first(w.isOwnLastMount),
+		first(wasMounted),
 		first(func(v volume.Volume) bool { return v.Source.IsBlank() || w.origins[v.ID] != "" }),
 		first(func(v volume.Volume) bool { return v.State.Usable() }),
 		cmp.Compare(hash(a), hash(b)),

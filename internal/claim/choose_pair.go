@@ -1,7 +1,9 @@
 package claim
 
 import (
+	"context"
 	"slices"
+	"time"
 
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -79,4 +81,43 @@ func anyHeldBy(volumes []volume.Volume, instance volume.InstanceID) bool {
 		_, attached := v.AttachmentTo(instance)
 		return attached
 	})
+}
+
+// snapshotOfMember returns a snapshot that shows that a blank volume's member is not new: one of its own, or of the other half of its pair.
+func (r *Reconciler) snapshotOfMember(ctx context.Context, blank volume.Volume) (volume.Snapshot, error) {
+	w := r.view
+	if r.claim.MemberTag == "" || r.claim.Kops || w.selector.ID != "" {
+		return volume.Snapshot{}, nil
+	}
+	for _, half := range append([]partner{{r.claim, w.selector, w.matches}}, w.partners...) {
+		if half.selector.ID != "" {
+			continue
+		}
+		if snapshot, err := r.findMemberSnapshot(ctx, half, r.claim.Member(blank)); snapshot.ID != "" || err != nil {
+			return snapshot, err
+		}
+	}
+	return volume.Snapshot{}, nil
+}
+
+// createdTogetherWithin is how far apart the volumes of a new pair or pool can be created.
+const createdTogetherWithin = time.Hour
+
+// olderPartner returns the other volume of the pair, if that shows that the member is not new.
+func (w view) olderPartner(blank volume.Volume) volume.ID {
+	created := blank.Created
+	if blank.ID == "" {
+		created = time.Now()
+	}
+	for _, p := range w.partners {
+		for _, other := range p.matches {
+			// A follower creates its volume only once its leader has one.
+			cameAfterAnother := w.claim.PairWith == "" && other.Tags[volume.TagClaim] != "" && other.Created.Before(created)
+			isOlder := cameAfterAnother || !other.Source.IsBlank() && !p.claim.hasSnapshotTags() || created.Sub(other.Created) > createdTogetherWithin
+			if isOlder && !w.claim.Kops && !p.claim.isScratch() && p.claim.Member(other) == w.claim.Member(blank) {
+				return other.ID
+			}
+		}
+	}
+	return ""
 }

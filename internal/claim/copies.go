@@ -23,6 +23,8 @@ func (r *Reconciler) originOf(ctx context.Context, v volume.Volume) (volume.ID, 
 	}
 	source, err := r.ebs.Snapshot(ctx, id)
 	switch {
+	case err != nil && len(v.Ancestors()) > 0:
+		return v.Ancestors()[0], nil
 	case problem.KindOf(err) == problem.NotFound, source.IsCopy():
 		source.Volume = unknownOrigin
 	case ebs.IgnoreIAMDenial(err) != nil:
@@ -43,7 +45,7 @@ func (r *Reconciler) findOrigins(ctx context.Context, w *view) (origins map[volu
 		if origins[v.ID], err = r.originOf(ctx, v); err != nil {
 			return nil, err
 		}
-		if source := r.sources[v.Source.Snapshot]; w.selector.MatchesTags(source.Tags) {
+		if source := r.sources[v.Source.Snapshot]; isBackupOf(w.selector, source) {
 			w.backups = append(w.backups, source.ID)
 		}
 	}
@@ -60,11 +62,24 @@ func (r *Reconciler) findOrigins(ctx context.Context, w *view) (origins map[volu
 // areCopies reports whether two volumes have one volume's data from different times.
 // Restores of one snapshot are members that start as equals, unless it is a backup of the claim's.
 func (w view) areCopies(a, b volume.Volume) bool {
-	from := w.origins[a.ID]
 	if a.Source == b.Source {
 		return slices.Contains(w.backups, a.Source.Snapshot)
 	}
-	return from == b.ID || w.origins[b.ID] == a.ID || from == w.origins[b.ID] && from != "" && from != unknownOrigin
+	isBehind := func(v, other volume.Volume) bool {
+		origin := w.origins[v.ID]
+		return w.origins[other.ID] == v.ID || slices.Contains(other.Ancestors(), v.ID) ||
+			slices.Contains(w.backups, v.Source.Snapshot) && slices.Contains(other.Ancestors(), origin)
+	}
+	from := w.origins[a.ID]
+	return isBehind(a, b) || isBehind(b, a) || from == w.origins[b.ID] && from != "" && from != unknownOrigin
+}
+
+// predecessors returns the volumes whose data the matches carry on, as far as is known.
+func (w view) predecessors() (ids []volume.ID) {
+	for _, v := range w.matches {
+		ids = append(append(ids, v.Ancestors()...), w.origins[v.ID])
+	}
+	return ids
 }
 
 // checkNotStale refuses a match that does not carry on the claim's data.
@@ -85,7 +100,7 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 // unless it is of a named member, or another host has since created it for this claim.
 func (r *Reconciler) checkMayReplaceDeleted(v volume.Volume) error {
 	w, last := r.view, r.record.DataVolume
-	isSuccessor := isCreatedFor(w.selector, v.Tags[volume.TagClaim]) && v.Created.Unix() >= r.record.CreatedAt
+	isSuccessor := wasClaimedBy(w.selector, v.Tags) && !w.isPool() && v.Created.Unix() >= r.record.CreatedAt
 	if w.isMatch(last) || w.unmatched.ID != "" || w.isPool() && r.claim.MemberTag != "" || isSuccessor {
 		return nil
 	}
@@ -112,38 +127,59 @@ func (r *Reconciler) checkAgainstLast(ctx context.Context, v volume.Volume) erro
 	return r.refuseOldCopy(v.ID, last, "that volume has a later snapshot, "+describeSnapshot(newest))
 }
 
-// checkAgainstOriginal is for a new host. It refuses a copy whose original is deleted, and was
-// in use after the copy was made, unless the claim's newest snapshot shows that the copy took its place.
+// checkAgainstOriginal is for a new host. It refuses a copy while the claim has a later snapshot of the same data,
+// from a volume that is now deleted. A copy passes that the claim has used, or whose own snapshot shows that it took over.
 func (r *Reconciler) checkAgainstOriginal(ctx context.Context, v volume.Volume) error {
-	if v.Source.IsBlank() || len(r.view.candidates()) > 1 || r.view.selector.ID != "" || wasCreatedFor(r.view.selector, v) {
+	w := r.view
+	if v.Source.IsBlank() || w.selector.ID != "" || r.claim.Kops || wasClaimedBy(w.selector, v.Tags) && len(v.Ancestors()) > 0 {
 		return nil
 	}
 	original, err := r.originOf(ctx, v)
 	if err != nil || original == "" {
 		return err
 	}
-	found, err := r.findSnapshots(ctx)
-	newest := found.restore
-	if err == nil && original != unknownOrigin && newest.Volume == original {
-		newest, err = r.machine.Cloud.LastSnapshotOf(ctx, original) // which may have no tags
+	searches := append(snapshotSearch{view: *w}.selectors(), volume.SnapshotSelector{Volume: v.ID})
+	if original != unknownOrigin {
+		searches = append(searches, volume.SnapshotSelector{Volume: original})
 	}
-	isOfOriginal := newest.Volume == original || original == unknownOrigin && newest.Volume != v.ID
-	if err != nil || !isOfOriginal || !newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot || contradicts(r.view.selector.Tags, newest) {
+	all, err := r.machine.Cloud.FindSnapshots(ctx, searches...)
+	if err != nil {
 		return ebs.IgnoreIAMDenial(err)
 	}
-	if _, err := r.machine.Cloud.Volume(ctx, newest.Volume); problem.KindOf(err) != problem.NotFound || newest.IsCopy() {
-		return problem.NotFound.Ignore(err) // one that still exists only gave the claim its first contents
+	later := r.laterSnapshotOfSameData(v, original, all)
+	own := volume.Newest(keep(all, func(s volume.Snapshot) bool { return s.Volume == v.ID }))
+	if later.ID == "" || own.Started.After(later.Started) && (w.hasUsed(own.Tags) || !w.hasUsed(later.Tags)) {
+		return nil
 	}
-	return r.refuseOldCopy(v.ID, newest.Volume, "that volume has a later snapshot, "+describeSnapshot(newest))
+	if _, err := r.machine.Cloud.Volume(ctx, later.Volume); problem.KindOf(err) != problem.NotFound {
+		return err // one that still exists only gave the claim its first contents
+	}
+	return r.refuseOldCopy(v.ID, later.Volume, "that volume has a later snapshot, "+describeSnapshot(later))
 }
 
-// wasCreatedFor reports whether a volume has been the claim's from its creation, by its mark or its first name.
-func wasCreatedFor(s ResolvedSelector, v volume.Volume) bool {
-	_, name := nameFor(s)
-	return v.Tags[volume.TagClaim] == name || v.Tags[volume.TagCreatedAs] == name
+// laterSnapshotOfSameData returns the newest that was taken after v was copied, of its original or of a successor of that.
+func (r *Reconciler) laterSnapshotOfSameData(v volume.Volume, original volume.ID, all []volume.Snapshot) volume.Snapshot {
+	w := r.view
+	isFromBackup := isBackupOf(w.selector, r.sources[v.Source.Snapshot])
+	wasTheClaims := func(id volume.ID) bool { // a later snapshot of it counts, even with no tags
+		return slices.ContainsFunc(all, func(s volume.Snapshot) bool { return s.Volume == id && isBackupOf(w.selector, s) })
+	}
+	later := volume.Newest(keep(all, func(s volume.Snapshot) bool {
+		switch {
+		case s.Volume == v.ID || s.IsCopy() || s.ID == v.Source.Snapshot || !s.Started.After(v.Created) || !wasTheClaims(s.Volume):
+			return false
+		case original == unknownOrigin:
+			return len(w.candidates()) == 1 || r.claim.Member(volume.Volume{Tags: s.Tags}) == r.claim.Member(v)
+		}
+		return s.Volume == original || slices.Contains(s.Lineage(), original) && (isFromBackup || len(w.candidates()) == 1)
+	}))
+	if contradicts(w.selector.Tags, later.Tags) { // its volume had been retired by then
+		return volume.Snapshot{}
+	}
+	return later
 }
 
 func (r *Reconciler) refuseOldCopy(id, original volume.ID, why string) error {
 	return problem.Refused.Errorf("%s is a copy that may be older than this claim's data on %s: %s", id, original, why).
-		Remedyf("if it has the current data, %s, and tell later hosts so with berth snapshot %s; if not, take the claim's tags off it", r.claim.howToTake(id), id)
+		Remedyf("if it has the current data, %s, and then berth snapshot %s; if not, take the claim's tags off it", r.claim.howToTake(id), id)
 }

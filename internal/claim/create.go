@@ -3,8 +3,6 @@ package claim
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"maps"
 	"time"
@@ -32,7 +30,7 @@ func specFor(w view) (volume.Spec, error) {
 		}
 	}
 	spec := volume.Spec{Shape: create.Shape, Encrypted: create.Encrypted, Key: create.Key, Tags: tags, ForFilesystem: true}
-	spec.Zone = w.self.Zone
+	spec.Zone, spec.Mount = w.self.Zone, w.mount()
 	spec.NameTag, spec.Name = nameFor(w.selector)
 	if err := w.claim.checkMember("a new volume", tags); err != nil {
 		return spec, err
@@ -49,8 +47,7 @@ func nameFor(s ResolvedSelector) (key, name string) {
 	if name, named := s.Tags[volume.TagName]; named && s.size() == 1 {
 		return volume.TagName, name // as berth create would, so that the two cannot make one each
 	}
-	sum := sha256.Sum256([]byte(s.String()))
-	return volume.TagClaim, hex.EncodeToString(sum[:12])
+	return volume.TagClaim, volume.Digest(s)
 }
 
 // planCreate describes the volume that a claim would create now, and the snapshot that it would restore, if any.
@@ -72,7 +69,7 @@ func (r *Reconciler) planCreate(ctx context.Context) (spec volume.Spec, source v
 	switch err = cmp.Or(reads.Wait(), err); {
 	case err != nil:
 		return spec, source, err
-	case earlier.refusal != nil && (!earlier.mayBeAnothers || found.restore.ID == "" || !from.restores()):
+	case earlier.refusal != nil && (!earlier.mayBeAnothers || !found.isBackup || !from.restores()):
 		return spec, source, earlier.refusal
 	case found.evidence.ID == "" && from == FromSnapshot:
 		return spec, source, problem.NotFound.Errorf("no volume matches %s, and no snapshot of this account is the claim's", r.view.selector).
@@ -88,6 +85,9 @@ func (r *Reconciler) planCreate(ctx context.Context) (spec volume.Spec, source v
 	newest, err := r.latestOfItsVolume(ctx, found.restore)
 	if err == nil {
 		err = r.checkNotGoneBackFrom(ctx, newest)
+	}
+	if err == nil && found.isBackup {
+		err = r.checkNotRestoredAlready(ctx, newest)
 	}
 	switch {
 	case err != nil:
@@ -142,7 +142,7 @@ func (r *Reconciler) create(ctx context.Context) error {
 	}
 	if err == nil && !r.view.selector.Matches(v) {
 		return problem.Conflict.Errorf("%s was created for this claim, but no longer has its tags", v.ID).
-			Remedyf("give it the tags %s again; or, if it is retired, run berth modify %s --untag %s", r.view.selector, v.ID, spec.NameKey())
+			Remedyf("give it the tags %s again; or, if it is retired, run %s", r.view.selector, v.HowToRetire())
 	}
 	return err
 }
@@ -161,7 +161,7 @@ func (r *Reconciler) checkAgainstCreate(ctx context.Context, v volume.Volume) er
 		return problem.Refused.Errorf("%s is not encrypted, and the claim's create asks for encryption", v.ID).
 			Remedyf("replace it with an encrypted restore of its snapshot, or take encrypted and kmsKey out of create")
 	}
-	isOwn := !v.Source.IsBlank() || v.Tags[volume.TagClaim] != "" || v.Tags[volume.TagCreatedBy] != "" && v.Tags[spec.NameKey()] == spec.Name
+	isOwn := !v.Source.IsBlank() || v.Tags[volume.TagClaim] != "" || r.view.hasUsed(v.Tags) || v.Tags[volume.TagCreatedBy] != "" && v.Tags[spec.NameKey()] == spec.Name
 	spec.Name = r.claim.Name
 	if err = r.machine.Cloud.CheckExisting(ctx, spec, v); err != nil {
 		err = problem.WithRemedy(err, "change the volume, or the claim's create")

@@ -50,7 +50,7 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 	}
 	if err := r.save(ctx, func(saved *record) {
 		saved.Volume, saved.Member, saved.Dir, saved.Attaching = v.ID, r.claim.Member(v), dir, ""
-		saved.RestoredFrom, saved.CreatedAt = v.Source.Snapshot, v.Created.Unix()
+		saved.RestoredFrom, saved.Ancestors, saved.CreatedAt = v.Source.Snapshot, v.Ancestors(), v.Created.Unix()
 	}); err != nil {
 		return err
 	}
@@ -62,20 +62,24 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 		if err != nil {
 			return err
 		}
-		return r.formatOnlyIfNew(ctx, v, request, func(request host.StageRequest) error {
-			_, err := here.MountAttached(ctx, attached, request)
-			return err
-		})
+		request.BeforeFormat = func() error { return r.checkMayFormat(ctx, v) }
+		_, err = here.MountAttached(ctx, attached, request)
+		return err
 	})
 	if !r.dryRun {
 		r.machine.NoteNotMounted(ctx, v, err)
 	}
 	found, partitioned := errors.AsType[filesystem.PartitionedError](err)
+	awaited, mustWait := errors.AsType[mayBeFreedError](err)
 	switch {
+	case err == nil:
+		r.recordMount(ctx, v)
+	case mustWait:
+		return r.waitForHolders(ctx, []volume.Attachment{awaited.Attachment})
 	case errors.Is(err, machine.ErrReattach):
 		return errors.Join(err, r.save(ctx, func(saved *record) { saved.Attaching = v.ID }))
 	case errors.Is(err, errTryAnother), errors.Is(err, errEmptyStart) && r.record.NeverMounted == v.ID && r.record.DataVolume != "":
-		r.blank, r.examined = append(r.blank, v.ID), r.examined+1
+		r.blank, r.examined = append(r.blank, v.ID), append(r.examined, v.ID)
 		return r.giveBack(ctx, v.ID, "is blank")
 	case errors.Is(err, errEmptyStart):
 		return problem.Join(err, r.save(ctx, func(saved *record) { saved.Blank = v.ID }))
@@ -146,9 +150,6 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 		if err := r.registry.reserve(r.entry, ev.Volume, request.Dir); err != nil {
 			return err
 		}
-	}
-	if r.hasHadData() {
-		request.Format = filesystem.Never
 	}
 	if !r.plannedMount(request) {
 		// A member that is only examined must leave no directory.

@@ -1,89 +1,144 @@
 package claim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// An edit often arrives with a new host, which has no record. What the claim
-// created before it gained a tag, or nearly matches, is then the only sign of its data.
+// An edit often arrives with a new host, which has no record. A volume or a snapshot
+// that nearly matches, or that was last on the claim's directory, is then the only sign of its data.
 
-// An earlierVolume would be the claim's but for tags that it lacks.
+// An earlierVolume may have been the claim's before an edit.
 type earlierVolume struct {
 	refusal error
-	// mayBeAnothers is set if it is in use and was not created for the claim. It then stops only an empty start.
+	// mayBeAnothers is set if it could as well be another claim's. It then does not stop the restore of the claim's own backup.
 	mayBeAnothers bool
 }
 
 func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume, _ error) {
 	w := r.view
-	if r.claim.isScratch() || r.record.Forgotten || w.selector.size() < 2 {
+	if r.isFreeToStartEmpty() {
 		return found, nil
 	}
-	var searches []volume.Selector
-	for key, value := range w.selector.Tags {
-		searches = append(searches, volume.Selector{Tags: volume.Tags{key: value}})
-	}
-	for _, key := range w.selector.TagKeys {
-		searches = append(searches, volume.Selector{TagKeys: []string{key}})
+	searches := []volume.Selector{provision.LastMountedBy(w.mount()), provision.LastMountedOn(w.mount())}
+	if w.selector.size() > 1 {
+		for key, value := range w.selector.Tags {
+			searches = append(searches, volume.Selector{Tags: volume.Tags{key: value}})
+		}
+		for _, key := range w.selector.TagKeys {
+			searches = append(searches, volume.Selector{TagKeys: []string{key}})
+		}
 	}
 	all, err := r.machine.Cloud.Find(ctx, searches...)
 	for _, v := range all {
-		earlier, ok := w.selectorBefore(v.Tags)
-		if !ok || w.isRoot(v) || w.taken[v.ID] || v.Tags.AreOfSelftest() {
+		if w.selector.Matches(v) || w.isRoot(v) || w.taken[v.ID] || v.Tags.AreOfSelftest() {
 			continue
 		}
-		_, hasTheName := earlier.Tags[volume.TagName]
-		isFree, hasNoOtherTag := len(v.Attachments) == 0, len(v.UserTags()) == earlier.size()
-		isAClaims := v.Tags[volume.TagClaim] != ""
-		switch {
-		case hasTheName, isCreatedFor(earlier, v.Tags[volume.TagClaim]), isAClaims && (isFree || w.hasEveryValue(v)):
-			return earlierVolume{refusal: w.refuseEarlier(v, earlier)}, nil
-		case w.selector.size()-earlier.size() > 1: // any volume may share a tag or two, such as its environment
-		case isFree && (hasNoOtherTag || v.Tags[volume.TagCreatedBy] != ""):
-			return earlierVolume{refusal: w.refuseEarlier(v, earlier)}, nil
-		case hasNoOtherTag:
-			found = earlierVolume{w.refuseEarlier(v, earlier), true}
+		if earlier := w.asEarlierVolume(v); earlier.refusal != nil && !earlier.mayBeAnothers {
+			return earlier, nil
+		} else if earlier.refusal != nil {
+			found = earlier
 		}
 	}
 	return found, err
 }
 
+// asEarlierVolume judges a volume that is no match. The refusal is nil if nothing ties it to the claim.
+func (w view) asEarlierVolume(v volume.Volume) earlierVolume {
+	isFree := len(v.Attachments) == 0
+	earlier, lacksOnly := w.selectorBefore(v.Tags)
+	_, hasTheName := earlier.Tags[volume.TagName]
+	switch {
+	case w.isForOtherClaim(v) && !lacksOnly:
+	case w.hasUsed(v.Tags):
+		return earlierVolume{refusal: w.refuseEarlier(v, "was this claim's volume and still exists, but no longer matches")}
+	case lacksOnly && (hasTheName || wasClaimedBy(earlier, v.Tags) || wasMounted(v) && w.hasEveryValue(v.Tags)):
+		return earlierVolume{refusal: w.refuseEarlier(v, "matches "+earlier.String()+", and only lacks the rest of")}
+	case w.wasOnDirBeforeAnEdit(v.Tags, isFree):
+		return earlierVolume{w.refuseEarlier(v, "was last on "+string(w.claim.Dir)+", and does not match"), true}
+	case lacksOnly && !wasMounted(v):
+		return w.asUnmarkedEarlierVolume(v, earlier)
+	}
+	return earlierVolume{}
+}
+
+// asUnmarkedEarlierVolume judges a volume that has only some of the claim's tags, and none that tell what has had it mounted.
+func (w view) asUnmarkedEarlierVolume(v volume.Volume, earlier ResolvedSelector) earlierVolume {
+	refusal := w.refuseEarlier(v, "matches "+earlier.String()+", and only lacks the rest of")
+	isFree, hasNoOtherTag := len(v.Attachments) == 0, len(v.UserTags()) == earlier.size()
+	switch {
+	case v.Tags[volume.TagClaim] != "" && (isFree || w.hasEveryValue(v.Tags)):
+		return earlierVolume{refusal: refusal}
+	case w.selector.size()-earlier.size() > 1: // any volume may share a tag or two, such as its environment
+	case isFree && (hasNoOtherTag || v.Tags[volume.TagCreatedBy] != ""):
+		return earlierVolume{refusal: refusal}
+	case hasNoOtherTag:
+		return earlierVolume{refusal, true}
+	}
+	return earlierVolume{}
+}
+
+// wasOnDirBeforeAnEdit reports whether the tags are of a volume that was last on the claim's directory, and differ from the claim's as after one edit.
+// Other services and shards use the same directory. So a volume that is in use counts only after a typing mistake or a renamed key.
+func (w view) wasOnDirBeforeAnEdit(tags volume.Tags, isFree bool) bool {
+	if last := tags.LastMount(); last.By == "" || last.On != w.mount().On {
+		return false
+	}
+	wanted := w.selector.Tags
+	differing := keep(wanted.Keys(), func(key string) bool { return !volume.Selector{Tags: volume.Tags{key: wanted[key]}}.MatchesTags(tags) })
+	changed := keep(differing, func(key string) bool { _, has := tags[key]; return has })
+	switch {
+	case len(changed) == 0:
+		return isFree || w.hasEveryValue(tags)
+	case len(differing) > 1 || w.claim.variesByInstance(changed[0]):
+		return false
+	}
+	was, is := tags[changed[0]], wanted[changed[0]]
+	return provision.IsMistyped(was, is) || isFree && !volume.IsAnotherShard(was, is)
+}
+
+// isForOtherClaim reports whether another claim of this host matches the volume.
+func (w view) isForOtherClaim(v volume.Volume) bool {
+	return slices.ContainsFunc(w.others, func(other ResolvedSelector) bool { return other.Matches(v) })
+}
+
 // hasEveryValue reports whether a volume has the values of all the claim's tags, under any keys, as after a key was renamed.
-func (w view) hasEveryValue(v volume.Volume) bool {
-	values := slices.Collect(maps.Values(v.Tags))
+func (w view) hasEveryValue(tags volume.Tags) bool {
+	values := slices.Collect(maps.Values(tags))
 	return len(w.selector.TagKeys) == 0 && !slices.ContainsFunc(w.selector.Tags.Keys(), func(key string) bool { return !slices.Contains(values, w.selector.Tags[key]) })
 }
 
-func (w view) refuseEarlier(v volume.Volume, earlier ResolvedSelector) error {
-	what := string(v.ID)
+// refuseEarlier is given how the volume stands to the claim's selector, which follows those words.
+func (w view) refuseEarlier(v volume.Volume, how string) error {
+	what, remedy := string(v.ID), "if it has, tag it or correct the claim"
 	if w.isElsewhere(v) {
 		what += fmt.Sprintf(", which %s is using,", v.Attachments[0].Instance)
+	} else if wasMounted(v) {
+		remedy += "; if it is retired, run " + v.HowToRetire()
 	}
-	return problem.Refused.Errorf("%s matches %s, and only lacks the rest of %s, so it may have this claim's data", what, earlier, w.selector).
-		Remedyf("if it has, tag it or correct the claim; to start empty, %s", w.claim.howToForget())
+	return problem.Refused.Errorf("%s %s %s, so it may have this claim's data", what, how, w.selector).Remedyf("%s; or, to go on without it, %s", remedy, w.claim.howToForget())
 }
 
 // checkNotRenamed fails if the volume that was created under the claim's name now has another.
 func (r *Reconciler) checkNotRenamed(ctx context.Context) error {
 	name, named := r.view.selector.Tags[volume.TagName]
-	if !named || r.claim.isScratch() || r.record.Forgotten {
+	if !named || r.isFreeToStartEmpty() {
 		return nil
 	}
-	return r.machine.Cloud.CheckNotRenamed(ctx, name, func(v volume.Volume) bool {
-		return slices.ContainsFunc(r.view.others, func(other ResolvedSelector) bool { return other.Matches(v) })
-	})
+	return r.machine.Cloud.CheckNotRenamed(ctx, name, r.view.isForOtherClaim)
 }
 
 // nearlyMatchingSnapshot returns the newest snapshot that would be the claim's but for a slip, or for tags that it lacks.
 func (r *Reconciler) nearlyMatchingSnapshot(ctx context.Context) (volume.Snapshot, error) {
 	w := r.view
-	searches := []volume.SnapshotSelector{{TagKeys: []string{volume.TagSnapshotOf}}}
+	searches := []volume.SnapshotSelector{{TagKeys: []string{volume.TagSnapshotOf}}, {Tags: volume.Tags{volume.TagMountedOn: w.mount().On}}}
 	if keys := append(w.selector.Tags.Changed(nil, []string{volume.TagName}).Keys(), w.selector.TagKeys...); len(keys) > 0 {
 		searches = append(searches, volume.SnapshotSelector{TagKeys: keys})
 	}
@@ -94,13 +149,17 @@ func (r *Reconciler) nearlyMatchingSnapshot(ctx context.Context) (volume.Snapsho
 		if w.taken[s.Volume] || w.isForStricterClaim(volume.Volume{Tags: tags}) {
 			return false
 		}
+		if w.wasOnDirBeforeAnEdit(tags.With(volume.TagName, cmp.Or(s.VolumeName(), s.Tags[volume.TagName])), false) && !w.isForOtherClaim(volume.Volume{Tags: tags}) {
+			return true
+		}
 		name, named := w.selector.Tags[volume.TagName]
 		hadAnotherName := named && !volume.Alike(s.VolumeName(), name)
 		// The mark of a volume that a claim created does not show whether that had a name.
 		unnamed := s.Tags.Changed(nil, []string{volume.TagName})
 		return w.selector.NearlyMatches(tags) || slices.ContainsFunc([]volume.Tags{unnamed, unnamed.With(volume.TagName, name)}, func(tags volume.Tags) bool {
 			earlier, ok := w.selectorBefore(tags)
-			return ok && (isCreatedFor(earlier, of) || of != "" && !hadAnotherName && maps.Equal(volume.Volume{Tags: tags}.UserTags(), earlier.Tags))
+			isUnmarked := of != "" && s.Tags.LastMount().By == ""
+			return ok && (isCreatedFor(earlier, of) || wasMountedBy(earlier, s.Tags) || isUnmarked && !hadAnotherName && maps.Equal(volume.Volume{Tags: tags}.UserTags(), earlier.Tags))
 		})
 	})
 	for err == nil && len(near) > 0 {
@@ -140,4 +199,9 @@ func (w view) selectorBefore(tags volume.Tags) (earlier ResolvedSelector, ok boo
 func isCreatedFor(s ResolvedSelector, name string) bool {
 	_, own := nameFor(s)
 	return name == own
+}
+
+// wasClaimedBy reports whether the tags are of a volume that a claim with this selector created, or last had mounted.
+func wasClaimedBy(s ResolvedSelector, tags volume.Tags) bool {
+	return isCreatedFor(s, tags[volume.TagClaim]) || wasMountedBy(s, tags)
 }

@@ -62,7 +62,7 @@ func (r *Reconciler) plannedMount(request host.StageRequest) bool {
 	r.plan.Volume, r.plan.Member, r.plan.Dir = r.record.Volume, r.record.Member, request.Dir
 	if mount, _ := r.inspect(r.record.Volume, request.Dir); mount.live {
 		return true
-	} else if request.MayFormat() {
+	} else if request.MayFormat() && !r.hasHadData() {
 		return r.planned("format it if it is blank, and mount it on %s", request.Dir)
 	}
 	return r.planned("mount it on %s", request.Dir)

@@ -22,9 +22,11 @@ type Reconciler struct {
 	claimState
 	// stored is the record as it is on disk.
 	stored record
-	// blank are the matches that turned out to have no file system, and examined counts all that ever did.
-	blank    []volume.ID
-	examined int
+	// blank are the matches that turned out to have no file system, and that no other instance has had since.
+	// examined are all that did so since the claim last waited.
+	blank, examined []volume.ID
+	// cannotDetach is set once IAM has kept the claim from giving a blank match back.
+	cannotDetach bool
 	// unmatchedSince is when the claim began to find no volume.
 	unmatchedSince time.Time
 	// unitsChecked is set once the units that waited for this mount have been started.

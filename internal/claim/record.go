@@ -28,6 +28,8 @@ type record struct {
 	Selector  string `json:"selector,omitempty"`
 	// RestoredFrom is the snapshot that Volume began as, which EC2 no longer tells once that is deleted.
 	RestoredFrom volume.SnapshotID `json:"restoredFrom,omitempty"`
+	// Ancestors are those of Volume.
+	Ancestors []volume.ID `json:"ancestors,omitempty"`
 	// CreatedAt is when Volume was created, in Unix seconds.
 	CreatedAt int64 `json:"createdAt,omitempty"`
 	// Awaited is the claim's one match, which it has seen in use on another instance. It counts while the claim selects AwaitedAs.

@@ -1,7 +1,6 @@
 package claim
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -59,17 +58,15 @@ func (s ResolvedSelector) implies(other ResolvedSelector) bool {
 }
 
 func (s ResolvedSelector) String() string {
-	var parts []string
-	if s.ID != "" {
-		parts = append(parts, string(s.ID))
+	if s.ID != "" && s.size() > 0 {
+		return string(s.ID) + ", " + s.Selector.String()
 	}
-	for _, key := range s.Tags.Keys() {
-		parts = append(parts, fmt.Sprintf("%q=%q", key, s.Tags[key]))
-	}
-	for _, key := range slices.Sorted(slices.Values(s.TagKeys)) {
-		parts = append(parts, fmt.Sprintf("%q", key))
-	}
-	return strings.Join(parts, ", ")
+	return string(s.ID) + s.Selector.String()
+}
+
+// variesByInstance reports whether the selector takes the value of a tag from the instance.
+func (s Selector) variesByInstance(key string) bool {
+	return s.Tags[key].uses(instanceVariables...) || key == volume.TagName && s.Volume.uses(instanceVariables...)
 }
 
 // ParseVolume reads a volume's ID or name, in which the instance's variables may appear.

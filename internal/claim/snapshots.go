@@ -15,15 +15,16 @@ import (
 type foundSnapshots struct {
 	// restore is the best one to restore.
 	restore volume.Snapshot
+	// isBackup says that restore is of the claim's own data, and not a seed that only its snapshotTags pick.
+	isBackup bool
 	// evidence may hold the claim's data, even if it is not sure enough to be restored.
 	evidence volume.Snapshot
 	// rival is of another volume, and may be better: it is later and marked for the claim, or is of the claim's last volume.
 	rival volume.Snapshot
 }
 
-// findSnapshots leaves out those of the given volumes.
-func (r *Reconciler) findSnapshots(ctx context.Context, except ...volume.Volume) (foundSnapshots, error) {
-	return r.findSnapshotsOf(ctx, *r.view, r.record, except...)
+func (r *Reconciler) findSnapshots(ctx context.Context) (foundSnapshots, error) {
+	return r.findSnapshotsOf(ctx, *r.view, r.record)
 }
 
 func (c Claim) hasSnapshotTags() bool { return c.Create != nil && len(c.Create.SnapshotTags) > 0 }
@@ -41,11 +42,12 @@ func (r *Reconciler) findMemberSnapshot(ctx context.Context, of partner, member 
 	if key := of.claim.MemberTag; own.ID != "" || of.claim.Create == nil {
 		w.selector.Tags = w.selector.Tags.With(key, cmp.Or(own.Tags[key], member))
 	}
-	found, err := r.findSnapshotsOf(ctx, w, record{}, own)
+	found, err := r.findSnapshotsOf(ctx, w, record{}, own.ID)
 	return found.evidence, err
 }
 
-func (r *Reconciler) findSnapshotsOf(ctx context.Context, w view, saved record, except ...volume.Volume) (found foundSnapshots, _ error) {
+// findSnapshotsOf leaves out the snapshots of the given volumes.
+func (r *Reconciler) findSnapshotsOf(ctx context.Context, w view, saved record, except ...volume.ID) (found foundSnapshots, _ error) {
 	if w.claim.isScratch() {
 		return found, nil
 	}
@@ -64,7 +66,7 @@ func (r *Reconciler) findSnapshotsOf(ctx context.Context, w view, saved record, 
 		}
 	}
 	all, err := r.machine.Cloud.FindSnapshots(ctx, selectors...)
-	found = search.choose(keep(all, func(s volume.Snapshot) bool { return !slices.ContainsFunc(except, hasID(s.Volume)) }))
+	found = search.choose(keep(all, func(s volume.Snapshot) bool { return !slices.Contains(except, s.Volume) }))
 	return found, err
 }
 
@@ -80,7 +82,7 @@ type snapshotSearch struct {
 
 // selectors returns the ways in which a snapshot's tags can match the claim.
 func (s snapshotSearch) selectors() []volume.SnapshotSelector {
-	selectors := []volume.SnapshotSelector{{Tags: s.selector.Tags, TagKeys: s.selector.TagKeys}}
+	selectors := []volume.SnapshotSelector{{Tags: s.selector.Tags, TagKeys: s.selector.TagKeys}, {Tags: volume.Tags{volume.TagMountedBy: volume.Digest(s.selector)}}}
 	if key, name := nameFor(s.selector); key == volume.TagClaim { // as berth snapshot marks them
 		selectors = append(selectors, volume.SnapshotSelector{Tags: volume.Tags{volume.TagSnapshotOf: name}})
 	}
@@ -103,7 +105,7 @@ func (s snapshotSearch) choose(all []volume.Snapshot) (found foundSnapshots) {
 	// Shards that share their snapshotTags must not start as copies of each other, unless they can never start empty.
 	mustRestore := s.claim.Create != nil && s.claim.Create.From == FromSnapshot
 	given := keep(all, func(each volume.Snapshot) bool {
-		return isWanted(each) && (mustRestore || !contradicts(s.selector.Tags.Changed(nil, s.wanted.Tags.Keys()), each))
+		return isWanted(each) && (mustRestore || !contradicts(s.selector.Tags.Changed(nil, s.wanted.Tags.Keys()), each.Tags))
 	})
 	tiers := [][]volume.Snapshot{own, marked, given}
 	if s.isNarrowed {
@@ -117,34 +119,34 @@ func (s snapshotSearch) choose(all []volume.Snapshot) (found foundSnapshots) {
 	if found.evidence = found.restore; found.evidence.ID == "" {
 		found.evidence = volume.Newest(all)
 	}
-	if found.restore.Volume == s.lastVolume {
-		return found
+	found.isBackup = found.restore.ID != "" && (found.restore.Volume == s.lastVolume || isBackupOf(s.selector, found.restore))
+	if found.restore.Volume != s.lastVolume {
+		found.rival = volume.Newest(keep(all, func(each volume.Snapshot) bool { return each.Volume != found.restore.Volume && s.isRival(each, found) }))
 	}
-	isAskedFor := s.isNarrowed && isWanted(found.restore)
-	found.rival = volume.Newest(keep(all, func(each volume.Snapshot) bool {
-		isLater, isOfLast := each.Started.After(found.restore.Started), each.Volume == s.lastVolume
-		switch {
-		case each.Volume == found.restore.Volume:
-			return false
-		case isAskedFor:
-			return isLater && (isOfLast || isMarkedFor(s.selector, each))
-		}
-		return isOfLast || isMarkedFor(s.selector, each) && (isLater || s.isOfOtherData(found.restore, each))
-	}))
 	return found
 }
 
-// isOfOtherData reports whether a snapshot is unlike one of a restore that took the place of the claim's own volume.
-// It is smaller, as a root volume's is, or its volume had a name and further tags, as a clone for staging has.
-func (s snapshotSearch) isOfOtherData(snapshot, own volume.Snapshot) bool {
-	hasFurtherTags := !volume.Selector{TagKeys: volume.Volume{Tags: snapshot.Tags}.UserTags().Keys()}.MatchesTags(own.Tags)
-	return !isMarkedFor(s.selector, snapshot) && (snapshot.Size < own.Size || snapshot.VolumeName() != "" && hasFurtherTags)
+// isRival reports whether a snapshot of another volume may have the claim's data, rather than the one that was chosen.
+func (s snapshotSearch) isRival(other volume.Snapshot, found foundSnapshots) bool {
+	chosen := found.restore
+	isLater, isOfLast, isMarked := other.Started.After(chosen.Started), other.Volume == s.lastVolume, isMarkedFor(s.selector, other)
+	switch {
+	case !found.isBackup: // a seed has none of the claim's writes, however new it is
+		return isOfLast || isMarked
+	case s.isNarrowed && s.wanted.MatchesTags(chosen.Tags):
+		return isLater && (isOfLast || isMarked)
+	case isMarkedFor(s.selector, chosen):
+		return isLater && isMarked || isOfLast && (isLater || !slices.Contains(chosen.Lineage(), s.lastVolume))
+	}
+	// The claim is not known to have used the chosen one's volume. That may be a root volume, which is smaller, or a copy under another name.
+	hasOtherName := chosen.VolumeName() != "" && chosen.VolumeName() != other.VolumeName()
+	return isOfLast || isMarked && (isLater || chosen.Size < other.Size || hasOtherName) || s.isOwn(other) && other.VolumeName() != "" && hasOtherName
 }
 
 func (s snapshotSearch) isOwn(snapshot volume.Snapshot) bool {
 	if snapshot.Volume == s.lastVolume && s.lastVolume != "" {
 		return true
-	} else if contradicts(s.selector.Tags, snapshot) {
+	} else if contradicts(s.selector.Tags, snapshot.Tags) {
 		return false
 	}
 	of := snapshot.Tags[volume.TagSnapshotOf]
@@ -156,81 +158,31 @@ func (s snapshotSearch) isOwn(snapshot volume.Snapshot) bool {
 	})
 }
 
-// contradicts reports whether a snapshot has another value for one of the tags. Its name is its own.
-func contradicts(tags volume.Tags, snapshot volume.Snapshot) bool {
-	return slices.ContainsFunc(tags.Keys(), func(key string) bool {
-		value, has := snapshot.Tags[key]
-		return has && value != tags[key] && key != volume.TagName
+// contradicts reports whether a snapshot or a restore has another value for one of the wanted tags. Its name is its own.
+func contradicts(wanted, tags volume.Tags) bool {
+	return slices.ContainsFunc(wanted.Keys(), func(key string) bool {
+		value, has := tags[key]
+		return has && value != wanted[key] && key != volume.TagName
 	})
 }
 
-// isMarkedFor reports whether berth snapshot took it of a volume that the claim created or names.
+// isMarkedFor reports whether a snapshot's tags show that it is of a volume that the claim created, names or has had mounted.
 func isMarkedFor(s ResolvedSelector, snapshot volume.Snapshot) bool {
-	_, name := nameFor(s)
 	of := snapshot.Tags[volume.TagSnapshotOf]
-	return of != "" && (of == name || snapshot.VolumeName() == s.Tags[volume.TagName])
+	return wasClaimedBy(s, snapshot.Tags) || of != "" && (isCreatedFor(s, of) || snapshot.VolumeName() == s.Tags[volume.TagName])
 }
 
-// latestOfItsVolume does for a new host what the record does for the old one. It refuses a restore while the
-// claim's volume exists under other tags. If that is gone, a later snapshot of it counts, with or without tags.
-func (r *Reconciler) latestOfItsVolume(ctx context.Context, s volume.Snapshot) (volume.Snapshot, error) {
-	if s.IsCopy() {
-		return s, nil
-	}
-	v, err := r.machine.Cloud.Volume(ctx, s.Volume)
-	if err := problem.NotFound.Ignore(err); err != nil {
-		return s, err
-	}
-	if err == nil && !v.State.Gone() {
-		if r.record.Forgotten || !r.wasTheClaims(v, s) {
-			return s, nil
-		}
-		return s, r.view.refuseToLeave(v)
-	}
-	all, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: s.Volume})
-	latest := volume.Newest(append(all, s))
-	if latest.ID != s.ID && len(r.claim.Create.SnapshotTags) > 0 {
-		if r.record.Forgotten || !r.view.selector.MatchesTags(latest.Tags) && !isMarkedFor(r.view.selector, latest) && s.Volume != r.record.DataVolume {
-			return s, err
-		}
-		return s, problem.Refused.Errorf("%s has the claim's snapshotTags, but its volume has a later snapshot, %s", s.ID, describeSnapshot(latest)).
-			Remedyf("give the later one those tags; or, to go back to the earlier one, %s", r.claim.howToForget())
-	}
-	for _, failed := range keep(all, func(each volume.Snapshot) bool { return each.Started.After(latest.Started) }) {
-		r.log.WarnContext(ctx, "a later snapshot cannot be restored", "snapshot", failed.ID, "state", failed.State)
-	}
-	return latest, err
-}
-
-// checkNotGoneBackFrom refuses a snapshot of the data that the claim left when it went back to an earlier one.
-func (r *Reconciler) checkNotGoneBackFrom(ctx context.Context, s volume.Snapshot) error {
-	if from := r.record.RestoredFrom; from == "" || from == s.ID || s.IsCopy() || s.Started.Unix() > r.record.CreatedAt || !r.record.selects(r.view.selector) {
-		return nil
-	}
-	chosen, err := r.ebs.Snapshot(ctx, r.record.RestoredFrom)
-	if err != nil || chosen.Volume != s.Volume || !s.Started.After(chosen.Started) {
-		return problem.NotFound.Ignore(err)
-	}
-	return problem.Refused.Errorf("the claim's last volume was restored from %s, and not from the later %s", describeSnapshot(chosen), describeSnapshot(s)).
-		Remedyf("restore the right one with berth create --snapshot, give it the tags %s, and %s", r.view.selector, r.claim.howToTake("ID"))
-}
-
-// wasTheClaims tells a volume that has been retagged from one whose snapshot somebody has tagged for the claim.
-func (r *Reconciler) wasTheClaims(v volume.Volume, s volume.Snapshot) bool {
-	selector := r.view.selector
-	if key, name := nameFor(selector); isMarkedFor(selector, s) || v.Tags[key] == name || v.ID == r.record.Awaited {
-		return true
-	}
-	_, named := selector.Tags[volume.TagName]
-	hasKey := slices.ContainsFunc(selector.Tags.Keys(), func(key string) bool { return v.Tags[key] != "" })
-	lacksKey := slices.ContainsFunc(selector.Tags.Keys(), func(key string) bool { return v.Tags[key] == "" })
-	isFree := len(v.Attachments) == 0
-	return (hasKey && !lacksKey || isFree && (hasKey || !v.Source.IsBlank())) && selector.MatchesTags(s.Tags) && (!named || s.VolumeName() == "")
+func isBackupOf(s ResolvedSelector, snapshot volume.Snapshot) bool {
+	return isMarkedFor(s, snapshot) || s.MatchesTags(snapshot.Tags)
 }
 
 func (r *Reconciler) refuseRivals(a, b volume.Snapshot) error {
+	remedy := fmt.Sprintf("restore the right one with berth create --snapshot, give it the tags %s, and %s", r.view.selector, r.claim.howToTake("ID"))
+	if r.claim.hasSnapshotTags() {
+		remedy += fmt.Sprintf("; or, to restore %s, %s", a.ID, r.claim.howToForget())
+	}
 	return problem.Refused.Errorf("the claim has snapshots of two volumes, and either may have its data: %s, of %s; and %s, of %s", describeSnapshot(a), a.Volume, describeSnapshot(b), b.Volume).
-		Remedyf("restore the right one with berth create --snapshot, give it the tags %s, and %s", r.view.selector, r.claim.howToTake("ID"))
+		Remedyf("%s", remedy)
 }
 
 func describeSnapshot(s volume.Snapshot) string {

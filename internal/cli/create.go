@@ -54,7 +54,7 @@ func (a *app) create(ctx context.Context, spec volume.Spec) error {
 	if spec.Zone, err = m.ZoneFor(ctx, spec); err != nil {
 		return a.suggestLocal(fmt.Errorf("no --zone was given, and %w", err))
 	}
-	v, err := m.Cloud.Create(ctx, spec)
+	v, err := m.Cloud.CreateDetached(ctx, spec)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-ebs/berth/internal/ebs/api"
 	"github.com/berth-ebs/berth/internal/problem"
@@ -45,7 +46,11 @@ func (c *Client) Create(ctx context.Context, spec volume.Spec) (v volume.Volume,
 func nameOf(spec volume.Spec) query { return byTag(spec.NameKey(), spec.Name) }
 
 func (c *Client) create(ctx context.Context, spec volume.Spec) (volume.Volume, error) {
-	noNearMiss := c.beginNearMissCheck(ctx, spec)
+	var nearMiss errgroup.Group           // it runs beside the search for the name, so that it costs no time
+	if spec.NameKey() == volume.TagName { // no person types the other names
+		name := volume.Named(spec.Name)
+		nearMiss.Go(func() error { return c.CheckNoNearMiss(ctx, name) })
+	}
 	// Tokens expire, and may be per zone, so the tag is asked first.
 	found, err := c.volumesNamed(ctx, nameOf(spec))
 	if err != nil {
@@ -59,10 +64,10 @@ func (c *Client) create(ctx context.Context, spec volume.Spec) (volume.Volume, e
 			return v, err
 		}
 	}
-	if err := cmp.Or(c.checkKey(ctx, spec.Key), noNearMiss()); err != nil {
+	if err := cmp.Or(c.checkKey(ctx, spec.Key), nearMiss.Wait()); err != nil {
 		return volume.Volume{}, err
 	}
-	if spec.Encrypted, err = c.mustEncrypt(ctx, spec); err != nil {
+	if spec, err = c.withSource(ctx, spec); err != nil {
 		return volume.Volume{}, err
 	}
 	name := nameOf(spec).String()
@@ -75,14 +80,18 @@ func (c *Client) create(ctx context.Context, spec volume.Spec) (volume.Volume, e
 	}
 }
 
-// mustEncrypt is also true for the restore of an encrypted snapshot, since EC2 refuses to be told
-// otherwise. The field cannot be left out, because IAM policies test it.
-func (c *Client) mustEncrypt(ctx context.Context, spec volume.Spec) (bool, error) {
-	if spec.Encrypted || spec.Key != "" || spec.Source.Snapshot == "" {
-		return spec.Encrypted, nil
+// withSource adds what a restore takes from its snapshot. One of an encrypted snapshot must ask for encryption,
+// since EC2 refuses to be told otherwise. The field cannot be left out, because IAM policies test it.
+func (c *Client) withSource(ctx context.Context, spec volume.Spec) (volume.Spec, error) {
+	isCSI := spec.NameKey() == volume.TagCSIVolumeName // its requests must be the AWS driver's, so they get no lineage
+	if spec.Source.Snapshot == "" || isCSI && (spec.Encrypted || spec.Key != "") {
+		return spec, nil
 	}
 	source, err := c.Snapshot(ctx, spec.Source.Snapshot)
-	return source.Encrypted, IgnoreIAMDenial(problem.NotFound.Ignore(err)) // the create then tells
+	if spec.Encrypted = spec.Encrypted || source.Encrypted; !isCSI {
+		spec.Ancestors = source.Lineage()
+	}
+	return spec, IgnoreIAMDenial(problem.NotFound.Ignore(err)) // the create then tells
 }
 
 // errTokenSpent says that a client token belongs to a volume that has been deleted or renamed.

@@ -33,7 +33,7 @@ const (
 
 // planCreate decides the next step from a read of the volumes that have the name.
 func planCreate(s createState, named []volume.Volume, read freshness) createStep {
-	i := slices.IndexFunc(named, hasID(s.latest.ID))
+	i := slices.IndexFunc(named, volume.HasID(s.latest.ID))
 	if i < 0 {
 		return planMissing(s, read.reflects(s.lastSeen))
 	}

@@ -36,7 +36,7 @@ func (p *pendingVolume) await(ctx context.Context) (none volume.Volume, _ error)
 		if err != nil {
 			return none, p.unfinished(err)
 		}
-		if i := slices.IndexFunc(seen.Value, hasID(p.latest.ID)); i >= 0 {
+		if i := slices.IndexFunc(seen.Value, volume.HasID(p.latest.ID)); i >= 0 {
 			p.latest, p.lastSeen = seen.Value[i], seen.Began
 		}
 		read := p.c.pending.readAt(seen.Began)

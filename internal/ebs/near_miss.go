@@ -51,16 +51,6 @@ func nearMiss(s volume.Selector, v volume.Volume) error {
 		Remedyf("write it as the volume has it; if you do mean another volume, choose something that differs more")
 }
 
-// beginNearMissCheck runs beside the search for a create's name, so that it costs no time.
-func (c *Client) beginNearMissCheck(ctx context.Context, spec volume.Spec) (result func() error) {
-	if spec.NameKey() != volume.TagName { // no person types the other names
-		return func() error { return nil }
-	}
-	done := make(chan error, 1)
-	go func() { done <- c.CheckNoNearMiss(ctx, volume.Named(spec.Name)) }()
-	return func() error { return <-done }
-}
-
 // EC2 allows a call 200 filter values. These limits keep to 160.
 const spelledOutLetters, caselessKeys = 5, 4
 

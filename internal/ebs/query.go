@@ -23,6 +23,9 @@ func filtersOf(s volume.Selector) []types.Filter {
 	if s.Instance != "" {
 		filters = append(filters, literal("attachment.instance-id", string(s.Instance)))
 	}
+	if len(s.RestoresOf) > 0 {
+		filters = append(filters, literal(snapshotIDFilter, texts(s.RestoresOf)...))
+	}
 	return filters
 }
 

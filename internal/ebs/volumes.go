@@ -118,7 +118,7 @@ func (c *Client) Resolve(ctx context.Context, ref volume.Ref) (volume.Volume, er
 // the name, or shows one to which a change with no known outcome was just sent.
 func (c *Client) volumesNamed(ctx context.Context, name query) ([]volume.Volume, error) {
 	return c.readVolumes(ctx, name, func(found []volume.Volume, read freshness) (again time.Time) {
-		if expected := c.justNamed(name, read); expected != "" && !slices.ContainsFunc(found, hasID(expected)) {
+		if expected := c.justNamed(name, read); expected != "" && !slices.ContainsFunc(found, volume.HasID(expected)) {
 			return time.Now().Add(poll.MinInterval)
 		}
 		for _, v := range found {
@@ -138,10 +138,6 @@ func (c *Client) justNamed(name query, read freshness) volume.ID {
 		return ""
 	}
 	return id
-}
-
-func hasID(id volume.ID) func(volume.Volume) bool {
-	return func(v volume.Volume) bool { return v.ID == id }
 }
 
 // readVolumes reads until next gives no time at which to read again.

@@ -33,6 +33,11 @@ func (h *Host) decideFormat(s staging, d *disk.Disk, p *plan) (format bool, err 
 		}
 		return false, h.checkNoWriter(d)
 	}
+	if s.BeforeFormat != nil {
+		if err := s.BeforeFormat(); err != nil {
+			return false, err
+		}
+	}
 	if err := h.checkFreeToFormat(s.Evidence, d); err != nil {
 		return false, err
 	}

@@ -27,6 +27,8 @@ type StageRequest struct {
 	ReadOnly bool
 	Format   filesystem.Policy
 	Tuning   filesystem.Tuning
+	// BeforeFormat, if set, is called once the disk has turned out blank, and can refuse the format. Other mounts do not depend on it.
+	BeforeFormat func() error `json:"-"`
 	// Measure, if set, lets a snapshot prove that the volume was never written.
 	Measure Measure `json:"-"`
 	// FindSnapshot, if set, returns a snapshot of the volume that may have data, or none. It is called only before a format.

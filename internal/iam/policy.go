@@ -87,6 +87,7 @@ func For(r Request) (Policy, error) {
 		w.allowSnapshots()
 		w.allowProofs()
 		w.allowTagging()
+		w.allowMountTags()
 		w.allowQueue(queue)
 	}
 	w.allowKeys()
@@ -205,6 +206,14 @@ func (w *writer) allowProofs() {
 	if w.has(Proof) {
 		w.allow("MakeProofs", []string{"ec2:CreateSnapshot"}, w.snapshots(), Condition{}.and("Null", "aws:RequestTag/"+volume.TagProof, "false"))
 		w.allow("DeleteProofs", []string{"ec2:DeleteSnapshot"}, w.snapshots(), Condition{}.and("Null", "aws:ResourceTag/"+volume.TagProof, "false"))
+	}
+}
+
+// allowMountTags comes with create, which could otherwise make an empty volume in place of one that it cannot recognise.
+func (w *writer) allowMountTags() {
+	if w.has(MountTags) || w.has(Create) && w.Role != Controller {
+		onlyThose := w.tagged().and("ForAllValues:StringEquals", "aws:TagKeys", volume.TagMountedBy, volume.TagMountedOn).and("Null", "aws:TagKeys", "false")
+		w.allow("RecordMounts", []string{"ec2:CreateTags"}, w.volumes(), onlyThose)
 	}
 }
 

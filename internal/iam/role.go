@@ -39,6 +39,8 @@ const (
 	SnapshotLock Feature = "snapshot-lock"
 	// Proof is the snapshot by which a volume is proven never written.
 	Proof Feature = "proof"
+	// MountTags are the two tags that tell a later host what had a volume mounted.
+	MountTags Feature = "mount-tags"
 )
 
 // profile gives the features that a role always has, has unless told otherwise, and has on request.
@@ -50,8 +52,8 @@ var profiles = map[Role]profile{
 		usual:  []Feature{Resize, Snapshot, Restore, Proof},
 		extra:  []Feature{Clone, Retag, FastRestore, SnapshotLock},
 	},
-	Agent: {usual: []Feature{Proof}, extra: []Feature{Create, Restore, Resize}},
-	CLI:   {usual: []Feature{Create, Delete, Resize, Snapshot, Restore, Retag, Proof}},
+	Agent: {usual: []Feature{Proof, MountTags}, extra: []Feature{Create, Restore, Resize}},
+	CLI:   {usual: []Feature{Create, Delete, Resize, Snapshot, Restore, Retag, Proof, MountTags}},
 }
 
 // needs gives the feature without which another is of no use.

@@ -97,7 +97,7 @@ func (m *Machine) attachWhenFree(ctx context.Context, p MountPlan) (Mounted, err
 		held, isHeld := errors.AsType[volume.HeldError](err)
 		if isHeld {
 			m.NoteExposed(p.Volume)
-			m.host.SealUnder(ctx, "", p.request.Stage.Dir) // a service that starts all the same must not use the root disk
+			m.keepDirFor(ctx, p)
 		} else if mounted.Volume.ID != "" {
 			m.NoteNotMounted(ctx, mounted.Volume, err)
 		}
@@ -134,8 +134,23 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 		}
 		return mounted, problem.Join(renamed, err)
 	}
-	if mounted, err = m.mountUnlessEmpty(ctx, attached, p.request.Stage, mayFormat); err == nil {
-		m.host.SealUnder(ctx, p.Volume.ID, mounted.Dir)
+	p.request.Stage.BeforeFormat = mayFormat
+	if mounted, err = m.MountAttached(ctx, attached, p.request.Stage); err != nil {
+		return mounted, err
 	}
-	return mounted, err
+	m.host.SealUnder(ctx, p.Volume.ID, mounted.Dir)
+	if create := p.request.Create; create != nil && attached.Volume.Tags.LastMount().By == "" { // a claim's tags stay
+		_ = m.Cloud.RecordMount(ctx, attached.Volume, create.Mount) // not every role may tag
+	}
+	return mounted, nil
+}
+
+// keepDirFor is for a volume that another instance has. A service that starts all the same must not
+// use the root disk, and a boot script that has waited for a volume must not make an empty one once that is gone.
+func (m *Machine) keepDirFor(ctx context.Context, p MountPlan) {
+	var awaited volume.ID
+	if last := m.host.LastOn(p.dir); p.request.Create != nil && last.Expected() == "" && last.Unreadable == nil {
+		awaited = p.Volume.ID
+	}
+	m.host.SealUnder(ctx, awaited, p.request.Stage.Dir)
 }

@@ -21,7 +21,7 @@ func (m *Machine) MountAttached(ctx context.Context, attached volume.AttachedVol
 	}
 	// This host's history covers a volume that it has just created. Those of kops and Kubernetes are taken at their word.
 	if !m.ebs.HasJustCreated(v.ID) && (v.MayBeUnused() || v.Purpose() != volume.PurposeFilesystem) {
-		r.FindSnapshot = func() (volume.Snapshot, error) { return m.snapshotWithData(ctx, v.ID) }
+		r.FindSnapshot = func() (volume.Snapshot, error) { return m.Cloud.SnapshotWithData(ctx, v.ID) }
 	}
 	err = m.withDisk(ctx, attached, func(attached volume.AttachedVolume) (err error) {
 		r.Evidence, mounted.Volume = attached.Evidence(), attached.Volume

@@ -3,10 +3,11 @@ package machine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
@@ -21,10 +22,9 @@ import (
 
 // inBackground starts a check that runs beside other work, so that it costs no time. The result waits for it.
 func inBackground(check func() error) func() error {
-	var err error
-	done := make(chan struct{})
-	go func() { err = check(); close(done) }()
-	return func() error { <-done; return err }
+	var running errgroup.Group
+	running.Go(check)
+	return running.Wait
 }
 
 // beginCreateCheck returns a check that fails if a new volume would stand where there was data.
@@ -46,6 +46,7 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 		return problem.Refused.Errorf("no volume is named %q, but %s is a snapshot of %s, which had the name %q", name, newest.ID, newest.Volume, cmp.Or(newest.VolumeName(), name)).
 			Remedyf("restore it with berth create --snapshot %s; to start empty, make the volume with berth create, and mount it with --assume-new", newest.ID)
 	})
+	notMistyped := inBackground(func() error { return m.Cloud.CheckNotMistyped(ctx, name, r.Create.Mount) })
 	return func() error {
 		if last := m.host.LastOn(r.Stage.Dir); last.Unreadable != nil {
 			return last.Unreadable
@@ -55,7 +56,7 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 		if err := spelling.CheckSlips(name); err != nil {
 			return problem.WithRemedy(err, "correct the name; if it is meant, make the volume first with berth create")
 		}
-		return cmp.Or(notRenamed(), noSnapshot())
+		return cmp.Or(notRenamed(), noSnapshot(), notMistyped())
 	}
 }
 
@@ -114,18 +115,12 @@ func (m *Machine) checkNoLaterSnapshot(ctx context.Context, r MountRequest) erro
 	return problem.Refused.Errorf("%s is a later snapshot than %s, of a volume that had the name %q", newest.ID, source.ID, r.Volume.Name).Remedyf(remedy)
 }
 
-// A formatCheck is zero if there is nothing to check.
-type formatCheck struct {
-	run     func() error
-	started bool
-}
-
 // beginFormatCheck returns a check that fails if a new file system on an existing volume would stand where there was data.
 // For a young volume, which is likely to need it, the check starts at once.
-func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) formatCheck {
+func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() error {
 	v, stage := p.Volume, p.request.Stage
 	if p.Create || !stage.MayFormat() {
-		return formatCheck{}
+		return nil
 	}
 	check := func() error {
 		if last := m.host.LastOn(stage.Dir); last.Unreadable != nil {
@@ -150,24 +145,13 @@ func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) formatCheck
 			Remedyf("delete the blank volume and restore that snapshot; to start empty, add %s", filesystem.SettingAssumeNew)
 	}
 	if p.attach && v.MayBeUnused() && time.Since(v.Created) < time.Minute {
-		return formatCheck{inBackground(check), true}
+		early := inBackground(check)
+		return func() error {
+			if early() == nil {
+				return nil
+			}
+			return check() // its reads may have been stale, or have failed
+		}
 	}
-	return formatCheck{run: check}
-}
-
-// mountUnlessEmpty formats a blank disk only if the check passes. Other mounts do not depend on it.
-func (m *Machine) mountUnlessEmpty(ctx context.Context, attached volume.AttachedVolume, r host.StageRequest, check formatCheck) (Mounted, error) {
-	if check.run == nil || check.started && check.run() == nil {
-		return m.MountAttached(ctx, attached, r)
-	}
-	asItIs := r
-	asItIs.Format = filesystem.Never
-	mounted, err := m.MountAttached(ctx, attached, asItIs)
-	if _, blank := errors.AsType[filesystem.BlankError](err); !blank {
-		return mounted, err
-	}
-	if err := check.run(); err != nil {
-		return mounted, err
-	}
-	return m.MountAttached(ctx, attached, r)
+	return check
 }

@@ -52,18 +52,3 @@ func (m *Machine) NoteNotMounted(ctx context.Context, v volume.Volume, why error
 		m.NoteExposed(v)
 	}
 }
-
-// snapshotWithData returns a snapshot of the volume that has data or, failing that, one that may have. A denial is no evidence.
-func (m *Machine) snapshotWithData(ctx context.Context, id volume.ID) (unmeasured volume.Snapshot, _ error) {
-	for s, err := range m.Cloud.Snapshots(ctx, volume.SnapshotSelector{Volume: id}) {
-		switch {
-		case err != nil:
-			return unmeasured, problem.Denied.Ignore(err)
-		case s.Written == nil:
-			unmeasured = s
-		case *s.Written > 0:
-			return s, nil
-		}
-	}
-	return unmeasured, nil
-}

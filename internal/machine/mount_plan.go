@@ -32,12 +32,14 @@ type MountPlan struct {
 func (m *Machine) PlanMount(ctx context.Context, r MountRequest) (MountPlan, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	mayCreate := m.beginCreateCheck(ctx, r)
-	v, err := m.Cloud.Resolve(ctx, r.Volume)
 	if r.Create != nil {
+		there, _ := m.At(r.Stage.Dir) // the plan reports a directory that cannot be resolved
 		r.Create = new(*r.Create)
 		r.Create.Name, r.Create.ForFilesystem, r.Create.ForRawUse = r.Volume.Name, true, !r.Stage.MayFormat()
+		r.Create.Mount = volume.MountBy(volume.Named(r.Volume.Name), there.Path)
 	}
+	mayCreate := m.beginCreateCheck(ctx, r)
+	v, err := m.Cloud.Resolve(ctx, r.Volume)
 	// A volume that is still being created may yet vanish, which only a create can explain.
 	if r.Create == nil || problem.KindOf(err) != problem.NotFound && v.State != volume.StateCreating {
 		if err != nil {

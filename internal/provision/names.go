@@ -53,19 +53,6 @@ func (s *Service) checkRename(ctx context.Context, v volume.Volume, name string)
 	return nil
 }
 
-// CheckNotRenamed fails if a volume that was created under a name now has another, so that a new
-// volume would stand in for it. It passes over those for which isAnothers, if given, is true.
-func (s *Service) CheckNotRenamed(ctx context.Context, name string, isAnothers func(volume.Volume) bool) error {
-	created, err := s.Find(ctx, volume.Selector{Tags: volume.Tags{volume.TagCreatedAs: name}})
-	for _, v := range created {
-		if v.Name() != name && (isAnothers == nil || !isAnothers(v)) {
-			return problem.Refused.Errorf("%s was created as %q and still exists, but is now named %q", v.ID, name, v.Name()).
-				Remedyf("use that name, or give the old one back; if the name is no longer that volume's, run berth modify %s --untag %s", v.ID, volume.TagCreatedAs)
-		}
-	}
-	return err
-}
-
 // notAVolume is more that is taken for something else when no volume has it as its name.
 var notAVolume = regexp.MustCompile(`(?i)^(?:snap-[0-9a-f]+$|pvc?/|\.{0,2}/)`)
 

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -77,6 +78,19 @@ func (s *Service) Create(ctx context.Context, spec volume.Spec) (volume.Volume, 
 		return v, err
 	}
 	return v, CheckHasTags(spec, v)
+}
+
+// CreateDetached is [Service.Create] for a volume that something else will mount. If that is a restore or a clone with tags,
+// it returns only once every read must show it, since a claim that found nothing with those tags would start empty.
+func (s *Service) CreateDetached(ctx context.Context, spec volume.Spec) (volume.Volume, error) {
+	v, err := s.Create(ctx, spec)
+	if err != nil || spec.Source.IsBlank() || len(spec.Tags) == 0 {
+		return v, err
+	}
+	end := progress.Beginf(ctx, progress.Wait, "until every search by tags shows %s", v.ID)
+	err = s.ebs.AwaitConsistency(ctx, time.Now())
+	end(err)
+	return v, err
 }
 
 // Delete deletes a volume. EC2 judges whether it is attached, because a read may be stale.

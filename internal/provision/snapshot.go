@@ -88,6 +88,10 @@ func snapshotTags(v volume.Volume, given volume.Tags) (tags volume.Tags, left []
 			left = append(left, key)
 		}
 	}
+	tags = tags.WithIfRoom(v.Tags.LastMount().Tags())
+	if len(v.Ancestors()) > 0 {
+		tags = tags.WithIfRoom(volume.Tags{volume.TagRestoredFrom: v.Tags[volume.TagRestoredFrom]})
+	}
 	return tags, left
 }
 
@@ -108,6 +112,21 @@ func (s *Service) LastSnapshotOf(ctx context.Context, id volume.ID) (volume.Snap
 		return volume.Snapshot{}, err
 	}
 	return s.NewestSnapshot(ctx, volume.SnapshotSelector{Volume: id})
+}
+
+// SnapshotWithData returns a snapshot of the volume that has data or, failing that, one that may have. A denial is no evidence.
+func (s *Service) SnapshotWithData(ctx context.Context, id volume.ID) (unmeasured volume.Snapshot, _ error) {
+	for each, err := range s.Snapshots(ctx, volume.SnapshotSelector{Volume: id}) {
+		switch {
+		case err != nil:
+			return unmeasured, problem.Denied.Ignore(err)
+		case each.Written == nil:
+			unmeasured = each
+		case *each.Written > 0:
+			return each, nil
+		}
+	}
+	return unmeasured, nil
 }
 
 // DeleteSnapshot deletes a snapshot.

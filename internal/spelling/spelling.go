@@ -42,6 +42,12 @@ func Nearest(text string, words []string) (nearest string, found bool) {
 	return nearest, best <= maxEdits
 }
 
+// IsTypo reports whether one character that is added, dropped or changed, or two that are swapped, make one text the other.
+func IsTypo(a, b string) bool {
+	edits := levenshtein.ComputeDistance(a, b)
+	return edits == 1 || edits == 2 && slices.Equal(letters(a), letters(b))
+}
+
 const maxEdits = 2
 
 // distance counts a word that begins the other as near, as dir is to directory,
@@ -51,8 +57,8 @@ func distance(a, b string) int {
 	switch {
 	case shorter >= 3 && (strings.HasPrefix(a, b) || strings.HasPrefix(b, a)):
 		return min(edits, maxEdits)
-	case edits == 2 && slices.Equal(letters(a), letters(b)):
-		return 1 // a swap is one slip
+	case IsTypo(a, b):
+		return 1
 	case edits > 1 && 2*edits > shorter:
 		return maxEdits + 1
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Bare returns text without the spaces and quotation marks that a slip can leave around it.
@@ -46,3 +47,18 @@ var otherResource = regexp.MustCompile(`(?i)^(?:(?:[a-z]+-)?[0-9a-f]{17}$|(?:sna
 
 // NamesOtherResource reports whether text is an ARN, a URL, a device's path, the ID of something else, or an ID without its prefix.
 func NamesOtherResource(text string) bool { return otherResource.MatchString(Bare(text)) }
+
+var wordsAndNumbers = regexp.MustCompile(`\pL+|\d+`)
+
+// IsAnotherShard reports whether a name or a tag's value differs from an earlier one only as shards
+// and members do: in its numbers and single letters, as db-2 from db-1 or db. It must not have lost one.
+func IsAnotherShard(earlier, text string) bool {
+	split := func(text string) (words []string, numbers int) {
+		all := wordsAndNumbers.FindAllString(text, -1)
+		words = slices.DeleteFunc(slices.Clone(all), func(word string) bool { return utf8.RuneCountInString(word) == 1 || unicode.IsDigit(rune(word[0])) })
+		return words, len(all) - len(words)
+	}
+	earlierWords, earlierNumbers := split(earlier)
+	words, numbers := split(text)
+	return slices.Equal(earlierWords, words) && numbers >= max(earlierNumbers, 1)
+}

@@ -110,6 +110,11 @@ type Spec struct {
 	Source             Source
 	InitializationRate MiBps // how fast a restore loads its blocks
 	Tags               Tags
+
+	// Mount is the mount that the volume is made for, if any.
+	Mount LastMount
+	// Ancestors are the [Snapshot.Lineage] of the source. A create fills them in.
+	Ancestors []ID
 }
 
 // NameKey returns the key of the tag that holds the name.
@@ -134,10 +139,10 @@ func (s Spec) AllTags() Tags {
 	case s.ForFilesystem || s.Filesystem != "":
 		tags[TagCreatedFor] = string(PurposeFilesystem)
 	}
-	if s.NameKey() == TagName && len(tags) < maxTags {
-		tags[TagCreatedAs] = s.Name
+	if s.NameKey() == TagName {
+		tags = tags.WithIfRoom(Tags{TagCreatedAs: s.Name})
 	}
-	return tags
+	return tags.WithIfRoom(s.Mount.Tags()).WithIfRoom(lineageTags(s.Source.Snapshot, s.Ancestors))
 }
 
 var initializationRates = Range[MiBps]{100, 300}

@@ -25,6 +25,11 @@ const (
 	TagClaim = "berth:claim"
 	// TagCreatedAs holds the name under which the CLI or the agent created a volume. It outlasts a rename.
 	TagCreatedAs = "berth:created-as"
+	// TagMountedBy and TagMountedOn hold a volume's [LastMount]. Its snapshots get them too.
+	TagMountedBy = "berth:mounted-by"
+	TagMountedOn = "berth:mounted-on"
+	// TagRestoredFrom holds the snapshot that the CLI or the agent restored, and then the volume's [Volume.Ancestors].
+	TagRestoredFrom = "berth:restored-from"
 	// TagSnapshotOf holds the claim or the name of a snapshot's volume, by which the agent finds it.
 	TagSnapshotOf = "berth:snapshot-of"
 	// TagSnapshotOfName holds the name of a snapshot's volume, where [TagSnapshotOf] has its claim.
@@ -92,6 +97,14 @@ func (t Tags) With(key, value string) Tags {
 	maps.Copy(tags, t)
 	tags[key] = value
 	return tags
+}
+
+// WithIfRoom returns t with all of the further tags or, if one resource cannot have so many, with none.
+func (t Tags) WithIfRoom(further Tags) Tags {
+	if all := t.Changed(further, nil); len(all) <= maxTags {
+		return all
+	}
+	return t
 }
 
 // Changed returns a copy of t without some keys, and then with the added tags.

@@ -164,3 +164,8 @@ const (
 	KeyMissing         KeyStatus = "does not exist in this region"
 	KeyInOtherRegion   KeyStatus = "is in another region, and a volume needs a key of its own region"
 )
+
+// HasID returns a test for the volume with an ID.
+func HasID(id ID) func(Volume) bool {
+	return func(v Volume) bool { return v.ID == id }
+}

@@ -50,14 +50,18 @@ func (w *world) administer() {
 			}
 		}
 	}
+	a.backUp("backup")
+	w.admin.firstWrite.Store(new(string(a.current) + ".1"))
+	pick(a.dice, a.makeTwin, a.leaveOldCopy, a.renameVolume, a.renameForNewHosts, a.editClaim, a.damageRecord, a.deleteVolume)()
+}
+
+func (a *admin) backUp(name string) {
 	a.insist("snapshot", func() error {
-		s, err := a.ec2.CreateSnapshot(a.ctx, ebs.SnapshotRequest{Volume: a.current, Name: "backup", Tags: volume.Tags{volume.TagSnapshotOf: agentsVolume}})
+		s, err := a.ec2.CreateSnapshot(a.ctx, ebs.SnapshotRequest{Volume: a.current, Name: name, Tags: volume.Tags{volume.TagSnapshotOf: agentsVolume}})
 		a.snapshot = s.ID
 		return err
 	})
 	a.sleep(a.lag + a.cloud.Settings().Snapshot)
-	w.admin.firstWrite.Store(new(string(a.current) + ".1"))
-	pick(a.dice, a.makeTwin, a.renameVolume, a.editClaim, a.damageRecord, a.deleteVolume)()
 }
 
 func (a *admin) insist(what string, call func() error) {
@@ -91,13 +95,42 @@ func (a *admin) rename(id volume.ID, name string) {
 	a.insist("rename", func() error { return a.ec2.ChangeTags(a.ctx, id, volume.Tags{volume.TagName: name}, nil) })
 }
 
-func (a *admin) makeTwin() {
-	zone := pick(a.dice, volume.Zone(sim.Zone), sim.OtherZone)
+func (a *admin) twinIn(zone volume.Zone) (remove func()) {
 	twin := a.restore("twin", zone)
 	a.admin.stale.Store(string(twin), true)
 	a.rename(twin, agentsVolume)
+	return func() { a.insist("delete the twin", func() error { return a.ec2.Delete(a.ctx, twin) }) }
+}
+
+func (a *admin) makeTwin() {
+	zone := pick(a.dice, volume.Zone(sim.Zone), sim.OtherZone)
+	defer a.twinIn(zone)()
 	a.disturb("a stale twin in " + string(zone))
-	a.insist("delete the twin", func() error { return a.ec2.Delete(a.ctx, twin) })
+}
+
+// leaveOldCopy deletes the volume, so that a twin from before its last snapshot is the only match.
+func (a *admin) leaveOldCopy() {
+	removeTwin := a.twinIn(sim.Zone)
+	a.backUp("later backup")
+	a.deleteCurrent()
+	a.disturb("only an old copy is left")
+	removeTwin()
+	a.restoreUnlessTheClaimDoes()
+}
+
+// renameForNewHosts leaves nothing but the tags of its last mount to tie the volume to the claim.
+func (a *admin) renameForNewHosts() {
+	a.insist("delete the snapshot", func() error { return a.ec2.DeleteSnapshot(a.ctx, a.snapshot) })
+	a.insist("untag", func() error { return a.ec2.ChangeTags(a.ctx, a.current, nil, []string{volume.TagCreatedAs}) })
+	a.rename(a.current, agentsVolume+"-old")
+	a.sleep(a.lag)
+	a.restartAgents(func() {
+		for _, file := range a.records() {
+			a.must(os.Remove(file))
+		}
+	})
+	a.disturb("the agents' volume is renamed, and they have no records")
+	a.rename(a.current, agentsVolume)
 }
 
 func (a *admin) renameVolume() {
@@ -156,6 +189,12 @@ func (a *admin) records() (files []string) {
 }
 
 func (a *admin) deleteVolume() {
+	a.deleteCurrent()
+	a.disturb("the agents' volume is deleted")
+	a.restoreUnlessTheClaimDoes()
+}
+
+func (a *admin) deleteCurrent() {
 	a.insist("delete", func() error {
 		if _, exists := a.cloud.Volume(string(a.current)); !exists { // the reply was lost
 			return nil
@@ -164,7 +203,10 @@ func (a *admin) deleteVolume() {
 		a.forceDetach(string(a.current))
 		return a.ec2.Delete(a.ctx, a.current)
 	})
-	if a.disturb("the agents' volume is deleted"); a.agentsSource() == "" {
+}
+
+func (a *admin) restoreUnlessTheClaimDoes() {
+	if a.agentsSource() == "" {
 		a.restore(agentsVolume, sim.Zone)
 	}
 }

@@ -1,0 +1,367 @@
+package agent
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/claim"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/testenv"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// These tests are of what a new host learns from the tags that earlier hosts and restores have left.
+
+func creating(selector string) string {
+	return "data: {" + selector + ", dir: /mnt/data, create: {size: 1, from: snapshot-or-blank}}"
+}
+
+// foreign makes a volume as another tool would.
+func (w *fleet) foreign(name string, tags volume.Tags) volume.ID {
+	id := w.volume(name, tags)
+	w.Must(w.admin.ChangeTags(w.T.Context(), id, nil, []string{volume.TagCreatedBy, volume.TagCreatedAs}))
+	return id
+}
+
+func TestAnEditOnANewHostDoesNotStartEmptyBesideTheVolumeThatWasOnItsDirectory(t *testing.T) {
+	type edit struct {
+		before, after string
+		// evenInUse says that the old host may still be running.
+		evenInUse bool
+	}
+	stories(t, sim.Settings{}, map[string]edit{
+		"a gained tag":           {"tags: {role: db}", "tags: {role: db, env: prod}", true},
+		"two gained tags":        {"tags: {role: db}", "tags: {role: db, env: prod, tier: gold}", true},
+		"a renamed key":          {"tags: {role: db}", "tags: {service: db}", true},
+		"a mistyped value":       {"tags: {role: db, team: pay}", "tags: {role: db, team: pya}", true},
+		"a mistyped name":        {"volume: pg-1", "volume: pq-1", true},
+		"a lost number":          {"volume: pg-1", "volume: pg-", true},
+		"another value":          {"tags: {role: db}", "tags: {role: postgres}", false},
+		"another name":           {"volume: pg-1", "volume: orders", false},
+		"tags in a name's place": {"volume: pg-1", "tags: {app: orders}", false},
+	}, func(w *fleet, e edit) {
+		id, old := w.foreign("pg-1", pooled.With("team", "pay")), w.node(sim.InstanceSpec{})
+		w.Must(old.once(w.claims(creating(e.before))))
+		if e.evenInUse {
+			w.newHostRefuses(creating(e.after), string(id), string(old.id))
+		}
+		snapshot := w.backUp(id, "")
+		w.detach(id, old)
+		w.newHostRefuses(creating(e.after), string(id), "--untag "+volume.TagMountedBy)
+		if w.delete(id); e.evenInUse {
+			w.newHostRefuses(creating(e.after), string(snapshot))
+		}
+	})
+}
+
+func TestOtherShardsAndServicesOnTheSameDirectoryStopNoNewClaim(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		for _, selector := range []string{"volume: db-1", "volume: db-2", "volume: db-c"} {
+			w.created(creating(selector)) // each is left free
+		}
+		for _, shard := range []string{"europe", "asia"} {
+			n := w.node(sim.InstanceSpec{Tags: map[string]string{"shard": shard}})
+			w.Must(n.once(w.claims(`data: {tags: {role: db, shard: "${instance.tags.shard}"}, dir: /srv/db, create: {size: 1}}`)))
+			w.detach(n.mounts["/srv/db"], n)
+		}
+		for _, selector := range []string{"tags: {app: blog, env: prod}", "tags: {app: shop, env: prod}", "tags: {service: mail, env: prod}", "volume: uploads"} {
+			w.Must(w.node(sim.InstanceSpec{}).once(w.claims("data: {" + selector + ", dir: /srv/app, create: {size: 1}}")))
+		}
+		// All that a claim has had on another directory shares only a tag.
+		n := w.node(sim.InstanceSpec{})
+		w.Must(n.once(w.claims("data: {volume: logs, dir: /var/log/app, create: {size: 1, tags: {env: test}}}")))
+		w.detach(n.mounts["/var/log/app"], n)
+		w.Must(w.node(sim.InstanceSpec{}).once(w.claims("data: {tags: {env: test, role: queue}, dir: /srv/queue, create: {size: 1}}")))
+		w.hasVolumes(11)
+	})
+}
+
+func TestAnotherToolsVolumeThatIsRetaggedIsNotReplacedByAnEmptyOne(t *testing.T) {
+	stories(t, sim.Settings{}, map[string]string{"role": "tags: {role: db}", volume.TagName: "volume: pg"}, func(w *fleet, selector string) {
+		id := w.foreign("pg", pooled)
+		w.created(creating(selector))
+		w.Must(w.admin.ChangeTags(w.T.Context(), id, volume.Tags{volume.TagName: "archive"}, []string{"role"}))
+		w.newHostRefuses(creating(selector), string(id))
+
+		blank := w.volume("pg", pooled)
+		n := w.node(sim.InstanceSpec{})
+		plain := w.claims("data: {" + selector + ", dir: /mnt/data}")
+		testenv.Fails(w.T, n.once(plain), problem.Refused, string(id), "--untag "+volume.TagMountedBy)
+		w.Must(w.admin.ChangeTags(w.T.Context(), id, nil, []string{volume.TagMountedBy}))
+		w.Must(n.once(plain))
+		n.has(blank)
+	})
+}
+
+func TestAMountNeedsNoPermissionToTag(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		id, n := w.foreign("pg", pooled), w.node(sim.InstanceSpec{})
+		w.Fault(sim.Fault{Kind: sim.Deny, Action: "CreateTags"})
+		w.Must(n.once(w.claims(poolClaim)))
+		if n.has(id); n.agent.Report().Claims[0].Warning != "" {
+			w.T.Fatalf("the report is %+v", n.agent.Report())
+		}
+	})
+}
+
+func TestAVolumeIsTaggedOnceAndNeverAfterItsOwnCreate(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		w.volume("other", volume.Tags{"role": "log"})
+		for range 2 {
+			w.created(creatingClaim)
+			w.created("data: {tags: {role: log}, dir: /mnt/data}")
+		}
+		if calls := w.Calls()["CreateTags"].Total; calls != 1 {
+			w.T.Fatalf("CreateTags was called %d times", calls)
+		}
+	})
+}
+
+func TestTheSnapshotOfADrillIsNotRestoredInPlaceOfTheClaims(t *testing.T) {
+	stories(t, sim.Settings{}, map[string]bool{"mounts are tagged": false, "tagging is denied": true}, func(w *fleet, denied bool) {
+		id := w.volume("db", pooled)
+		if denied {
+			w.Fault(sim.Fault{Kind: sim.Deny, Action: "CreateTags", Volume: string(id)})
+		}
+		w.created(creatingClaim)
+		first, second := w.backUp(id, ""), w.backUp(id, "")
+		drill := w.restore("drill", first, pooled)
+		ofDrill := w.backUp(drill, "")
+		w.delete(drill, id)
+		w.newHostRefuses(creatingClaim, string(second), string(ofDrill))
+	})
+}
+
+func TestTheSnapshotOfARestoreThatTheClaimHasUsedIsRestored(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		absent, first := w.created(creatingClaim)
+		good := w.backUp(first, "")
+		w.delete(first)
+		second := w.restore("by hand", good, pooled.With("ticket", "42"))
+		w.created(creatingClaim)
+		want := w.backUp(second, "")
+		w.delete(second)
+		_, third := w.created(creatingClaim)
+		if v, _ := w.Volume(string(third)); v.SnapshotID != string(want) {
+			w.T.Fatalf("the claim has %+v, want a restore of %s", v, want)
+		}
+		want = w.backUp(third, "")
+		w.delete(third)
+		absent.restores(creatingClaim, want)
+	})
+}
+
+func TestANewerSeedIsNotRestoredOverTheClaimsOwnSnapshot(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		const claim = "data: {tags: {role: db}, dir: /mnt/data, create: {size: 1, from: snapshot, snapshotTags: {seed: db}}}"
+		golden := w.used(w.volume("golden", volume.Tags{"seed": "db"}))
+		w.backUp(golden, "")
+		_, id := w.created(claim)
+		own, seed := w.backUp(id, ""), w.backUp(golden, "")
+		w.delete(id)
+		n := w.node(sim.InstanceSpec{})
+		testenv.Fails(w.T, n.once(w.claims(claim)), problem.Refused, string(seed), string(own), "--forget")
+		n.forget("data")
+		n.restores(claim, seed)
+	})
+}
+
+func TestNothingIsRestoredBesideAPersonsRestoreUnderAnotherName(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(byName)
+		w.restore("last month's drill", w.backUp(id, ""), nil)
+		last := w.backUp(id, "")
+		w.delete(id)
+		restored := w.restore("restored", last, nil)
+		w.newHostRefuses(byName, string(restored))
+		w.delete(restored)
+		w.node(sim.InstanceSpec{}).restores(byName, last)
+	})
+}
+
+func TestDataThatAClaimWentBackFromDoesNotReturnOnceTheChosenSnapshotHasExpired(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n, left := w.created(creatingClaim)
+		good, bad := w.backUp(left, ""), w.backUp(left, "")
+		w.delete(left)
+		restored := w.restore("restored", good, pooled)
+		testenv.Value(n.agent.claims.Resume(w.T.Context(), claim.ResumeRequest{Claim: "data", Volume: restored}))
+		w.Must(n.once(w.claims(creatingClaim)))
+		w.Must(w.admin.DeleteSnapshot(w.T.Context(), good))
+		w.destroy(restored, n)
+		testenv.Fails(w.T, n.once(w.claims(creatingClaim)), problem.Refused, string(good), string(bad))
+	})
+}
+
+func TestAPoolTakesNoOldCopyOfADeletedMember(t *testing.T) {
+	const named = "data: {tags: {role: db}, memberTag: member, dir: /mnt/data}"
+	stories(t, sim.Settings{}, map[string]string{"with names": named, "without": poolClaim}, func(w *fleet, claim string) {
+		lost := w.used(w.volume("m1", pooled.With("member", "m1")))
+		w.attach(w.used(w.volume("m2", pooled.With("member", "m2"))), w.node(sim.InstanceSpec{}))
+		drill := w.restore("drill", w.backUp(lost, ""), pooled.With("member", "m1"))
+		later := w.backUp(lost, "")
+		w.delete(lost)
+		n := w.node(sim.InstanceSpec{})
+		err := n.once(w.claims(claim))
+		testenv.Fails(w.T, err, problem.Refused, string(drill), string(later))
+	})
+}
+
+func TestACopyFromTwoRestoresBackIsATwin(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		id := w.used(w.volume("db", pooled))
+		oldest := w.backUp(id, "")
+		for _, name := range []string{"second", "third"} {
+			next := w.restore(name, w.backUp(id, ""), pooled)
+			w.delete(id)
+			id = next
+		}
+		w.newHostRefuses(poolClaim, string(id), string(w.restore("drill", oldest, pooled)))
+	})
+}
+
+func TestARestoredMemberIsNoTwinOfAnotherOnceItsSnapshotHasExpired(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		w.used(w.volume("m1", pooled))
+		lost := w.used(w.volume("m2", pooled))
+		snapshot := w.backUp(lost, "")
+		w.delete(lost)
+		w.restore("m2", snapshot, pooled)
+		w.Must(w.admin.DeleteSnapshot(w.T.Context(), snapshot))
+		for range 2 {
+			w.Must(w.node(sim.InstanceSpec{}).once(w.claims(poolClaim)))
+		}
+	})
+}
+
+func TestALargePoolLooksAtEveryFreeMatchBeforeItFormatsOne(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		id := w.used(w.volume("data", pooled))
+		for i := range 16 {
+			w.volume(fmt.Sprint("spare ", i), pooled)
+		}
+		w.Fault(sim.Fault{Kind: sim.Deny, Action: "CreateTags"})
+		for range 3 {
+			if _, got := w.created(poolClaim); got != id {
+				w.T.Fatalf("the claim has %s, want %s", got, id)
+			}
+		}
+	})
+}
+
+func TestAPoolGoesStraightToTheVolumeThatItHasUsed(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		w.volume("data", pooled)
+		_, id := w.created(poolClaim)
+		for i := range 10 {
+			w.volume(fmt.Sprint("spare ", i), pooled)
+		}
+		for range 3 {
+			w.created(poolClaim)
+		}
+		if calls := w.Calls()["AttachVolume"].Total; calls != 4 || len(w.formats) != 1 || w.formats[id] != 1 {
+			w.T.Fatalf("%d attaches, and the formats %v", calls, w.formats)
+		}
+	})
+}
+
+func TestAPoolFormatsNoSpareWhileAMatchThatItHasUsedIsOutOfReach(t *testing.T) {
+	type setting struct {
+		claim  string
+		zone   string
+		hinder func(*fleet, *node, volume.ID)
+	}
+	const named = "data: {tags: {role: db}, memberTag: member, dir: /mnt/data}"
+	stories(t, sim.Settings{}, map[string]setting{
+		"in another zone":          {poolClaim, sim.OtherZone, func(w *fleet, old *node, id volume.ID) { w.detach(id, old) }},
+		"stopped, in another zone": {poolClaim, sim.OtherZone, func(w *fleet, old *node, _ volume.ID) { w.Must(w.StopInstance(string(old.id))) }},
+		"hibernated":               {poolClaim, sim.Zone, func(w *fleet, old *node, _ volume.ID) { w.Must(w.HibernateInstance(string(old.id))) }},
+		"that has lost its member": {named, sim.Zone, func(w *fleet, old *node, id volume.ID) {
+			w.detach(id, old)
+			w.Must(w.admin.ChangeTags(w.T.Context(), id, nil, []string{"member"}))
+		}},
+	}, func(w *fleet, s setting) {
+		id, old := w.volume("data", pooled.With("member", "a")), w.node(sim.InstanceSpec{})
+		w.Must(old.once(w.claims(s.claim)))
+		s.hinder(w, old, id)
+		time.Sleep(time.Minute)
+		spare := w.volume("spare", pooled.With("member", "b"), func(spec *volume.Spec) { spec.Zone = volume.Zone(s.zone) })
+		n := w.node(sim.InstanceSpec{Zone: s.zone})
+		err := n.once(w.claims(s.claim))
+		if err == nil || !strings.Contains(err.Error(), string(id)) || w.formats[spare] > 0 {
+			w.T.Fatalf("got %v, and the formats %v", err, w.formats)
+		}
+		n.forget("data")
+		w.Must(n.once(w.claims(s.claim)))
+	})
+}
+
+func TestOneHostsRefusalDoesNotLetTheNextStartEmpty(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		id := w.used(w.volume("data", pooled))
+		snapshot := w.backUp(id, "")
+		w.delete(id)
+		w.volume("a", pooled)
+		w.volume("b", pooled)
+		for range 2 {
+			w.newHostRefuses(poolClaim, string(snapshot))
+		}
+	})
+}
+
+func TestAPoolGrowsAfterAMemberWasRestored(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		id := w.used(w.volume("first", pooled))
+		for _, name := range []string{"second", "third"} {
+			next := w.restore(name, w.backUp(id, ""), pooled)
+			w.delete(id)
+			id = next
+		}
+		w.volume("new member", pooled)
+		for range 2 {
+			w.Must(w.node(sim.InstanceSpec{}).once(w.claims(poolClaim)))
+		}
+	})
+}
+
+func TestSeparateRunsWithOverlappingTagsKeepTheirOwnVolumes(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		const wal = "wal: {tags: {role: db, kind: wal}, dir: /mnt/wal}"
+		w.volume("db", pooled)
+		w.volume("wal", pooled.With("kind", "wal"))
+		first := w.node(sim.InstanceSpec{})
+		w.Must(first.once(w.claims(poolClaim + ", " + wal)))
+		for n, left := first, 6; left > 0; left-- {
+			for _, id := range n.mounts {
+				w.detach(id, n)
+			}
+			n = w.node(sim.InstanceSpec{})
+			w.Must(n.once(w.claims(poolClaim)))
+			if w.Must(n.once(w.claims(wal))); !maps.Equal(n.mounts, first.mounts) {
+				w.T.Fatalf("the mounts are %v, and were %v", n.mounts, first.mounts)
+			}
+		}
+	})
+}
+
+func TestAClaimFindsARestoreThatHasJustBeenMadeThoughReadsLag(t *testing.T) {
+	for seed := range 8 {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			play(t, sim.Settings{ReadLag: 10 * time.Second, Flicker: true, Seed: uint64(seed)}, func(w *fleet) {
+				golden := w.used(w.volume("golden", nil))
+				time.Sleep(time.Minute)
+				spec := volume.Spec{Name: "restored", Tags: pooled, Placement: volume.Placement{Zone: sim.Zone}, Source: volume.Source{Snapshot: w.backUp(golden, "")}}
+				n := w.node(sim.InstanceSpec{})
+				time.Sleep(time.Minute)
+				restored := testenv.Value(provision.New(w.admin).CreateDetached(w.T.Context(), spec))
+				w.Must(n.once(w.claims(plainCreate)))
+				n.has(restored.ID)
+			})
+		})
+	}
+}

@@ -1,0 +1,117 @@
+package claim
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// A pool formats a blank match only once each other match is blank too, is in use, or is out of reach and shows no sign of data.
+
+var errTryAnother = errors.New("another free match may have data")
+
+// A mayBeFreedError is about a match that may have data, and is about to be free.
+type mayBeFreedError struct{ volume.Attachment }
+
+func (e mayBeFreedError) Error() string { return string(e.Volume) + " may have the claim's data" }
+
+// choosesAmongMatches reports whether the claim could still do better than a blank volume, by taking another match.
+func (r *Reconciler) choosesAmongMatches() bool {
+	return !r.hasHadData() && !r.isFreeToStartEmpty() && !r.claim.Kops
+}
+
+// isKnownBlank trusts an earlier look even if another instance has had the volume since, unless that has said
+// that it mounted it. Otherwise the hosts of a new pool would look at each other's volumes without end.
+func (r *Reconciler) isKnownBlank(v volume.Volume) bool {
+	return slices.Contains(r.blank, v.ID) || slices.Contains(r.examined, v.ID) && !wasMounted(v)
+}
+
+// shouldTryAnother reports whether a pool has another free volume, which may have data where v has none.
+// A claim gives back only what it attached itself.
+func (r *Reconciler) shouldTryAnother(v volume.Volume) bool {
+	return r.choosesAmongMatches() && r.record.NeverMounted == v.ID && !r.cannotDetach &&
+		slices.ContainsFunc(r.view.alternatives().try, func(other volume.Volume) bool {
+			return other.ID != v.ID && !r.isKnownBlank(other) && r.unavailable[other.ID] == nil
+		})
+}
+
+// checkNoMatchIsLeftBehind keeps a pool from formatting a blank volume while a match that nobody is using may have data.
+func (r *Reconciler) checkNoMatchIsLeftBehind(ctx context.Context, blank volume.Volume) error {
+	w := r.view
+	if !r.choosesAmongMatches() || w.member() != "" { // the other half of a pair has settled which member this is
+		return nil
+	}
+	for _, other := range w.candidates() {
+		isUsedHere := w.taken[other.ID] || w.mountedOn[other.ID] != ""
+		isOtherZonesMember := !other.IsIn(w.self.Zone) && w.claim.Member(other) != string(other.ID)
+		if other.ID == blank.ID || r.isKnownBlank(other) || slices.Contains(w.skipped, other.ID) || isUsedHere || isOtherZonesMember {
+			continue
+		}
+		if err := r.checkNotLeftBehind(ctx, other, blank); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Reconciler) checkNotLeftBehind(ctx context.Context, other, blank volume.Volume) error {
+	w := r.view
+	obstacle := cmp.Or(w.twinsProblem(other), r.unavailable[other.ID], w.whyIneligible(other))
+	if held, isHeld := w.blockingAttachment(other); isHeld {
+		holder, err := r.holderOf(ctx, held)
+		// On a new pool's first boot, hosts give blank volumes back all the time.
+		isLeaving := held.State.Leaving() && (wasMounted(other) || len(r.examined) == 0 && time.Since(other.Created) > createdTogetherWithin)
+		switch willBeFree := isLeaving || holder.IsGoingDown(); {
+		case err != nil, !willBeFree && !holder.Hibernated:
+			return err
+		case willBeFree && other.IsIn(w.self.Zone):
+			return mayBeFreedError{held}
+		}
+		obstacle = cmp.Or(obstacle, volume.HeldError{Attachment: held}.Problem())
+	} else if problem.KindOf(r.unavailable[other.ID]) == problem.InUse { // another host has just taken it
+		return nil
+	}
+	sign, err := r.signOfData(ctx, other, blank)
+	if sign == "" {
+		return err
+	}
+	remedy := "take the claim's tags off " + string(blank.ID)
+	if obstacle != nil {
+		sign, remedy = fmt.Sprintf("%s (%v)", sign, obstacle), cmp.Or(problem.Remedy(obstacle), "try again")
+	}
+	return problem.Refused.Errorf("%s has no file system, and %w, because the unused match %s %s", blank.ID, errEmptyStart, other.ID, sign).
+		Remedyf("%s; or, to start empty, %s", remedy, r.claim.howToForget())
+}
+
+// holderOf returns the zero value if a service has the attachment, or if nothing tells of its instance.
+func (r *Reconciler) holderOf(ctx context.Context, held volume.Attachment) (volume.Instance, error) {
+	if held.Instance == "" {
+		return volume.Instance{}, nil
+	}
+	holder, err := r.ebs.Instance(ctx, held.Instance)
+	return holder, ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err))
+}
+
+// signOfData says what shows that a match, which the claim cannot look at, is not as new as the blank one. It is empty if nothing does.
+func (r *Reconciler) signOfData(ctx context.Context, v, blank volume.Volume) (string, error) {
+	switch {
+	case wasMounted(v):
+		return "has been mounted", nil
+	case !v.Source.IsBlank():
+		return "is a restore or a clone", nil
+	case blank.Created.Sub(v.Created) > createdTogetherWithin:
+		return "is older", nil
+	}
+	snapshot, err := r.machine.Cloud.SnapshotWithData(ctx, v.ID)
+	if snapshot.ID == "" {
+		return "", err
+	}
+	return "has the snapshot " + string(snapshot.ID), nil
+}

@@ -1,0 +1,96 @@
+package claim
+
+import (
+	"context"
+	"slices"
+
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// Before a claim restores the snapshot that it has chosen, these checks look for later data.
+
+// latestOfItsVolume does for a new host what the record does for the old one. It refuses a restore while the
+// claim's volume exists under other tags. If that is gone, a later snapshot of it counts, with or without tags.
+func (r *Reconciler) latestOfItsVolume(ctx context.Context, s volume.Snapshot) (volume.Snapshot, error) {
+	if s.IsCopy() {
+		return s, nil
+	}
+	v, err := r.machine.Cloud.Volume(ctx, s.Volume)
+	if err := problem.NotFound.Ignore(err); err != nil {
+		return s, err
+	}
+	if err == nil && !v.State.Gone() {
+		if r.record.Forgotten || !r.wasTheClaims(v, s) {
+			return s, nil
+		}
+		return s, r.view.refuseToLeave(v)
+	}
+	all, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: s.Volume})
+	latest := volume.Newest(append(all, s))
+	if latest.ID != s.ID && len(r.claim.Create.SnapshotTags) > 0 {
+		if r.record.Forgotten || !r.view.selector.MatchesTags(latest.Tags) && !isMarkedFor(r.view.selector, latest) && s.Volume != r.record.DataVolume {
+			return s, err
+		}
+		return s, problem.Refused.Errorf("%s has the claim's snapshotTags, but its volume has a later snapshot, %s", s.ID, describeSnapshot(latest)).
+			Remedyf("give the later one those tags; or, to go back to the earlier one, %s", r.claim.howToForget())
+	}
+	for _, failed := range keep(all, func(each volume.Snapshot) bool { return each.Started.After(latest.Started) }) {
+		r.log.WarnContext(ctx, "a later snapshot cannot be restored", "snapshot", failed.ID, "state", failed.State)
+	}
+	return latest, err
+}
+
+// checkNotGoneBackFrom refuses a snapshot of the data that the claim left when it went back to an earlier one.
+func (r *Reconciler) checkNotGoneBackFrom(ctx context.Context, s volume.Snapshot) error {
+	if from := r.record.RestoredFrom; from == "" || from == s.ID || s.IsCopy() || s.Started.Unix() > r.record.CreatedAt || !r.record.selects(r.view.selector) {
+		return nil
+	}
+	chosen, err := r.ebs.Snapshot(ctx, r.record.RestoredFrom)
+	hasExpired := problem.KindOf(err) == problem.NotFound && slices.Contains(r.record.Ancestors, s.Volume)
+	if !hasExpired && (err != nil || chosen.Volume != s.Volume || !s.Started.After(chosen.Started)) {
+		return problem.NotFound.Ignore(err)
+	}
+	return problem.Refused.Errorf("the claim's last volume was restored from %s, and not from %s", r.record.RestoredFrom, describeSnapshot(s)).
+		Remedyf("restore the right one with berth create --snapshot, give it the tags %s, and %s", r.view.selector, r.claim.howToTake("ID"))
+}
+
+// wasTheClaims tells a volume that has been retagged from one whose snapshot somebody has tagged for the claim.
+func (r *Reconciler) wasTheClaims(v volume.Volume, s volume.Snapshot) bool {
+	selector := r.view.selector
+	if key, name := nameFor(selector); isMarkedFor(selector, s) || v.Tags[key] == name || v.ID == r.record.Awaited {
+		return true
+	}
+	_, named := selector.Tags[volume.TagName]
+	hasKey := slices.ContainsFunc(selector.Tags.Keys(), func(key string) bool { return v.Tags[key] != "" })
+	lacksKey := slices.ContainsFunc(selector.Tags.Keys(), func(key string) bool { return v.Tags[key] == "" })
+	isFree := len(v.Attachments) == 0
+	return (hasKey && !lacksKey || isFree && (hasKey || !v.Source.IsBlank())) && selector.MatchesTags(s.Tags) && (!named || s.VolumeName() == "")
+}
+
+// checkNotRestoredAlready refuses to restore a deleted volume's last snapshot while a person's
+// restore of that volume exists under other tags, since that may have been written to.
+func (r *Reconciler) checkNotRestoredAlready(ctx context.Context, last volume.Snapshot) error {
+	if r.record.Forgotten || last.IsCopy() {
+		return nil
+	}
+	all, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: last.Volume})
+	if err != nil {
+		return err
+	}
+	slices.SortFunc(all, func(a, b volume.Snapshot) int { return b.Started.Compare(a.Started) })
+	search := volume.Selector{RestoresOf: []volume.SnapshotID{last.ID}}
+	for _, s := range all[:min(len(all), volume.MaxRestoresOf-1)] {
+		search.RestoresOf = append(search.RestoresOf, s.ID)
+	}
+	restores, err := r.machine.Cloud.Find(ctx, search)
+	w := r.view
+	for _, v := range restores {
+		isAnothers := w.taken[v.ID] || w.isForOtherClaim(v) || contradicts(w.selector.Tags, v.Tags) || wasMounted(v) && v.Tags.LastMount().On != w.mount().On
+		if !isAnothers && !w.selector.Matches(v) && !v.Created.Before(last.Started) {
+			return problem.Refused.Errorf("%s, named %q, is a restore of this claim's volume %s, and may have later data than %s", v.ID, v.Name(), last.Volume, describeSnapshot(last)).
+				Remedyf("if it has, give it the tags %s; or, to restore that snapshot all the same, %s", w.selector, r.claim.howToForget())
+		}
+	}
+	return err
+}

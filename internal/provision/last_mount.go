@@ -1,0 +1,59 @@
+package provision
+
+import (
+	"context"
+
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/spelling"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// A new host has no record of the volume that the old one had. That volume's tags stand in for the record.
+
+// RecordMount writes a mount into its volume's tags, unless they have it already or have no room.
+func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume.LastMount) error {
+	if v.Tags.LastMount() == mount || v.Tags.WithIfRoom(mount.Tags()).LastMount() != mount {
+		return nil
+	}
+	return s.ebs.ChangeTags(ctx, v.ID, mount.Tags(), nil)
+}
+
+// LastMountedBy picks the volumes that a selector has had mounted, whatever their other tags are now.
+func LastMountedBy(mount volume.LastMount) volume.Selector {
+	return volume.Selector{Tags: volume.Tags{volume.TagMountedBy: mount.By}}
+}
+
+// LastMountedOn picks the volumes that any host has had on a directory.
+func LastMountedOn(mount volume.LastMount) volume.Selector {
+	return volume.Selector{Tags: volume.Tags{volume.TagMountedOn: mount.On}, TagKeys: []string{volume.TagMountedBy}}
+}
+
+// CheckNotRenamed fails if a volume that was created or mounted under a name now has another, so that
+// a new volume would stand in for it. It passes over those for which isAnothers, if given, is true.
+func (s *Service) CheckNotRenamed(ctx context.Context, name string, isAnothers func(volume.Volume) bool) error {
+	found, err := s.Find(ctx, volume.Selector{Tags: volume.Tags{volume.TagCreatedAs: name}}, LastMountedBy(volume.MountBy(volume.Named(name), "")))
+	for _, v := range found {
+		if v.Name() != name && (isAnothers == nil || !isAnothers(v)) {
+			return problem.Refused.Errorf("%s has had the name %q and still exists, but is now named %q", v.ID, name, v.Name()).
+				Remedyf("use that name, or give the old one back; if the name is no longer that volume's, run %s", v.HowToRetire())
+		}
+	}
+	return err
+}
+
+// IsMistyped reports whether a name or a tag's value is one typing mistake away from an earlier one, and is not another shard's.
+func IsMistyped(earlier, text string) bool {
+	return spelling.IsTypo(earlier, text) && !volume.IsAnotherShard(earlier, text)
+}
+
+// CheckNotMistyped fails if a volume that any host has had on the directory has nearly the name.
+func (s *Service) CheckNotMistyped(ctx context.Context, name string, mount volume.LastMount) error {
+	found, err := s.Find(ctx, LastMountedOn(mount))
+	for _, v := range found {
+		if IsMistyped(v.Name(), name) {
+			return problem.Refused.Errorf("no volume is named %q, but %s is named %q and was last on %q", name, v.ID, v.Name(), mount.On).
+				Remedyf("correct the name; if it is meant, make the volume first with berth create")
+		}
+	}
+	return err
+}

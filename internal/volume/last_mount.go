@@ -1,0 +1,54 @@
+package volume
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+)
+
+// LastMount is what a volume's tags say of the claim, or the mount --create, that last had it.
+// It does for a new host what the old one's records did. The zero value says nothing.
+type LastMount struct {
+	// By is the [Digest] of what selected the volume.
+	By string
+	// On is the directory, with any variables as they were written.
+	On string
+}
+
+// MountBy describes a mount of the volume that a selector picks.
+func MountBy(selector fmt.Stringer, dir string) LastMount {
+	return LastMount{By: Digest(selector), On: fmt.Sprintf("%.*s", MaxTagValueLength, dir)}
+}
+
+// Digest is a short name for a selector, which is the same on every host.
+func Digest(selector fmt.Stringer) string {
+	sum := sha256.Sum256([]byte(selector.String()))
+	return hex.EncodeToString(sum[:12])
+}
+
+// LastMount reads the tags of a volume, or of a snapshot of one.
+func (t Tags) LastMount() LastMount {
+	if t[TagMountedBy] == "" {
+		return LastMount{}
+	}
+	return LastMount{By: t[TagMountedBy], On: t[TagMountedOn]}
+}
+
+// Tags returns the tags that record the mount. There are none if a tag cannot hold its directory.
+func (m LastMount) Tags() Tags {
+	if m.By == "" || !IsText(m.On) {
+		return nil
+	}
+	return Tags{TagMountedBy: m.By, TagMountedOn: m.On}
+}
+
+// HowToRetire returns the command after which no claim or name expects the volume.
+func (v Volume) HowToRetire() string {
+	command := "berth modify " + string(v.ID)
+	for _, key := range []string{TagClaim, TagCreatedAs, TagMountedBy} {
+		if v.Tags[key] != "" {
+			command += " --untag " + key
+		}
+	}
+	return command
+}

@@ -1,0 +1,47 @@
+package volume
+
+import "strings"
+
+// EC2 forgets which volume a restore came from once the snapshot is deleted, so Berth notes that in a tag.
+
+// maxAncestors is as many IDs as fit in a tag's value after a snapshot's.
+const maxAncestors = 10
+
+// Ancestors returns the volumes whose data a restore carries on, the nearest first. There are none
+// unless Berth made the restore: a backup tool may copy the tag, which then names another snapshot.
+func (v Volume) Ancestors() []ID {
+	if snapshot, ancestors := v.Tags.restoredFrom(); snapshot == v.Source.Snapshot {
+		return ancestors
+	}
+	return nil
+}
+
+// Lineage returns the ancestors that a restore of the snapshot has. A copy of a snapshot does not tell its volume.
+func (s Snapshot) Lineage() []ID {
+	if s.Volume == "" || s.IsCopy() {
+		return nil
+	}
+	_, ancestors := s.Tags.restoredFrom()
+	return append([]ID{s.Volume}, ancestors[:min(len(ancestors), maxAncestors-1)]...)
+}
+
+func (t Tags) restoredFrom() (snapshot SnapshotID, ancestors []ID) {
+	first, rest, _ := strings.Cut(t[TagRestoredFrom], " ")
+	for word := range strings.FieldsSeq(rest) {
+		if id, err := ParseID(word); err == nil {
+			ancestors = append(ancestors, id)
+		}
+	}
+	return SnapshotID(first), ancestors
+}
+
+func lineageTags(source SnapshotID, ancestors []ID) Tags {
+	if len(ancestors) == 0 {
+		return nil
+	}
+	value := string(source)
+	for _, id := range ancestors {
+		value += " " + string(id)
+	}
+	return Tags{TagRestoredFrom: value}
+}
