@@ -365,3 +365,12 @@ func TestAClaimFindsARestoreThatHasJustBeenMadeThoughReadsLag(t *testing.T) {
 		})
 	}
 }
+
+func TestANewHostTakesNoOldCopyOfAVolumeThatHasLostItsTag(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(creatingClaim)
+		drill, later := w.restore("drill", w.backUp(id, ""), pooled), w.backUp(id, "")
+		w.Must(w.admin.ChangeTags(w.T.Context(), id, nil, []string{"role"}))
+		w.newHostRefuses(creatingClaim, string(drill), string(later))
+	})
+}

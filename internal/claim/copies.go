@@ -128,7 +128,7 @@ func (r *Reconciler) checkAgainstLast(ctx context.Context, v volume.Volume) erro
 }
 
 // checkAgainstOriginal is for a new host. It refuses a copy while the claim has a later snapshot of the same data,
-// from a volume that is now deleted. A copy passes that the claim has used, or whose own snapshot shows that it took over.
+// from a volume that is now deleted or retagged. A copy passes that the claim has used, or whose own snapshot shows that it took over.
 func (r *Reconciler) checkAgainstOriginal(ctx context.Context, v volume.Volume) error {
 	w := r.view
 	if v.Source.IsBlank() || w.selector.ID != "" || r.claim.Kops || wasClaimedBy(w.selector, v.Tags) && len(v.Ancestors()) > 0 {
@@ -148,11 +148,15 @@ func (r *Reconciler) checkAgainstOriginal(ctx context.Context, v volume.Volume) 
 	}
 	later := r.laterSnapshotOfSameData(v, original, all)
 	own := volume.Newest(keep(all, func(s volume.Snapshot) bool { return s.Volume == v.ID }))
-	if later.ID == "" || own.Started.After(later.Started) && (w.hasUsed(own.Tags) || !w.hasUsed(later.Tags)) {
+	if later.ID == "" || w.isMatch(later.Volume) || own.Started.After(later.Started) && (w.hasUsed(own.Tags) || !w.hasUsed(later.Tags)) {
 		return nil
 	}
-	if _, err := r.machine.Cloud.Volume(ctx, later.Volume); problem.KindOf(err) != problem.NotFound {
-		return err // one that still exists only gave the claim its first contents
+	// A read that shows it with the claim's tags is older than the search, which has missed it.
+	switch other, err := r.machine.Cloud.Volume(ctx, later.Volume); {
+	case problem.NotFound.Ignore(err) != nil:
+		return err
+	case err == nil && !w.selector.Matches(other) && !w.hasUsed(other.Tags): // it only gave the claim its first contents
+		return nil
 	}
 	return r.refuseOldCopy(v.ID, later.Volume, "that volume has a later snapshot, "+describeSnapshot(later))
 }
@@ -165,11 +169,14 @@ func (r *Reconciler) laterSnapshotOfSameData(v volume.Volume, original volume.ID
 		return slices.ContainsFunc(all, func(s volume.Snapshot) bool { return s.Volume == id && isBackupOf(w.selector, s) })
 	}
 	later := volume.Newest(keep(all, func(s volume.Snapshot) bool {
+		member := r.claim.Member(volume.Volume{Tags: s.Tags})
 		switch {
+		case member != "" && member != r.claim.Member(v):
+			return false
 		case s.Volume == v.ID || s.IsCopy() || s.ID == v.Source.Snapshot || !s.Started.After(v.Created) || !wasTheClaims(s.Volume):
 			return false
 		case original == unknownOrigin:
-			return len(w.candidates()) == 1 || r.claim.Member(volume.Volume{Tags: s.Tags}) == r.claim.Member(v)
+			return len(w.candidates()) == 1 || member != ""
 		}
 		return s.Volume == original || slices.Contains(s.Lineage(), original) && (isFromBackup || len(w.candidates()) == 1)
 	}))
