@@ -35,15 +35,18 @@ func TestAnEditOnANewHostDoesNotStartEmptyBesideTheVolumeThatWasOnItsDirectory(t
 		evenInUse bool
 	}
 	stories(t, sim.Settings{}, map[string]edit{
-		"a gained tag":           {"tags: {role: db}", "tags: {role: db, env: prod}", true},
-		"two gained tags":        {"tags: {role: db}", "tags: {role: db, env: prod, tier: gold}", true},
-		"a renamed key":          {"tags: {role: db}", "tags: {service: db}", true},
-		"a mistyped value":       {"tags: {role: db, team: pay}", "tags: {role: db, team: pya}", true},
-		"a mistyped name":        {"volume: pg-1", "volume: pq-1", true},
-		"a lost number":          {"volume: pg-1", "volume: pg-", true},
-		"another value":          {"tags: {role: db}", "tags: {role: postgres}", false},
-		"another name":           {"volume: pg-1", "volume: orders", false},
-		"tags in a name's place": {"volume: pg-1", "tags: {app: orders}", false},
+		"a gained tag":                  {"tags: {role: db}", "tags: {role: db, env: prod}", true},
+		"two gained tags":               {"tags: {role: db}", "tags: {role: db, env: prod, tier: gold}", true},
+		"one that it had, and one more": {"tags: {role: db}", "tags: {role: db, team: pay, tier: gold}", true},
+		"a renamed key":                 {"tags: {role: db}", "tags: {service: db}", true},
+		"a mistyped value":              {"tags: {role: db, team: pay}", "tags: {role: db, team: pya}", true},
+		"a mistyped name":               {"volume: pg-1", "volume: pq-1", true},
+		"a mistyped key":                {"tags: {role: db}, tagKeys: [team]", "tags: {role: db}, tagKeys: [taem]", true},
+		"a mistyped key, alone":         {"tagKeys: [team]", "tagKeys: [taem]", true},
+		"a lost number":                 {"volume: pg-1", "volume: pg-", true},
+		"another value":                 {"tags: {role: db}", "tags: {role: postgres}", false},
+		"another name":                  {"volume: pg-1", "volume: orders", false},
+		"tags in a name's place":        {"volume: pg-1", "tags: {app: orders}", false},
 	}, func(w *fleet, e edit) {
 		id, old := w.foreign("pg-1", pooled.With("team", "pay")), w.node(sim.InstanceSpec{})
 		w.Must(old.once(w.claims(creating(e.before))))
@@ -372,5 +375,200 @@ func TestANewHostTakesNoOldCopyOfAVolumeThatHasLostItsTag(t *testing.T) {
 		drill, later := w.restore("drill", w.backUp(id, ""), pooled), w.backUp(id, "")
 		w.Must(w.admin.ChangeTags(w.T.Context(), id, nil, []string{"role"}))
 		w.newHostRefuses(creatingClaim, string(drill), string(later))
+	})
+}
+
+func TestATypingMistakeBesideAVariableCreatesNothing(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		shard := sim.InstanceSpec{Tags: map[string]string{"shard": "eu"}}
+		n := w.node(shard)
+		w.Must(n.once(w.claims(creating(`volume: "postgres-${instance.tags.shard}"`))))
+		testenv.Fails(w.T, w.node(shard).once(w.claims(creating(`volume: "postgers-${instance.tags.shard}"`))), problem.Refused, string(n.mounts["/mnt/data"]))
+	})
+}
+
+func TestAVolumeThatTheClaimHasLeftForARestoreIsNotMountedAgain(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		old, original := w.created(creatingClaim)
+		restored, next := w.restore("restored", w.backUp(original, ""), pooled), w.node(sim.InstanceSpec{})
+		take := func(n *node, id volume.ID) {
+			testenv.Value(n.agent.claims.Resume(w.T.Context(), claim.ResumeRequest{Claim: "data", Volume: id}))
+			w.Must(n.once(w.claims(creatingClaim)))
+			n.has(id)
+			clear(n.mounts)
+		}
+		testenv.Fails(w.T, next.once(w.claims(creatingClaim)), problem.Refused)
+		take(next, restored)
+		testenv.Fails(w.T, old.once(w.claims(creatingClaim)), problem.Refused, string(restored))
+
+		latest := w.backUp(restored, "")
+		w.destroy(restored, next)
+		w.newHostRefuses(creatingClaim, string(latest))
+		testenv.Fails(w.T, old.once(w.claims(creatingClaim)), problem.Refused, string(latest))
+
+		take(old, original)
+		w.Must(old.once(w.claims(creatingClaim))) // after a reboot
+		w.backUp(original, "")
+		w.detach(original, old)
+		w.created(creatingClaim)
+	})
+}
+
+func TestTwoPoolsWithTheSameTagsKeepTheirOwnVolumes(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		claims := w.claims(poolClaim + ", wal: {tags: {role: db}, dir: /mnt/wal}")
+		w.volume("a", pooled)
+		w.volume("b", pooled)
+		first := w.node(sim.InstanceSpec{})
+		w.Must(first.once(claims))
+		for n, left := first, 4; left > 0; left-- {
+			w.Must(w.StopInstance(string(n.id)))
+			n = w.node(sim.InstanceSpec{})
+			if w.Must(n.boot().Once(w.T.Context(), claims, 5*time.Minute)); !maps.Equal(n.mounts, first.mounts) {
+				w.T.Fatalf("the mounts are %v, and were %v", n.mounts, first.mounts)
+			}
+		}
+	})
+}
+
+func TestAnOldClaimRestoresNothingBesideTheRetaggedRestoreOfItsVolume(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, first := w.created(creatingClaim)
+		w.backUp(first, "")
+		w.delete(first)
+		_, second := w.created(creatingClaim)
+		w.retag(second, "role", "orders")
+		w.created(creating("tags: {role: orders}"))
+		w.newHostRefuses(creatingClaim, string(second))
+	})
+}
+
+func TestASeedIsNotRestoredOverASnapshotFromBeforeAnEdit(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		const claim = "data: {tags: {%s}, dir: /mnt/data, create: {size: 1, from: snapshot, snapshotTags: {seed: db}}}"
+		w.backUp(w.used(w.volume("golden", volume.Tags{"seed": "db"})), "")
+		_, id := w.created(fmt.Sprintf(claim, "role: orders"))
+		own := w.backUp(id, "")
+		w.delete(id)
+		for _, edited := range []string{"role: ordres", "role: orders, env: prod"} {
+			w.newHostRefuses(fmt.Sprintf(claim, edited), string(own))
+		}
+	})
+}
+
+func TestABlankVolumeThatCameWithAnEditIsNotFormatted(t *testing.T) {
+	stories(t, sim.Settings{}, map[string]volume.Tags{"role: ordres": {"role": "ordres"}, "role: orders, env: prod": {"role": "orders", "env": "prod"}}, func(w *fleet, tags volume.Tags) {
+		_, id := w.created(creating("tags: {role: orders}"))
+		snapshot, blank := w.backUp(id, ""), w.volume("blank", tags)
+		edited := "data: {tags: {" + strings.NewReplacer("=", ": ").Replace(volume.Selector{Tags: tags}.String()) + "}, dir: /mnt/data}"
+		n := w.node(sim.InstanceSpec{})
+		testenv.Fails(w.T, n.once(w.claims(edited)), problem.Refused, string(id), string(blank))
+		w.delete(id)
+		testenv.Fails(w.T, n.once(w.claims(edited)), problem.Refused, string(snapshot))
+	})
+}
+
+func TestALookAtAVolumeLeavesItsClaimsTags(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		id := w.foreign("pg", pooled)
+		w.created(creatingClaim)
+		n := w.node(sim.InstanceSpec{})
+		w.Must(n.once(w.claims("look: {volume: pg, dir: /look}")))
+		w.detach(id, n)
+		w.retag(id, "role", "database")
+		w.newHostRefuses(creatingClaim, string(id))
+	})
+}
+
+func TestTheSnapshotOfACopyWithTheClaimsMarksAndAnotherNameIsNotRestored(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(byName)
+		own := w.backUp(id, "")
+		drill := w.restore("drill", own, testenv.Value(w.admin.Volume(w.T.Context(), id)).Tags.LastMount().Tags())
+		ofDrill := w.backUp(drill, "")
+		w.delete(id, drill)
+		w.newHostRefuses(byName, string(own), string(ofDrill))
+	})
+}
+
+func TestADrillDoesNotTakeOverOnceItsOriginalIsDeleted(t *testing.T) {
+	stories(t, sim.Settings{}, map[string]bool{"it was mounted elsewhere": true, "the host passed it over": false}, func(w *fleet, elsewhere bool) {
+		n, id := w.created(creatingClaim)
+		first := w.backUp(id, "")
+		w.backUp(id, "")
+		drill := w.restore("drill", first, pooled)
+		if elsewhere {
+			tester := w.node(sim.InstanceSpec{})
+			w.Must(tester.once(w.claims("drill: {volume: drill, dir: /drill}")))
+			w.detach(drill, tester)
+			w.delete(id)
+			w.newHostRefuses(creatingClaim, string(drill))
+		} else {
+			w.Must(n.once(w.claims(creatingClaim)))
+			w.destroy(id, n)
+		}
+		testenv.Fails(w.T, n.once(w.claims(creatingClaim)), problem.Refused, string(drill))
+	})
+}
+
+func TestAStandbyRestoresNothingWhileTheVolumeThatItWaitedForExists(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, first := w.created(creatingClaim)
+		w.backUp(first, "")
+		w.delete(first)
+		primary, standby := w.node(sim.InstanceSpec{}), w.node(sim.InstanceSpec{})
+		w.Must(primary.once(w.claims(creatingClaim)))
+		id := primary.mounts["/mnt/data"]
+		testenv.Fails(w.T, standby.once(w.claims(creatingClaim)), problem.InUse)
+		w.Must(w.admin.ChangeTags(w.T.Context(), id, volume.Tags{"role": "retired"}, []string{volume.TagClaim, volume.TagMountedBy}))
+		testenv.Fails(w.T, standby.once(w.claims(creatingClaim)), problem.Refused, string(id))
+	})
+}
+
+func TestANewHostRefusesAMistypedDirectoryUntilItIsTold(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(creatingClaim)
+		mistyped, n := w.claims(strings.Replace(creatingClaim, "/mnt/data", "/mnt/dtaa", 1)), w.node(sim.InstanceSpec{})
+		testenv.Fails(w.T, n.once(mistyped), problem.Refused, `"/mnt/data"`, "--volume "+string(id))
+		testenv.Value(n.agent.claims.Resume(w.T.Context(), claim.ResumeRequest{Claim: "data", Volume: id}))
+		w.Must(n.once(mistyped))
+	})
+}
+
+func TestAPoolTakesNoSpareWithAFileSystemInPlaceOfTheVolumeThatItHasUsed(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		old, id := w.rebooted(poolClaim)
+		spare, snapshot := w.used(w.volume("spare", pooled)), w.backUp(id, "")
+		w.Must(w.StopInstance(string(old.id)))
+		n := w.node(sim.InstanceSpec{})
+		w.Must(n.boot().Once(w.T.Context(), w.claims(poolClaim), 5*time.Minute))
+		n.has(id)
+		w.destroy(id, n)
+		w.newHostRefuses(poolClaim, string(spare), string(snapshot))
+	})
+}
+
+func TestARetiredVolumeThatGetsItsTagsBackIsNotMounted(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, retired := w.created(creatingClaim)
+		restored := w.restore("restored", w.backUp(retired, ""), pooled)
+		w.retag(retired, "role", "retired")
+		w.created(creatingClaim)
+		w.retag(retired, "role", "db")
+		w.retag(restored, "role", "none")
+		w.newHostRefuses(creatingClaim, string(retired), string(restored))
+	})
+}
+
+func TestANearMissOfAMembersNameFormatsNothing(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		const claim = "data: {tags: {role: db}, memberTag: member, dir: /mnt/data}"
+		w.volume("b", pooled.With("member", "b"))
+		_, lost := w.created(claim)
+		snapshot := w.backUp(lost, "")
+		w.attach(w.volume("a", pooled.With("member", "a")), w.node(sim.InstanceSpec{}))
+		w.delete(lost)
+		w.volume("b", pooled.With("member", "B"))
+		w.newHostRefuses(claim, string(snapshot))
 	})
 }

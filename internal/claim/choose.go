@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -12,11 +13,12 @@ import (
 
 // A view is all that one claim's choice rests on.
 type view struct {
-	claim    Claim
-	selector ResolvedSelector
-	self     volume.Instance
-	matches  []volume.Volume    // in the whole region
-	others   []ResolvedSelector // of this host's other claims
+	claim     Claim
+	selector  ResolvedSelector
+	self      volume.Instance
+	matches   []volume.Volume    // in the whole region
+	others    []ResolvedSelector // of this host's other claims
+	otherDirs []Dir
 
 	previous  volume.ID            // what the claim had last
 	current   volume.ID            // what it has attached and made its own, mounted or not
@@ -28,6 +30,7 @@ type view struct {
 	skipped    []volume.ID // for their partition tables
 	blank      []volume.ID // which come last
 	hasHadData bool        // so that no blank match will do
+	toldAt     time.Time   // when a person last told the claim which volume to take
 
 	// origins has, for the restores and clones in a pool, the volumes that they were copied from.
 	origins map[volume.ID]volume.ID

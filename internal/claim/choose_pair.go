@@ -97,7 +97,10 @@ func (r *Reconciler) snapshotOfMember(ctx context.Context, blank volume.Volume) 
 			return snapshot, err
 		}
 	}
-	return volume.Snapshot{}, nil
+	used, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Tags: volume.Tags{volume.TagMountedBy: w.mount().By}})
+	return volume.Newest(keep(used, func(s volume.Snapshot) bool { // its name may be a near miss
+		return s.Volume != blank.ID && volume.Alike(r.claim.Member(volume.Volume{Tags: s.Tags}), r.claim.Member(blank))
+	})), err
 }
 
 // createdTogetherWithin is how far apart the volumes of a new pair or pool can be created.

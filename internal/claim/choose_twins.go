@@ -26,6 +26,17 @@ func (w view) twinsOf(v volume.Volume) []volume.Volume {
 	return twins
 }
 
+// idsOfTwins returns those of a match's twins, without its own.
+func (w view) idsOfTwins(id volume.ID) (ids []volume.ID) {
+	for _, v := range keep(w.matches, volume.HasID(id)) {
+		for _, twin := range keep(w.twinsOf(v), func(twin volume.Volume) bool { return twin.ID != id }) {
+			ids = append(ids, twin.ID)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
 // withoutTwins keeps, of twins, only one that this host already has as the claim's. Any other could be
 // a stale copy. The error is about twins of which it keeps none.
 func (w view) withoutTwins(candidates []volume.Volume) (kept []volume.Volume, err error) {

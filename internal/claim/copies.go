@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
@@ -85,9 +86,12 @@ func (w view) predecessors() (ids []volume.ID) {
 // checkNotStale refuses a match that does not carry on the claim's data.
 func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	w := r.view
-	switch {
-	case r.claim.isScratch() || w.isPrevious(v) || r.created != nil || r.record.Forgotten || v.ID == w.mounted:
+	if r.isFreeToStartEmpty() || r.created != nil || v.ID == w.mounted {
 		return nil
+	}
+	switch err := cmp.Or(r.checkDirNotMistyped(v), r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkNotSuperseded(ctx, v)); {
+	case err != nil || w.isPrevious(v):
+		return err
 	case r.record.DataVolume == "" || !r.record.selects(w.selector):
 		return r.checkAgainstOriginal(ctx, v)
 	case v.Source.IsBlank():
@@ -119,12 +123,23 @@ func (r *Reconciler) checkAgainstLast(ctx context.Context, v volume.Volume) erro
 		return r.refuseOldCopy(v.ID, last, "that volume still exists")
 	case w.isPool() && origin != last && (origin != unknownOrigin || w.isMatch(last)):
 		return nil // it is another member
+	case slices.Contains(r.record.Twins, v.ID) && !w.hasUsed(v.Tags):
+		return r.refuseOldCopy(v.ID, last, "this host mounted that volume after the copy was made")
 	}
 	newest, err := r.machine.Cloud.LastSnapshotOf(ctx, last)
-	if err != nil || !newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot {
+	if err != nil || !newest.Started.After(r.meantAsOf(v)) || newest.ID == v.Source.Snapshot {
 		return ebs.IgnoreIAMDenial(err)
 	}
 	return r.refuseOldCopy(v.ID, last, "that volume has a later snapshot, "+describeSnapshot(newest))
+}
+
+// meantAsOf returns the time up to which a copy's maker can have meant to pass over later snapshots.
+// One that has been mounted elsewhere, as for a drill, was not made to replace anything.
+func (r *Reconciler) meantAsOf(v volume.Volume) time.Time {
+	if source, known := r.sources[v.Source.Snapshot]; known && wasMounted(v) && v.Tags.LastMount().On != r.view.mount().On {
+		return source.Started
+	}
+	return v.Created
 }
 
 // checkAgainstOriginal is for a new host. It refuses a copy while the claim has a later snapshot of the same data,
@@ -169,14 +184,11 @@ func (r *Reconciler) laterSnapshotOfSameData(v volume.Volume, original volume.ID
 		return slices.ContainsFunc(all, func(s volume.Snapshot) bool { return s.Volume == id && isBackupOf(w.selector, s) })
 	}
 	later := volume.Newest(keep(all, func(s volume.Snapshot) bool {
-		member := r.claim.Member(volume.Volume{Tags: s.Tags})
 		switch {
-		case member != "" && member != r.claim.Member(v):
-			return false
-		case s.Volume == v.ID || s.IsCopy() || s.ID == v.Source.Snapshot || !s.Started.After(v.Created) || !wasTheClaims(s.Volume):
+		case !r.claim.isSameMember(s, v), s.Volume == v.ID || s.IsCopy() || s.ID == v.Source.Snapshot || !s.Started.After(r.meantAsOf(v)) || !wasTheClaims(s.Volume):
 			return false
 		case original == unknownOrigin:
-			return len(w.candidates()) == 1 || member != ""
+			return len(w.candidates()) == 1 || r.claim.MemberTag != ""
 		}
 		return s.Volume == original || slices.Contains(s.Lineage(), original) && (isFromBackup || len(w.candidates()) == 1)
 	}))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -69,7 +70,7 @@ func (r *Reconciler) planCreate(ctx context.Context) (spec volume.Spec, source v
 	switch err = cmp.Or(reads.Wait(), err); {
 	case err != nil:
 		return spec, source, err
-	case earlier.refusal != nil && (!earlier.mayBeAnothers || !found.isBackup || !from.restores()):
+	case earlier.refusal != nil && (!earlier.mayBeAnothers || !found.isBackup || !from.restores() || slices.Contains(earlier.ancestors, found.restore.Volume)):
 		return spec, source, earlier.refusal
 	case found.evidence.ID == "" && from == FromSnapshot:
 		return spec, source, problem.NotFound.Errorf("no volume matches %s, and no snapshot of this account is the claim's", r.view.selector).
@@ -88,6 +89,8 @@ func (r *Reconciler) planCreate(ctx context.Context) (spec volume.Spec, source v
 	}
 	if err == nil && found.isBackup {
 		err = r.checkNotRestoredAlready(ctx, newest)
+	} else if err == nil {
+		err = r.checkMayStartFromSeed(ctx, newest)
 	}
 	switch {
 	case err != nil:

@@ -5,12 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
-	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -57,7 +55,7 @@ func (r *Reconciler) checkMayStartEmpty(ctx context.Context, blank volume.Volume
 	if blank.ID == "" {
 		situation = "no volume matches " + r.view.selector.String()
 	}
-	if snapshot.ID == "" && blank.ID == "" && !r.hasHadData() {
+	if snapshot.ID == "" && !r.hasHadData() && !r.claim.Kops && r.view.selector.ID == "" {
 		if snapshot, err = r.nearlyMatchingSnapshot(ctx); ebs.IgnoreIAMDenial(err) != nil {
 			return err
 		}
@@ -84,15 +82,17 @@ func (r *Reconciler) checkMayStartEmpty(ctx context.Context, blank volume.Volume
 	return nil
 }
 
-// checkNoneSeenRemains fails if the volume that the claim has seen is free for it, and would give way to another.
+// checkNoneSeenRemains fails if a volume that the claim has waited for, or has seen and is free for it, would give way to another.
 func (r *Reconciler) checkNoneSeenRemains(ctx context.Context, blank volume.ID) error {
-	seen := r.record.Seen
+	seen := cmp.Or(r.record.Awaited, r.record.Seen)
 	if seen == "" || seen == blank || r.view.isMatch(seen) || r.view.taken[seen] || r.isFreeToStartEmpty() {
 		return nil
 	}
 	v, err := r.machine.Cloud.Volume(ctx, seen)
-	if err != nil || r.view.isElsewhere(v) {
+	if err != nil || r.view.isElsewhere(v) && seen != r.record.Awaited {
 		return problem.NotFound.Ignore(err)
+	} else if r.view.selector.Matches(v) { // it has just been deleted, or the search was stale
+		return problem.Unavailable.Errorf("EC2's reads disagree on whether %s exists", seen).Remedyf("try again")
 	}
 	return problem.Refused.Errorf("%s has matched this claim or been on its directory, and still exists, but does not match %s", seen, r.view.selector).
 		Remedyf("give it, or a restore of it, the claim's tags; or, to go on without its data, %s", r.claim.howToForget())
@@ -109,9 +109,9 @@ func (r *Reconciler) checkMayFormat(ctx context.Context, v volume.Volume) error 
 	var snapshot volume.Snapshot
 	var reads [4]error
 	var running sync.WaitGroup
-	running.Go(func() { reads[0] = r.checkNoMatchIsLeftBehind(ctx, v) })
+	running.Go(func() { reads[0] = r.checkNoneIsLeftBehind(ctx, v, r.view.candidates()) })
 	running.Go(func() { reads[1] = r.checkNoneSeenRemains(ctx, v.ID) })
-	running.Go(func() { reads[2] = r.checkLastVolumeStillMatches(ctx, v) })
+	running.Go(func() { reads[2] = r.checkNoEarlierVolume(ctx, v) })
 	running.Go(func() { snapshot, reads[3] = r.snapshotOfLostVolume(ctx, v) })
 	running.Wait()
 	if err := cmp.Or(reads[:]...); err != nil {
@@ -120,20 +120,16 @@ func (r *Reconciler) checkMayFormat(ctx context.Context, v volume.Volume) error 
 	return r.checkMayStartEmpty(ctx, v, snapshot)
 }
 
-// checkLastVolumeStillMatches is for a new host. It fails if a blank volume has the claim's tags in place of one that the claim has had mounted.
-func (r *Reconciler) checkLastVolumeStillMatches(ctx context.Context, blank volume.Volume) error {
-	w := r.view
-	if r.hasHadData() || w.mount().By == "" {
+// checkNoEarlierVolume is for a new host. It fails if a blank volume has the claim's tags in place of one that the claim has had mounted.
+func (r *Reconciler) checkNoEarlierVolume(ctx context.Context, blank volume.Volume) error {
+	if r.hasHadData() || r.claim.Kops || r.view.selector.ID != "" {
 		return nil
 	}
-	used, err := r.machine.Cloud.Find(ctx, provision.LastMountedBy(w.mount()))
-	for _, v := range used {
-		if !w.selector.Matches(v) && !w.taken[v.ID] && !slices.Contains(w.predecessors(), v.ID) {
-			return problem.Refused.Errorf("%s has no file system, and %w, because %s was this claim's volume and still exists", blank.ID, errEmptyStart, v.ID).
-				Remedyf("give that the tags %s again, in place of the blank one; or, if it is retired, run %s", w.selector, v.HowToRetire())
-		}
+	earlier, err := r.findEarlierVolume(ctx)
+	if err != nil || earlier.refusal == nil {
+		return err
 	}
-	return err
+	return fmt.Errorf("%s has no file system, and %w: %w", blank.ID, errEmptyStart, earlier.refusal)
 }
 
 // snapshotOfLostVolume returns a snapshot of the claim's whose data no match has. The format rule judges the matches' own.

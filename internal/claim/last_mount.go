@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -33,16 +35,33 @@ func (w view) isOwnLastMount(v volume.Volume) bool {
 
 func wasMounted(v volume.Volume) bool { return v.Tags.LastMount().By != "" }
 
-// isForAnotherDirectory is for a pool that has a volume of its own, and whose tags also fit that of a stricter claim.
+// isForAnotherDirectory is for a pool that has a volume of its own, and whose tags also fit those of a stricter claim, or of another of this agent's.
 func (w view) isForAnotherDirectory(v volume.Volume) bool {
 	last, own := v.Tags.LastMount(), w.mount()
-	return w.isPool() && wasMounted(v) && last.By != own.By && last.On != own.On && slices.ContainsFunc(w.matches, w.isOwnLastMount)
+	isAnothers := last.By != own.By || slices.Contains(w.otherDirs, Dir(last.On))
+	return w.isPool() && wasMounted(v) && isAnothers && last.On != own.On && slices.ContainsFunc(w.matches, w.isOwnLastMount)
 }
 
-// recordMount is no condition of the mount, since not every role may tag. A claim by ID
-// is often a look at another claim's volume, so it leaves that claim's tags.
+// checkDirNotMistyped is for a new host, where nothing else keeps a service from starting empty in the directory that was meant.
+func (r *Reconciler) checkDirNotMistyped(v volume.Volume) error {
+	w, last := r.view, v.Tags.LastMount().On
+	if r.record.DataVolume != "" || !w.hasUsed(v.Tags) || slices.Contains(w.otherDirs, Dir(last)) || !provision.IsMistyped(last, string(r.claim.Dir)) {
+		return nil
+	}
+	return problem.Refused.Errorf("%s was last on %q, and the claim's directory is %q", v.ID, last, r.claim.Dir).
+		Remedyf("correct the directory; if it is meant, %s", r.claim.howToTake(v.ID))
+}
+
+// isOnlyLooking reports whether the claim seems to be a person's look at another claim's volume.
+func (w view) isOnlyLooking(v volume.Volume) bool {
+	last, own := v.Tags.LastMount(), w.mount()
+	isUnrelated := last.By != own.By && last.On != own.On && w.claim.Create == nil && !w.isPool()
+	return wasMounted(v) && (w.selector.ID != "" || w.claim.ReadOnly || isUnrelated)
+}
+
+// recordMount is no condition of the mount, since not every role may tag.
 func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
-	if r.dryRun || r.view.mount().By == "" || r.view.selector.ID != "" && wasMounted(v) {
+	if r.dryRun || r.view.mount().By == "" || r.view.isOnlyLooking(v) {
 		return
 	}
 	brief, cancel := context.WithTimeout(ctx, confirmTimeout)

@@ -70,7 +70,7 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 		r.machine.NoteNotMounted(ctx, v, err)
 	}
 	found, partitioned := errors.AsType[filesystem.PartitionedError](err)
-	awaited, mustWait := errors.AsType[mayBeFreedError](err)
+	awaited, mustWait := errors.AsType[volume.HeldError](err)
 	switch {
 	case err == nil:
 		r.recordMount(ctx, v)
@@ -171,7 +171,7 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 		saved.DataVolume, saved.MountedAs = saved.Volume, r.claim.Key()
 		saved.NeverMounted, saved.Wanted, saved.Awaited, saved.Seen, saved.Blank, saved.Forgotten, saved.Edited = "", "", "", "", "", false, false
 		if r.view != nil {
-			saved.Selector = r.view.selector.String()
+			saved.Selector, saved.Twins = r.view.selector.String(), r.view.idsOfTwins(saved.Volume)
 		}
 	})
 }

@@ -20,7 +20,12 @@ type earlierVolume struct {
 	refusal error
 	// mayBeAnothers is set if it could as well be another claim's. It then does not stop the restore of the claim's own backup.
 	mayBeAnothers bool
+	// ancestors are those of every such volume.
+	ancestors []volume.ID
 }
+
+// hasBlankMatch says that somebody has made a volume for the claim. Only plain signs of an edit then count against that.
+func (w view) hasBlankMatch() bool { return len(w.candidates()) > 0 }
 
 func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume, _ error) {
 	w := r.view
@@ -40,10 +45,13 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 	for _, v := range all {
 		if w.selector.Matches(v) || w.isRoot(v) || w.taken[v.ID] || v.Tags.AreOfSelftest() {
 			continue
+		} else if w.hasBlankMatch() && (!wasMounted(v) || slices.Contains(w.predecessors(), v.ID)) {
+			continue
 		}
 		if earlier := w.asEarlierVolume(v); earlier.refusal != nil && !earlier.mayBeAnothers {
 			return earlier, nil
 		} else if earlier.refusal != nil {
+			earlier.ancestors = append(found.ancestors, v.Ancestors()...)
 			found = earlier
 		}
 	}
@@ -52,17 +60,17 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 
 // asEarlierVolume judges a volume that is no match. The refusal is nil if nothing ties it to the claim.
 func (w view) asEarlierVolume(v volume.Volume) earlierVolume {
-	isFree := len(v.Attachments) == 0
+	isFree := len(v.Attachments) == 0 && !w.hasBlankMatch()
 	earlier, lacksOnly := w.selectorBefore(v.Tags)
 	_, hasTheName := earlier.Tags[volume.TagName]
 	switch {
 	case w.isForOtherClaim(v) && !lacksOnly:
 	case w.hasUsed(v.Tags):
 		return earlierVolume{refusal: w.refuseEarlier(v, "was this claim's volume and still exists, but no longer matches")}
-	case lacksOnly && (hasTheName || wasClaimedBy(earlier, v.Tags) || wasMounted(v) && w.hasEveryValue(v.Tags)):
+	case lacksOnly && (hasTheName || w.wasClaimedByPartOf(earlier, v.Tags) || wasMounted(v) && len(w.selector.TagKeys) == 0 && w.hasEveryValue(v.Tags)):
 		return earlierVolume{refusal: w.refuseEarlier(v, "matches "+earlier.String()+", and only lacks the rest of")}
 	case w.wasOnDirBeforeAnEdit(v.Tags, isFree):
-		return earlierVolume{w.refuseEarlier(v, "was last on "+string(w.claim.Dir)+", and does not match"), true}
+		return earlierVolume{refusal: w.refuseEarlier(v, "was last on "+string(w.claim.Dir)+", and does not match"), mayBeAnothers: true}
 	case lacksOnly && !wasMounted(v):
 		return w.asUnmarkedEarlierVolume(v, earlier)
 	}
@@ -80,7 +88,7 @@ func (w view) asUnmarkedEarlierVolume(v volume.Volume, earlier ResolvedSelector)
 	case isFree && (hasNoOtherTag || v.Tags[volume.TagCreatedBy] != ""):
 		return earlierVolume{refusal: refusal}
 	case hasNoOtherTag:
-		return earlierVolume{refusal, true}
+		return earlierVolume{refusal: refusal, mayBeAnothers: true}
 	}
 	return earlierVolume{}
 }
@@ -97,7 +105,7 @@ func (w view) wasOnDirBeforeAnEdit(tags volume.Tags, isFree bool) bool {
 	switch {
 	case len(changed) == 0:
 		return isFree || w.hasEveryValue(tags)
-	case len(differing) > 1 || w.claim.variesByInstance(changed[0]):
+	case len(differing) > 1 || w.claim.isForAnotherInstance(changed[0], tags[changed[0]]):
 		return false
 	}
 	was, is := tags[changed[0]], wanted[changed[0]]
@@ -109,10 +117,18 @@ func (w view) isForOtherClaim(v volume.Volume) bool {
 	return slices.ContainsFunc(w.others, func(other ResolvedSelector) bool { return other.Matches(v) })
 }
 
-// hasEveryValue reports whether a volume has the values of all the claim's tags, under any keys, as after a key was renamed.
+// hasEveryValue reports whether the tags have the values of all the claim's, under any keys, as after a key was renamed.
+// A claim that asks only for keys has no values, so there the tags must have each key but for a typing mistake.
 func (w view) hasEveryValue(tags volume.Tags) bool {
-	values := slices.Collect(maps.Values(tags))
-	return len(w.selector.TagKeys) == 0 && !slices.ContainsFunc(w.selector.Tags.Keys(), func(key string) bool { return !slices.Contains(values, w.selector.Tags[key]) })
+	wanted, has := slices.Collect(maps.Values(w.selector.Tags)), slices.Collect(maps.Values(tags))
+	isNear := func(a, b string) bool { return a == b }
+	if len(wanted) == 0 {
+		wanted, has = w.selector.TagKeys, tags.Keys()
+		isNear = func(a, b string) bool { return a == b || provision.IsMistyped(a, b) }
+	}
+	return !slices.ContainsFunc(wanted, func(each string) bool {
+		return !slices.ContainsFunc(has, func(other string) bool { return isNear(other, each) })
+	})
 }
 
 // refuseEarlier is given how the volume stands to the claim's selector, which follows those words.
@@ -136,7 +152,7 @@ func (r *Reconciler) checkNotRenamed(ctx context.Context) error {
 }
 
 // nearlyMatchingSnapshot returns the newest snapshot that would be the claim's but for a slip, or for tags that it lacks.
-func (r *Reconciler) nearlyMatchingSnapshot(ctx context.Context) (volume.Snapshot, error) {
+func (r *Reconciler) nearlyMatchingSnapshot(ctx context.Context, except ...volume.ID) (volume.Snapshot, error) {
 	w := r.view
 	searches := []volume.SnapshotSelector{{TagKeys: []string{volume.TagSnapshotOf}}, {Tags: volume.Tags{volume.TagMountedOn: w.mount().On}}}
 	if keys := append(w.selector.Tags.Changed(nil, []string{volume.TagName}).Keys(), w.selector.TagKeys...); len(keys) > 0 {
@@ -146,7 +162,9 @@ func (r *Reconciler) nearlyMatchingSnapshot(ctx context.Context) (volume.Snapsho
 	near := keep(all, func(s volume.Snapshot) bool {
 		of := s.Tags[volume.TagSnapshotOf]
 		tags := s.Tags.With(volume.TagName, s.VolumeName()) // as its volume had them
-		if w.taken[s.Volume] || w.isForStricterClaim(volume.Volume{Tags: tags}) {
+		if w.taken[s.Volume] || slices.Contains(except, s.Volume) || w.isForStricterClaim(volume.Volume{Tags: tags}) {
+			return false
+		} else if w.hasBlankMatch() && (s.Tags.LastMount().By == "" || isBackupOf(w.selector, s) || w.isMatch(s.Volume) || slices.Contains(w.predecessors(), s.Volume)) {
 			return false
 		}
 		if w.wasOnDirBeforeAnEdit(tags.With(volume.TagName, cmp.Or(s.VolumeName(), s.Tags[volume.TagName])), false) && !w.isForOtherClaim(volume.Volume{Tags: tags}) {
@@ -159,7 +177,7 @@ func (r *Reconciler) nearlyMatchingSnapshot(ctx context.Context) (volume.Snapsho
 		return w.selector.NearlyMatches(tags) || slices.ContainsFunc([]volume.Tags{unnamed, unnamed.With(volume.TagName, name)}, func(tags volume.Tags) bool {
 			earlier, ok := w.selectorBefore(tags)
 			isUnmarked := of != "" && s.Tags.LastMount().By == ""
-			return ok && (isCreatedFor(earlier, of) || wasMountedBy(earlier, s.Tags) || isUnmarked && !hadAnotherName && maps.Equal(volume.Volume{Tags: tags}.UserTags(), earlier.Tags))
+			return ok && (isCreatedFor(earlier, of) || w.wasClaimedByPartOf(earlier, s.Tags) || isUnmarked && !hadAnotherName && maps.Equal(volume.Volume{Tags: tags}.UserTags(), earlier.Tags))
 		})
 	})
 	for err == nil && len(near) > 0 {
@@ -191,8 +209,7 @@ func (w view) selectorBefore(tags volume.Tags) (earlier ResolvedSelector, ok boo
 	has := func(key string) bool { _, has := tags[key]; return has }
 	earlier.Tags, earlier.TagKeys = maps.Clone(w.selector.Tags), keep(w.selector.TagKeys, has)
 	maps.DeleteFunc(earlier.Tags, func(key, _ string) bool { return !has(key) })
-	isAnothers := slices.ContainsFunc(w.others, func(other ResolvedSelector) bool { return other.String() == earlier.String() })
-	return earlier, earlier.String() != "" && earlier.MatchesTags(tags) && !w.selector.MatchesTags(tags) && !isAnothers
+	return earlier, earlier.String() != "" && earlier.MatchesTags(tags) && !w.selector.MatchesTags(tags) && !w.isOtherClaims(earlier)
 }
 
 // isCreatedFor reports whether a claim with this selector creates its volume under the given name.
@@ -204,4 +221,22 @@ func isCreatedFor(s ResolvedSelector, name string) bool {
 // wasClaimedBy reports whether the tags are of a volume that a claim with this selector created, or last had mounted.
 func wasClaimedBy(s ResolvedSelector, tags volume.Tags) bool {
 	return isCreatedFor(s, tags[volume.TagClaim]) || wasMountedBy(s, tags)
+}
+
+// wasClaimedByPartOf is [wasClaimedBy] for the selector, and for what is left of it without any of its tags and keys.
+func (w view) wasClaimedByPartOf(s ResolvedSelector, tags volume.Tags) bool {
+	const mostDropped = 10 // bounds the work
+	keys := append(s.Tags.Keys(), s.TagKeys...)
+	for dropped := range 1 << min(len(keys), mostDropped) {
+		isDropped := func(key string) bool { return dropped>>slices.Index(keys, key)&1 == 1 }
+		part := ResolvedSelector{Selector: volume.Selector{Tags: s.Tags.Changed(nil, keep(keys, isDropped)), TagKeys: slices.DeleteFunc(slices.Clone(s.TagKeys), isDropped)}}
+		if wasClaimedBy(part, tags) {
+			return !w.isOtherClaims(part)
+		}
+	}
+	return false
+}
+
+func (w view) isOtherClaims(s ResolvedSelector) bool {
+	return slices.ContainsFunc(w.others, func(other ResolvedSelector) bool { return other.String() == s.String() })
 }

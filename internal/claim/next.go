@@ -148,7 +148,8 @@ func nextCandidate(s claimState) step {
 	switch {
 	case len(c.held) > 0:
 		slices.SortFunc(c.held, func(a, b volume.Attachment) int { return cmp.Compare(a.Volume, b.Volume) })
-		return step{action: actWaitForVolume, held: c.held, err: err}
+		isSame := func(a, b volume.Attachment) bool { return a.Volume == b.Volume }
+		return step{action: actWaitForVolume, held: slices.CompactFunc(c.held, isSame), err: err}
 	case err != nil:
 		return step{action: actFail, err: err}
 	}

@@ -53,7 +53,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 		}
 	}
 	w = &view{
-		self: self, claim: r.claim, previous: r.record.previous(), current: r.record.Volume, mountedOn: map[volume.ID]string{}, skipped: r.record.Skipped, hasHadData: r.hasHadData(),
+		self: self, claim: r.claim, previous: r.record.previous(), current: r.record.Volume, mountedOn: map[volume.ID]string{}, skipped: r.record.Skipped, hasHadData: r.hasHadData(), toldAt: r.record.ToldAt,
 		disks: map[volume.ID]bool{}, taken: r.registry.takenFrom(r.entry), leading: r.registry.memberOf(r.claim.PairWith),
 	}
 	if w.selector, w.matches, err = find(ctx, cloud, r.claim, w.self); err != nil {
@@ -72,7 +72,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 	for _, other := range r.registry.all() {
 		// A claim whose variables have no value fails by itself.
 		if selector, err := other.Resolve(Values{Instance: w.self}); err == nil && other.Key() != r.claim.Key() && !other.Kops {
-			w.others = append(w.others, selector)
+			w.others, w.otherDirs = append(w.others, selector), append(w.otherDirs, other.Dir)
 		}
 	}
 	if w.origins, err = r.findOrigins(ctx, w); err != nil {
@@ -80,7 +80,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 	}
 	r.noteMatches(w)
 	if err := r.save(ctx, func(saved *record) {
-		saved.Unmatched = w.unmatched.ID != ""
+		saved.Unmatched = w.unmatched.ID != "" || slices.ContainsFunc(w.matches, func(v volume.Volume) bool { return w.isPrevious(v) && w.usedSuccessorOf(v) != "" })
 		if matches := w.candidates(); len(matches) == 1 && !matches[0].IsIn(self.Zone) {
 			saved.Seen = matches[0].ID
 		}

@@ -17,11 +17,6 @@ import (
 
 var errTryAnother = errors.New("another free match may have data")
 
-// A mayBeFreedError is about a match that may have data, and is about to be free.
-type mayBeFreedError struct{ volume.Attachment }
-
-func (e mayBeFreedError) Error() string { return string(e.Volume) + " may have the claim's data" }
-
 // choosesAmongMatches reports whether the claim could still do better than a blank volume, by taking another match.
 func (r *Reconciler) choosesAmongMatches() bool {
 	return !r.hasHadData() && !r.isFreeToStartEmpty() && !r.claim.Kops
@@ -42,26 +37,34 @@ func (r *Reconciler) shouldTryAnother(v volume.Volume) bool {
 		})
 }
 
-// checkNoMatchIsLeftBehind keeps a pool from formatting a blank volume while a match that nobody is using may have data.
-func (r *Reconciler) checkNoMatchIsLeftBehind(ctx context.Context, blank volume.Volume) error {
+// checkNoUsedMatchIsLeftBehind keeps a pool from taking a volume that is new to it, whatever that holds, while nobody is using one that it has had.
+func (r *Reconciler) checkNoUsedMatchIsLeftBehind(ctx context.Context, v volume.Volume) error {
+	if r.view.hasUsed(v.Tags) {
+		return nil
+	}
+	return r.checkNoneIsLeftBehind(ctx, v, keep(r.view.candidates(), r.view.isOwnLastMount))
+}
+
+// checkNoneIsLeftBehind keeps a pool from starting with a spare while one of its other matches, which nobody is using, may have data.
+func (r *Reconciler) checkNoneIsLeftBehind(ctx context.Context, spare volume.Volume, others []volume.Volume) error {
 	w := r.view
 	if !r.choosesAmongMatches() || w.member() != "" { // the other half of a pair has settled which member this is
 		return nil
 	}
-	for _, other := range w.candidates() {
+	for _, other := range others {
 		isUsedHere := w.taken[other.ID] || w.mountedOn[other.ID] != ""
 		isOtherZonesMember := !other.IsIn(w.self.Zone) && w.claim.Member(other) != string(other.ID)
-		if other.ID == blank.ID || r.isKnownBlank(other) || slices.Contains(w.skipped, other.ID) || isUsedHere || isOtherZonesMember {
+		if other.ID == spare.ID || r.isKnownBlank(other) || slices.Contains(w.skipped, other.ID) || isUsedHere || isOtherZonesMember {
 			continue
 		}
-		if err := r.checkNotLeftBehind(ctx, other, blank); err != nil {
+		if err := r.checkNotLeftBehind(ctx, other, spare); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *Reconciler) checkNotLeftBehind(ctx context.Context, other, blank volume.Volume) error {
+func (r *Reconciler) checkNotLeftBehind(ctx context.Context, other, spare volume.Volume) error {
 	w := r.view
 	obstacle := cmp.Or(w.twinsProblem(other), r.unavailable[other.ID], w.whyIneligible(other))
 	if held, isHeld := w.blockingAttachment(other); isHeld {
@@ -72,21 +75,21 @@ func (r *Reconciler) checkNotLeftBehind(ctx context.Context, other, blank volume
 		case err != nil, !willBeFree && !holder.Hibernated:
 			return err
 		case willBeFree && other.IsIn(w.self.Zone):
-			return mayBeFreedError{held}
+			return volume.HeldError{Attachment: held}.Problem()
 		}
 		obstacle = cmp.Or(obstacle, volume.HeldError{Attachment: held}.Problem())
 	} else if problem.KindOf(r.unavailable[other.ID]) == problem.InUse { // another host has just taken it
 		return nil
 	}
-	sign, err := r.signOfData(ctx, other, blank)
+	sign, err := r.signOfData(ctx, other, spare)
 	if sign == "" {
 		return err
 	}
-	remedy := "take the claim's tags off " + string(blank.ID)
+	remedy := "take the claim's tags off " + string(spare.ID)
 	if obstacle != nil {
 		sign, remedy = fmt.Sprintf("%s (%v)", sign, obstacle), cmp.Or(problem.Remedy(obstacle), "try again")
 	}
-	return problem.Refused.Errorf("%s has no file system, and %w, because the unused match %s %s", blank.ID, errEmptyStart, other.ID, sign).
+	return problem.Refused.Errorf("%w on %s, because the unused match %s %s", errEmptyStart, spare.ID, other.ID, sign).
 		Remedyf("%s; or, to start empty, %s", remedy, r.claim.howToForget())
 }
 
@@ -99,14 +102,14 @@ func (r *Reconciler) holderOf(ctx context.Context, held volume.Attachment) (volu
 	return holder, ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err))
 }
 
-// signOfData says what shows that a match, which the claim cannot look at, is not as new as the blank one. It is empty if nothing does.
-func (r *Reconciler) signOfData(ctx context.Context, v, blank volume.Volume) (string, error) {
+// signOfData says what shows that a match, which the claim cannot look at, is not as new as the spare. It is empty if nothing does.
+func (r *Reconciler) signOfData(ctx context.Context, v, spare volume.Volume) (string, error) {
 	switch {
 	case wasMounted(v):
 		return "has been mounted", nil
 	case !v.Source.IsBlank():
 		return "is a restore or a clone", nil
-	case blank.Created.Sub(v.Created) > createdTogetherWithin:
+	case spare.Created.Sub(v.Created) > createdTogetherWithin:
 		return "is older", nil
 	}
 	snapshot, err := r.machine.Cloud.SnapshotWithData(ctx, v.ID)

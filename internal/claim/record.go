@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/berth-ebs/berth/internal/host/state"
 	"github.com/berth-ebs/berth/internal/problem"
@@ -26,6 +27,8 @@ type record struct {
 	// MountedAs and Selector are the claim's key, and what it selected, when it last had DataVolume mounted.
 	MountedAs string `json:"mountedAs,omitempty"`
 	Selector  string `json:"selector,omitempty"`
+	// Twins are the other matches that it passed over then.
+	Twins []volume.ID `json:"twins,omitempty"`
 	// RestoredFrom is the snapshot that Volume began as, which EC2 no longer tells once that is deleted.
 	RestoredFrom volume.SnapshotID `json:"restoredFrom,omitempty"`
 	// Ancestors are those of Volume.
@@ -40,11 +43,13 @@ type record struct {
 	Seen volume.ID `json:"seen,omitempty"`
 	// Wanted is the volume that a person has told the claim to take, until it is mounted.
 	Wanted volume.ID `json:"wanted,omitempty"`
+	// ToldAt is when a person last did so, or had the claim forget. That overrules any earlier sign that its volume is out of date.
+	ToldAt time.Time `json:"toldAt,omitzero"`
 	// Forgotten says that a person has allowed an empty start, whatever snapshots there are.
 	Forgotten bool `json:"forgotten,omitempty"`
 	// Edited is set from a change to the claim's selector or directory until its next mount.
 	Edited bool `json:"edited,omitempty"`
-	// Unmatched is set while EC2 last showed that the claim's volume no longer matches.
+	// Unmatched is set while EC2 last showed that the claim's volume no longer matches, or has been left for a restore.
 	Unmatched bool `json:"unmatched,omitempty"`
 	// Attaching is a volume whose attach has no known outcome yet.
 	Attaching volume.ID `json:"trying,omitempty"`

@@ -86,11 +86,26 @@ func (r *Reconciler) checkNotRestoredAlready(ctx context.Context, last volume.Sn
 	restores, err := r.machine.Cloud.Find(ctx, search)
 	w := r.view
 	for _, v := range restores {
-		isAnothers := w.taken[v.ID] || w.isForOtherClaim(v) || contradicts(w.selector.Tags, v.Tags) || wasMounted(v) && v.Tags.LastMount().On != w.mount().On
+		wasOnDir := v.Tags.LastMount().On == w.mount().On
+		isLeftBehind := wasOnDir && len(v.Attachments) == 0
+		isAnothers := w.taken[v.ID] || w.isForOtherClaim(v) || contradicts(w.selector.Tags, v.Tags) && !isLeftBehind || wasMounted(v) && !wasOnDir
 		if !isAnothers && !w.selector.Matches(v) && !v.Created.Before(last.Started) {
 			return problem.Refused.Errorf("%s, named %q, is a restore of this claim's volume %s, and may have later data than %s", v.ID, v.Name(), last.Volume, describeSnapshot(last)).
 				Remedyf("if it has, give it the tags %s; or, to restore that snapshot all the same, %s", w.selector, r.claim.howToForget())
 		}
 	}
 	return err
+}
+
+// checkMayStartFromSeed refuses a seed while a snapshot may have the claim's writes from before an edit.
+func (r *Reconciler) checkMayStartFromSeed(ctx context.Context, seed volume.Snapshot) error {
+	if r.record.Forgotten {
+		return nil
+	}
+	near, err := r.nearlyMatchingSnapshot(ctx, seed.Volume)
+	if near.ID == "" || err != nil {
+		return err
+	}
+	return problem.Refused.Errorf("%s is only a seed, and the claim may have its data in %s, whose tags nearly match %s", seed.ID, describeSnapshot(near), r.view.selector).
+		Remedyf("correct the claim, or restore that snapshot with the claim's tags; or, to start from the seed, %s", r.claim.howToForget())
 }

@@ -142,6 +142,9 @@ func (m *Manager) resume(ctx context.Context, key string, r ResumeRequest) error
 			changed.DataVolume, changed.Selector = cmp.Or(c.record.DataVolume, r.Volume), c.record.Selector
 		}
 	}
+	if r.Forget || r.Volume != "" {
+		changed.ToldAt = time.Now()
+	}
 	if !reflect.DeepEqual(changed, c.record) {
 		if err := state.Save(m.store.recordFile(key), changed); err != nil {
 			return fmt.Errorf("save the claim's record: %w", err)

@@ -64,9 +64,12 @@ func (s ResolvedSelector) String() string {
 	return string(s.ID) + s.Selector.String()
 }
 
-// variesByInstance reports whether the selector takes the value of a tag from the instance.
-func (s Selector) variesByInstance(key string) bool {
-	return s.Tags[key].uses(instanceVariables...) || key == volume.TagName && s.Volume.uses(instanceVariables...)
+// isForAnotherInstance reports whether the selector could ask for a tag's value, on an instance with other values for its variables.
+func (s Selector) isForAnotherInstance(key, value string) bool {
+	if key == volume.TagName && s.Volume != "" {
+		return s.Volume.couldBe(value)
+	}
+	return s.Tags[key].couldBe(value)
 }
 
 // ParseVolume reads a volume's ID or name, in which the instance's variables may appear.

@@ -136,7 +136,9 @@ func (s snapshotSearch) isRival(other volume.Snapshot, found foundSnapshots) boo
 	case s.isNarrowed && s.wanted.MatchesTags(chosen.Tags):
 		return isLater && (isOfLast || isMarked)
 	case isMarkedFor(s.selector, chosen):
-		return isLater && isMarked || isOfLast && (isLater || !slices.Contains(chosen.Lineage(), s.lastVolume))
+		name := s.selector.Tags[volume.TagName] // a backup tool may have copied the marks to a volume with another
+		isBetterNamed := name != "" && other.VolumeName() == name && cmp.Or(chosen.VolumeName(), name) != name
+		return isLater && isMarked || isBetterNamed || isOfLast && (isLater || !slices.Contains(chosen.Lineage(), s.lastVolume))
 	}
 	// The claim is not known to have used the chosen one's volume. That may be a root volume, which is smaller, or a copy under another name.
 	hasOtherName := chosen.VolumeName() != "" && chosen.VolumeName() != other.VolumeName()

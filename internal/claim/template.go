@@ -208,11 +208,17 @@ func (d Dir) Expand(values Values) (string, error) {
 func (d Dir) dependsOnVolume() bool { return Template(d).uses(volumeID, volumeTag, member) }
 
 // couldBe reports whether some values would expand the template to dir.
-func (d Dir) couldBe(dir string) bool {
+func (d Dir) couldBe(dir string) bool { return Template(d).fits(dir, "[^/]+") }
+
+// couldBe reports whether some values would expand the template to text.
+func (t Template) couldBe(text string) bool { return t.fits(text, ".+") }
+
+// fits is given the regular expression for a variable's value.
+func (t Template) fits(text, anyValue string) bool {
 	var literals []string
-	for _, text := range reference.Split(string(d), -1) {
-		literals = append(literals, regexp.QuoteMeta(text))
+	for _, literal := range reference.Split(string(t), -1) {
+		literals = append(literals, regexp.QuoteMeta(literal))
 	}
-	matches, _ := regexp.MatchString("^"+strings.Join(literals, "[^/]+")+"$", dir) // quoted text compiles
+	matches, _ := regexp.MatchString("^"+strings.Join(literals, anyValue)+"$", text) // quoted text compiles
 	return matches
 }

@@ -139,7 +139,7 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 		return mounted, err
 	}
 	m.host.SealUnder(ctx, p.Volume.ID, mounted.Dir)
-	if create := p.request.Create; create != nil && attached.Volume.Tags.LastMount().By == "" { // a claim's tags stay
+	if create := p.request.Create; create != nil {
 		_ = m.Cloud.RecordMount(ctx, attached.Volume, create.Mount) // not every role may tag
 	}
 	return mounted, nil

@@ -13,6 +13,7 @@ import (
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -34,9 +35,17 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 	}
 	name, source := r.Volume.Name, r.Create.Source
 	notRenamed := inBackground(func() error { return m.Cloud.CheckNotRenamed(ctx, name, nil) })
+	notMistyped := inBackground(func() error {
+		if err := spelling.CheckSlips(name); err != nil {
+			return problem.WithRemedy(err, "correct the name; if it is meant, make the volume first with berth create")
+		}
+		return m.Cloud.CheckNotMistyped(ctx, name, r.Create.Mount)
+	})
 	if !source.IsBlank() {
 		noLater := inBackground(func() error { return m.checkNoLaterSnapshot(ctx, r) })
-		return func() error { return cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, ""), notRenamed(), noLater()) }
+		return func() error {
+			return cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, ""), notRenamed(), noLater(), notMistyped())
+		}
 	}
 	noSnapshot := inBackground(func() error {
 		newest, err := m.newestSnapshotOfName(ctx, name, "")
@@ -44,17 +53,13 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 			return err
 		}
 		return problem.Refused.Errorf("no volume is named %q, but %s is a snapshot of %s, which had the name %q", name, newest.ID, newest.Volume, cmp.Or(newest.VolumeName(), name)).
-			Remedyf("restore it with berth create --snapshot %s; to start empty, make the volume with berth create, and mount it with --assume-new", newest.ID)
+			Remedyf("restore it with berth create %s --snapshot %s and any tags; to start empty, make the volume with berth create, and mount it with --assume-new", spelling.ForShell(name), newest.ID)
 	})
-	notMistyped := inBackground(func() error { return m.Cloud.CheckNotMistyped(ctx, name, r.Create.Mount) })
 	return func() error {
 		if last := m.host.LastOn(r.Stage.Dir); last.Unreadable != nil {
 			return last.Unreadable
 		} else if last.Expected() != "" {
 			return refuseEmpty("no volume is named "+strconv.Quote(name), last)
-		}
-		if err := spelling.CheckSlips(name); err != nil {
-			return problem.WithRemedy(err, "correct the name; if it is meant, make the volume first with berth create")
 		}
 		return cmp.Or(notRenamed(), noSnapshot(), notMistyped())
 	}
@@ -84,9 +89,12 @@ func (m *Machine) checkDirIsFree(ctx context.Context, dir string, id volume.ID) 
 // It finds none if IAM denies the look-up, since a mount needs no permission for snapshots.
 func (m *Machine) newestSnapshotOfName(ctx context.Context, name string, except volume.ID) (volume.Snapshot, error) {
 	// A backup tool copies the volume's name to the snapshot. Berth gives a snapshot a name of its own.
-	all, err := m.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{TagKeys: []string{volume.TagSnapshotOf}}, volume.SnapshotSelector{Tags: volume.Named(name).Tags})
+	mountedBy := provision.LastMountedBy(volume.MountBy(volume.Named(name), ""))
+	all, err := m.Cloud.FindSnapshots(ctx,
+		volume.SnapshotSelector{TagKeys: []string{volume.TagSnapshotOf}}, volume.SnapshotSelector{Tags: volume.Named(name).Tags}, volume.SnapshotSelector{Tags: mountedBy.Tags})
 	return volume.Newest(slices.DeleteFunc(all, func(s volume.Snapshot) bool {
-		return !s.IsSound() || s.Volume == except || s.VolumeName() != "" && !volume.Alike(s.VolumeName(), name)
+		hadAnotherName := s.VolumeName() != "" && !volume.Alike(s.VolumeName(), name) && !mountedBy.MatchesTags(s.Tags)
+		return !s.IsSound() || s.Volume == except || hadAnotherName
 	})), ebs.IgnoreIAMDenial(err)
 }
 
@@ -109,10 +117,12 @@ func (m *Machine) checkNoLaterSnapshot(ctx context.Context, r MountRequest) erro
 		return ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err)) // the create then tells
 	}
 	newest, err := m.newestSnapshotOfName(ctx, r.Volume.Name, source.Volume)
-	if err != nil || !newest.Started.After(source.Started) {
+	// A seed has none of that volume's writes, however new it is.
+	isSeed := cmp.Or(source.VolumeName(), r.Volume.Name) != r.Volume.Name && !slices.Contains(source.Lineage(), newest.Volume)
+	if err != nil || newest.ID == "" || !newest.Started.After(source.Started) && !isSeed {
 		return err
 	}
-	return problem.Refused.Errorf("%s is a later snapshot than %s, of a volume that had the name %q", newest.ID, source.ID, r.Volume.Name).Remedyf(remedy)
+	return problem.Refused.Errorf("%s is of a volume that had the name %q, and may have later data than %s", newest.ID, r.Volume.Name, source.ID).Remedyf(remedy)
 }
 
 // beginFormatCheck returns a check that fails if a new file system on an existing volume would stand where there was data.

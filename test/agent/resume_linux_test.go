@@ -68,7 +68,7 @@ func TestGoingBackToASnapshot(t *testing.T) {
 	p, id, dir := startOnMarkedVolume(t, nitro, "create: {size: 1}")
 	snapshot := p.JSON("snapshot", id).ID
 	p.Must(os.WriteFile(filepath.Join(dir, "mistake"), nil, 0o644))
-	p.admin("modify", id, "--tag", "role=retired", "--tag", "Name=db-old", "--untag", "berth:claim", "--untag", "berth:created-as", "--untag", "berth:mounted-by", "--read-lag=100ms")
+	p.admin("modify", id, "--tag", "role=retired", "--tag", "Name=db-old", "--read-lag=100ms")
 	testenv.Eventually(t, "the unmount", func() bool { return p.Berth("unmount", dir).Status == 0 })
 	restored := p.JSON("create", "data", "--snapshot", snapshot, "--tag", "role=db").ID
 	p.Berth("resume", "db", "--volume", restored, "--forget").Expect(2)

@@ -159,7 +159,7 @@ func TestMountCreatesNoEmptyVolumeWhereAnotherWas(t *testing.T) {
 	id, dir := sh.MountNew("data").ID, sh.Path("data")
 	boot := []string{"mount", "data", dir, "--create", "--size", "1"}
 	testenv.Output(t, "umount", dir)
-	sh.Berth("modify", "data", "--tag", "Name=data-prod", "--untag", volume.TagCreatedAs).Expect(0)
+	sh.Berth("modify", "data", "--tag", "Name=data-prod", "--untag", volume.TagCreatedAs, "--untag", volume.TagMountedBy).Expect(0)
 	sh.Berth(boot...).Expect(3, id, "berth unmount "+dir)
 	sh.Berth(append(boot, "--dry-run")...).Expect(3, id)
 	hasVolumes(sh, 1)

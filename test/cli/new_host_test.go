@@ -9,11 +9,15 @@ import (
 func TestABootScriptOnANewHostCreatesNothingUnderAMistypedName(t *testing.T) {
 	sh := diskShell(t)
 	dir := sh.Path("data")
-	id := sh.JSON("mount", "orders-1", dir, "--create", "--size", "1").ID
+	id := sh.JSON("mount", "orders-1", sh.Path("first"), "--create", "--size", "1").ID
+	sh.Berth("unmount", sh.Path("first")).Expect(0)
+	sh.Berth("mount", "orders-1", dir, "--create", "--size", "1").Expect(0)
 	sh.Berth("unmount", dir).Expect(0)
+	seed := sh.JSON("snapshot", sh.JSON("create", "seed", "--size", "1").ID).ID
 	replacement := sh.As(sim.LocalXen)
 	for _, name := range []string{"ordres-1", "orders-"} {
 		replacement.Berth("mount", name, dir, "--create", "--size", "1").Expect(3, id, `"orders-1"`)
+		replacement.Berth("mount", name, dir, "--create", "--snapshot", seed).Expect(3, id)
 	}
 	replacement.Berth("mount", "orders-2", dir, "--create", "--size", "1").Expect(0, "new ext4")
 }
@@ -37,4 +41,18 @@ func TestABootScriptThatWaitedForAVolumeMakesNoEmptyOneOnceThatIsGone(t *testing
 	sh.Berth("mount", "data", dir, "--create", "--size", "1").Expect(3, id)
 	sh.Berth("unmount", dir).Expect(0)
 	sh.Berth("mount", "data", dir, "--create", "--size", "1").Expect(0, "new ext4")
+}
+
+func TestABootScriptOnANewHostHeedsTheSnapshotOfItsRenamedVolume(t *testing.T) {
+	sh := diskShell(t)
+	dir, replacement := sh.Path("data"), sh.As(sim.LocalXen)
+	id := sh.JSON("mount", "data", dir, "--create", "--size", "1").ID
+	sh.Berth("unmount", dir).Expect(0)
+	sh.Berth("modify", id, "--tag", "Name=orders", "--read-lag=100ms").Expect(0)
+	own := sh.JSON("snapshot", id).ID
+	sh.Berth("delete", id, "--yes", "--read-lag=100ms").Expect(0)
+	replacement.Berth("mount", "data", dir, "--create", "--size", "1").Expect(3, own)
+
+	newerSeed := sh.JSON("snapshot", sh.JSON("create", "seed", "--size", "1").ID).ID
+	replacement.Berth("mount", "data", dir, "--create", "--snapshot", newerSeed).Expect(3, own)
 }

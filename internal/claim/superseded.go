@@ -1,0 +1,88 @@
+package claim
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// A volume that the claim has left for a restore may keep its tags. It then still matches, and its data is out of date.
+
+// usedSuccessorOf returns a later twin that the claim has had mounted, unless a person has since told this host which to take.
+func (w view) usedSuccessorOf(v volume.Volume) volume.ID {
+	twins := w.twinsOf(v)
+	for _, twin := range twins {
+		isLater := twin.Created.After(v.Created) && twin.Created.After(w.toldAt)
+		if isLater && w.hasUsed(twin.Tags) && len(twin.Ancestors()) > 0 && !volume.IsDuplicate(twin, twins) {
+			return twin.ID
+		}
+	}
+	return ""
+}
+
+// checkNotSuperseded refuses a volume, even the host's own, if the claim has had later data on another host.
+func (r *Reconciler) checkNotSuperseded(ctx context.Context, v volume.Volume) error {
+	w := r.view
+	if w.mount().By == "" || w.selector.ID != "" || v.ID == r.record.Wanted {
+		return nil
+	}
+	volumes, snapshots, err := r.findUsed(ctx, w.isPrevious(v))
+	if err != nil {
+		return err
+	}
+	successor := w.usedSuccessorOf(v)
+	for _, other := range volumes {
+		if !w.selector.Matches(other) && slices.Contains(other.Ancestors(), v.ID) && other.Created.After(w.toldAt) {
+			successor = other.ID
+		}
+	}
+	if successor != "" {
+		return problem.Refused.Errorf("%s may be out of date, because the claim has since used the restore %s", v.ID, successor).
+			Remedyf("give the claim's tags only to the one with the current data; to keep %s, %s", v.ID, r.claim.howToTake(v.ID))
+	}
+	// A volume that began blank, and that is new to the claim, has none of the data of a lost one.
+	isUnrelated := v.Source.IsBlank() && !w.hasUsed(v.Tags) && !w.isPrevious(v) && r.record.DataVolume == ""
+	latest := volume.Newest(keep(snapshots, func(s volume.Snapshot) bool {
+		isLost := !w.isMatch(s.Volume) && !slices.Contains(w.predecessors(), s.Volume)
+		return isLost && (isUnrelated || slices.Contains(s.Lineage(), v.ID)) && s.Started.After(w.toldAt) && r.claim.isSameMember(s, v)
+	}))
+	if latest.ID == "" {
+		return nil
+	}
+	if own, err := r.machine.Cloud.LastSnapshotOf(ctx, v.ID); err != nil || own.Started.After(latest.Started) {
+		return err
+	}
+	return problem.Refused.Errorf("%s may lack this claim's data, because the claim has used %s, which has the snapshot %s", v.ID, latest.Volume, describeSnapshot(latest)).
+		Remedyf("restore that snapshot in its place; or, if %[1]s has the current data, %[2]s, and then berth snapshot %[1]s; or, to start empty, %[3]s", v.ID, r.claim.howToTake(v.ID), r.claim.howToForget())
+}
+
+// findUsed returns the volumes that the claim has had mounted, and their snapshots.
+// An outage must not keep a host from its own volume, so for that it returns only what comes quickly.
+func (r *Reconciler) findUsed(ctx context.Context, forOwnVolume bool) (volumes []volume.Volume, snapshots []volume.Snapshot, _ error) {
+	if forOwnVolume {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, bootTimeout)
+		defer cancel()
+	}
+	used := provision.LastMountedBy(r.view.mount())
+	var reads errgroup.Group
+	reads.Go(func() (err error) { volumes, err = r.machine.Cloud.Find(ctx, used); return err })
+	snapshots, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Tags: used.Tags})
+	if err = cmp.Or(reads.Wait(), ebs.IgnoreIAMDenial(err)); forOwnVolume {
+		err = nil
+	}
+	return volumes, snapshots, err
+}
+
+// isSameMember is also true if the snapshot does not tell its member.
+func (c Claim) isSameMember(s volume.Snapshot, v volume.Volume) bool {
+	member := c.Member(volume.Volume{Tags: s.Tags})
+	return member == "" || member == c.Member(v)
+}
