@@ -45,6 +45,7 @@ func TestAnEditOnANewHostDoesNotStartEmptyBesideTheVolumeThatWasOnItsDirectory(t
 		"a mistyped key, alone":         {"tagKeys: [team]", "tagKeys: [taem]", true},
 		"a lost number":                 {"volume: pg-1", "volume: pg-", true},
 		"another value":                 {"tags: {role: db}", "tags: {role: postgres}", false},
+		"two other values":              {"tags: {role: db, team: pay}", "tags: {role: postgres, team: billing}", false},
 		"another name":                  {"volume: pg-1", "volume: orders", false},
 		"tags in a name's place":        {"volume: pg-1", "tags: {app: orders}", false},
 	}, func(w *fleet, e edit) {
@@ -570,5 +571,28 @@ func TestANearMissOfAMembersNameFormatsNothing(t *testing.T) {
 		w.delete(lost)
 		w.volume("b", pooled.With("member", "B"))
 		w.newHostRefuses(claim, string(snapshot))
+	})
+}
+
+func TestAnEditThatArrivesWithARollingReplacementCreatesNothing(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		inGroup := func(name string) *node {
+			return w.node(sim.InstanceSpec{Tags: map[string]string{"aws:autoscaling:groupName": name}})
+		}
+		old := inGroup("orders")
+		w.Must(old.once(w.claims(creating("tags: {role: db}"))))
+		testenv.Fails(w.T, inGroup("orders").once(w.claims(creating("tags: {role: postgres}"))), problem.Refused, string(old.mounts["/mnt/data"]))
+		w.Must(inGroup("wiki").once(w.claims(creating("tags: {role: postgres}"))))
+	})
+}
+
+func TestARestoreOfAnotherServicesSnapshotDoesNotReplaceTheClaimsVolume(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n, id := w.created(creatingClaim)
+		own := w.backUp(id, "")
+		w.delete(id)
+		wrong := w.restore("db", w.backUp(w.used(w.volume("wiki", volume.Tags{"role": "wiki"})), ""), pooled)
+		testenv.Fails(w.T, n.once(w.claims(creatingClaim)), problem.Refused, string(wrong), "no restore")
+		w.newHostRefuses(creatingClaim, string(wrong), string(own))
 	})
 }

@@ -90,7 +90,7 @@ func TestAClaimThatGainedATagDoesNotStartEmptyOnANewHost(t *testing.T) {
 
 func TestAnotherShardIsNoEvidence(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
-		for _, tags := range []string{"role: db, shard: a", "role: db, shard: b", "role: cache, zone: x"} {
+		for _, tags := range []string{"role: db, shard: a", "role: db, shard: b", "role: cache, shard: c"} {
 			_, id := w.created("data: {tags: {" + tags + "}, dir: /mnt/data, create: {size: 1}}")
 			w.backUp(id, "")
 		}

@@ -123,6 +123,8 @@ func (r *Reconciler) checkAgainstLast(ctx context.Context, v volume.Volume) erro
 		return r.refuseOldCopy(v.ID, last, "that volume still exists")
 	case w.isPool() && origin != last && (origin != unknownOrigin || w.isMatch(last)):
 		return nil // it is another member
+	case origin != last && r.isOfOtherData(v) && !w.hasUsed(v.Tags):
+		return r.checkMayReplaceDeleted(v)
 	case slices.Contains(r.record.Twins, v.ID) && !w.hasUsed(v.Tags):
 		return r.refuseOldCopy(v.ID, last, "this host mounted that volume after the copy was made")
 	}
@@ -133,10 +135,17 @@ func (r *Reconciler) checkAgainstLast(ctx context.Context, v volume.Volume) erro
 	return r.refuseOldCopy(v.ID, last, "that volume has a later snapshot, "+describeSnapshot(newest))
 }
 
+// isOfOtherData reports whether a restore's snapshot, which [Reconciler.originOf] has read, says that it is of something else than the claim's volume.
+func (r *Reconciler) isOfOtherData(v volume.Volume) bool {
+	selector, source := r.view.selector, r.sources[v.Source.Snapshot]
+	name, named := selector.Tags[volume.TagName]
+	return !isMarkedFor(selector, source) && (contradicts(selector.Tags, source.Tags) || named && cmp.Or(source.VolumeName(), name) != name)
+}
+
 // meantAsOf returns the time up to which a copy's maker can have meant to pass over later snapshots.
-// One that has been mounted elsewhere, as for a drill, was not made to replace anything.
+// One that something else has mounted, as for a drill, was not made to replace anything.
 func (r *Reconciler) meantAsOf(v volume.Volume) time.Time {
-	if source, known := r.sources[v.Source.Snapshot]; known && wasMounted(v) && v.Tags.LastMount().On != r.view.mount().On {
+	if source, known := r.sources[v.Source.Snapshot]; known && wasMounted(v) && !r.view.hasUsed(v.Tags) {
 		return source.Started
 	}
 	return v.Created

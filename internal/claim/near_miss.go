@@ -48,7 +48,11 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 		} else if w.hasBlankMatch() && (!wasMounted(v) || slices.Contains(w.predecessors(), v.ID)) {
 			continue
 		}
-		if earlier := w.asEarlierVolume(v); earlier.refusal != nil && !earlier.mayBeAnothers {
+		isFree, err := r.isFreeOrOnPredecessor(ctx, v)
+		if err != nil {
+			return found, err
+		}
+		if earlier := w.asEarlierVolume(v, isFree && !w.hasBlankMatch()); earlier.refusal != nil && !earlier.mayBeAnothers {
 			return earlier, nil
 		} else if earlier.refusal != nil {
 			earlier.ancestors = append(found.ancestors, v.Ancestors()...)
@@ -58,9 +62,19 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 	return found, err
 }
 
+// isFreeOrOnPredecessor is also true of a volume that an instance of this one's auto-scaling group has on the claim's
+// directory. A rolling replacement starts the new instance while the old one runs.
+func (r *Reconciler) isFreeOrOnPredecessor(ctx context.Context, v volume.Volume) (bool, error) {
+	group := r.view.self.Tags[volume.TagAutoScalingGroup]
+	if len(v.Attachments) == 0 || group == "" || !r.view.wasOnDirBeforeAnEdit(v.Tags, true) {
+		return len(v.Attachments) == 0, nil
+	}
+	holder, err := r.holderOf(ctx, v.Attachments[0])
+	return holder.Tags[volume.TagAutoScalingGroup] == group, err
+}
+
 // asEarlierVolume judges a volume that is no match. The refusal is nil if nothing ties it to the claim.
-func (w view) asEarlierVolume(v volume.Volume) earlierVolume {
-	isFree := len(v.Attachments) == 0 && !w.hasBlankMatch()
+func (w view) asEarlierVolume(v volume.Volume, isFree bool) earlierVolume {
 	earlier, lacksOnly := w.selectorBefore(v.Tags)
 	_, hasTheName := earlier.Tags[volume.TagName]
 	switch {
@@ -93,8 +107,8 @@ func (w view) asUnmarkedEarlierVolume(v volume.Volume, earlier ResolvedSelector)
 	return earlierVolume{}
 }
 
-// wasOnDirBeforeAnEdit reports whether the tags are of a volume that was last on the claim's directory, and differ from the claim's as after one edit.
-// Other services and shards use the same directory. So a volume that is in use counts only after a typing mistake or a renamed key.
+// wasOnDirBeforeAnEdit reports whether the tags are of a volume that was last on the claim's directory, and is not another shard's.
+// Other services use the same directory. So a volume that is in use counts only after one typing mistake, or a change of keys.
 func (w view) wasOnDirBeforeAnEdit(tags volume.Tags, isFree bool) bool {
 	if last := tags.LastMount(); last.By == "" || last.On != w.mount().On {
 		return false
@@ -102,14 +116,19 @@ func (w view) wasOnDirBeforeAnEdit(tags volume.Tags, isFree bool) bool {
 	wanted := w.selector.Tags
 	differing := keep(wanted.Keys(), func(key string) bool { return !volume.Selector{Tags: volume.Tags{key: wanted[key]}}.MatchesTags(tags) })
 	changed := keep(differing, func(key string) bool { _, has := tags[key]; return has })
-	switch {
-	case len(changed) == 0:
-		return isFree || w.hasEveryValue(tags)
-	case len(differing) > 1 || w.claim.isForAnotherInstance(changed[0], tags[changed[0]]):
-		return false
+	isMistyped := func(key string) bool { return provision.IsMistyped(tags[key], wanted[key]) }
+	isAnotherShards := func(key string) bool {
+		return volume.IsAnotherShard(tags[key], wanted[key]) || w.claim.isForAnotherInstance(key, tags[key]) && (!isFree || !isMistyped(key))
 	}
-	was, is := tags[changed[0]], wanted[changed[0]]
-	return provision.IsMistyped(was, is) || isFree && !volume.IsAnotherShard(was, is)
+	switch {
+	case slices.ContainsFunc(changed, isAnotherShards):
+		return false
+	case isFree:
+		return true
+	case len(changed) == 0:
+		return w.hasEveryValue(tags)
+	}
+	return len(differing) == 1 && isMistyped(changed[0])
 }
 
 // isForOtherClaim reports whether another claim of this host matches the volume.

@@ -47,8 +47,14 @@ func (r *Reconciler) checkNotSuperseded(ctx context.Context, v volume.Volume) er
 		return problem.Refused.Errorf("%s may be out of date, because the claim has since used the restore %s", v.ID, successor).
 			Remedyf("give the claim's tags only to the one with the current data; to keep %s, %s", v.ID, r.claim.howToTake(v.ID))
 	}
-	// A volume that began blank, and that is new to the claim, has none of the data of a lost one.
-	isUnrelated := v.Source.IsBlank() && !w.hasUsed(v.Tags) && !w.isPrevious(v) && r.record.DataVolume == ""
+	// A volume that is new to the claim, and began blank or as other data, has none of the data of a lost one.
+	isUnrelated := len(snapshots) > 0 && !w.hasUsed(v.Tags) && !w.isPrevious(v) && r.record.DataVolume == ""
+	if isUnrelated && !v.Source.IsBlank() {
+		if _, err := r.originOf(ctx, v); err != nil {
+			return err
+		}
+		isUnrelated = r.isOfOtherData(v)
+	}
 	latest := volume.Newest(keep(snapshots, func(s volume.Snapshot) bool {
 		isLost := !w.isMatch(s.Volume) && !slices.Contains(w.predecessors(), s.Volume)
 		return isLost && (isUnrelated || slices.Contains(s.Lineage(), v.ID)) && s.Started.After(w.toldAt) && r.claim.isSameMember(s, v)

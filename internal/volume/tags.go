@@ -78,6 +78,9 @@ const (
 	TagKopsRolePrefix = "k8s.io/role/"
 )
 
+// TagAutoScalingGroup holds the name of an instance's auto-scaling group. AWS writes it.
+const TagAutoScalingGroup = "aws:autoscaling:groupName"
+
 // CSIDriver is the AWS driver's name, which Berth shares so that existing PersistentVolumes are its own too.
 const CSIDriver = "ebs.csi.aws.com"
 
