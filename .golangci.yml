@@ -72,16 +72,19 @@ linters:
           deny:
             - {pkg: github.com/berth-ebs/berth, desc: adapters meet only in a use case}
         use-cases:
-          files: ["**/internal/claim/**", "**/internal/health/**", "**/internal/machine/**", "**/internal/provision/**", "**/internal/selftest/**", "!$test"]
+          files: ["**/internal/claim/**", "**/internal/health/**", "**/internal/machine/**", "**/internal/parameter/**", "**/internal/preflight/**", "**/internal/provision/**", "**/internal/selftest/**", "!$test"]
           list-mode: lax
           allow:
+            - github.com/berth-ebs/berth/charts
             - github.com/berth-ebs/berth/internal/awsconfig
             - github.com/berth-ebs/berth/internal/ebs
             - github.com/berth-ebs/berth/internal/host
             - github.com/berth-ebs/berth/internal/instancetype
             - github.com/berth-ebs/berth/internal/kube
             - github.com/berth-ebs/berth/internal/machine
+            - github.com/berth-ebs/berth/internal/parameter
             - github.com/berth-ebs/berth/internal/pause
+            - github.com/berth-ebs/berth/internal/preflight
             - github.com/berth-ebs/berth/internal/problem
             - github.com/berth-ebs/berth/internal/progress
             - github.com/berth-ebs/berth/internal/provision

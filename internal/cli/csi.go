@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth-ebs/berth/internal/csi/wire"
 	"github.com/berth-ebs/berth/internal/daemon"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/telemetry"
 )
@@ -40,7 +40,7 @@ With no mode, both halves run.`
 		a.preStopCommand(),
 		&cobra.Command{
 			Use: "metadataLabeler", Hidden: true, DisableFlagParsing: true,
-			RunE: func(*cobra.Command, []string) error { return wire.Unsupported("the metadata labeler") },
+			RunE: func(*cobra.Command, []string) error { return parameter.Unsupported("the metadata labeler") },
 		},
 	)
 	return cmd

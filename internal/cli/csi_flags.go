@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/berth-ebs/berth/internal/csi"
-	"github.com/berth-ebs/berth/internal/csi/wire"
 	"github.com/berth-ebs/berth/internal/daemon"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -91,11 +91,12 @@ func addHidden(flags, hidden *pflag.FlagSet) {
 
 // validate checks the flags, and puts them in the form that the services take.
 func (o *csiOptions) validate(mode csiMode) (err error) {
+	badNode := parameter.CheckNode(nodeName())
 	switch tls := o.Metrics.CertFile + o.Metrics.KeyFile; {
-	case mode.node && strings.HasPrefix(nodeName(), "hyperpod-"):
-		return wire.Unsupported("SageMaker HyperPod")
+	case mode.node && badNode != nil:
+		return badNode
 	case o.windows:
-		return wire.Unsupported("Windows (--windows-host-process)")
+		return parameter.Unsupported("Windows (--windows-host-process)")
 	case tls != "" && (o.Metrics.CertFile == "" || o.Metrics.KeyFile == "" || o.Metrics.Address == ""):
 		return problem.Invalid.Errorf("metrics over TLS need --metrics-cert-file, --metrics-key-file and --http-endpoint").Remedyf("give all three")
 	case o.HealthInterval != 0 && o.HealthInterval < time.Second:
@@ -123,7 +124,7 @@ func (o *csiOptions) validateSources() error {
 	for i, text := range o.MetadataSources {
 		o.MetadataSources[i] = strings.ToLower(strings.TrimSpace(text))
 		if o.MetadataSources[i] == "metadata-labeler" {
-			return wire.Unsupported("the metadata labeler")
+			return parameter.Unsupported("the metadata labeler")
 		}
 		if !slices.Contains([]string{"imds", "kubernetes"}, o.MetadataSources[i]) {
 			return problem.Invalid.Errorf("--metadata-sources: %.40q is not a source", text).Remedyf("write imds, kubernetes or both")

@@ -12,8 +12,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/grpc/codes"
 
-	"github.com/berth-ebs/berth/internal/csi/controller"
 	"github.com/berth-ebs/berth/internal/csi/wire"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/testenv"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -103,7 +103,7 @@ func (d *driver) rawEC2(form url.Values) string {
 
 func TestVolumesGetTheAWSDriversTags(t *testing.T) {
 	play(t, sim.Settings{}, func(d *driver) {
-		d.clusterID, d.tagging = "prod", controller.Tagging{Extra: volume.Tags{"all": "flag-{{ .PVName }}"}}
+		d.clusterID, d.tagging = "prod", parameter.Tagging{Extra: volume.Tags{"all": "flag-{{ .PVName }}"}}
 		d.restart()
 		request := claim("pvc-1", 10, pairs{
 			"csi.storage.k8s.io/pvc/name": "data", "csi.storage.k8s.io/pvc/namespace": "shop-eu", "csi.storage.k8s.io/pv/name": "pv",

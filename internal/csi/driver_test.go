@@ -23,6 +23,7 @@ import (
 	"github.com/berth-ebs/berth/internal/csi/wire"
 	"github.com/berth-ebs/berth/internal/daemon"
 	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/telemetry"
 	"github.com/berth-ebs/berth/internal/testenv"
@@ -47,7 +48,7 @@ type driver struct {
 
 	*testenv.World
 	node      string // an instance's ID
-	tagging   controller.Tagging
+	tagging   parameter.Tagging
 	clusterID string
 	nodes     csi.NodeServer
 	logBodies bool

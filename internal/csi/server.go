@@ -17,11 +17,13 @@ import (
 
 	"runtime/debug"
 
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
 	"github.com/berth-ebs/berth/internal/csi/wire"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/telemetry"
 	"github.com/berth-ebs/berth/internal/volume"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
 // Controller is the half that works on EC2.
@@ -97,7 +99,7 @@ func (s Server) register(calls context.Context) *grpc.Server {
 func unknownCall(_ any, stream grpc.ServerStream) error {
 	method, _ := grpc.MethodFromServerStream(stream)
 	if strings.HasPrefix(method, "/modify.v1.Modify/") {
-		return status.Errorf(codes.Unimplemented, "%v, or a VolumeAttributesClass", wire.Unsupported("modification by PVC annotation"))
+		return status.Errorf(codes.Unimplemented, "%v, or a VolumeAttributesClass", parameter.Unsupported("modification by PVC annotation"))
 	}
 	return status.Errorf(codes.Unimplemented, "%.80q is not served in this mode of berth csi", method)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/grpc/codes"
 
-	"github.com/berth-ebs/berth/internal/csi/controller"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/testenv"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -17,7 +17,7 @@ import (
 
 func TestSnapshotsGetTheAWSDriversTags(t *testing.T) {
 	play(t, sim.Settings{}, func(d *driver) {
-		d.clusterID, d.tagging = "prod", controller.Tagging{Extra: volume.Tags{"both": "flag", "raw": "{{ .PVName }}"}}
+		d.clusterID, d.tagging = "prod", parameter.Tagging{Extra: volume.Tags{"both": "flag", "raw": "{{ .PVName }}"}}
 		d.restart()
 		id := d.create(claim("data", 1, nil))
 		_, err := d.snapshot("backup", id, pairs{"tagSpecification_1": "both={{ .VolumeSnapshotName }}", "csi.storage.k8s.io/volumesnapshot/name": "nightly"})

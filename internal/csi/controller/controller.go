@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/berth-ebs/berth/internal/health"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -20,7 +21,7 @@ import (
 type Config struct {
 	Cloud   *provision.Cluster
 	Health  *health.Cloud
-	Tagging Tagging
+	Tagging parameter.Tagging
 	// MergeWindow is how long a resize or a modification waits for the other.
 	MergeWindow time.Duration
 	// NodeLocalVolumes lets a PersistentVolume name a device that each node already has.
@@ -43,7 +44,7 @@ type Service struct {
 
 // New makes the service. It sends nothing yet.
 func New(config Config) (*Service, error) {
-	if err := config.Tagging.validate(); err != nil {
+	if err := config.Tagging.Validate(); err != nil {
 		return nil, err
 	}
 	return &Service{Config: config, coalescer: coalescer{window: config.MergeWindow}, detaches: newDetaches(config.Cloud)}, nil

@@ -1,15 +1,15 @@
 package controller
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 
-	"cmp"
-	"slices"
-
 	"github.com/berth-ebs/berth/internal/csi/wire"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -55,45 +55,33 @@ func (s *Service) DeleteVolume(ctx context.Context, request *csi.DeleteVolumeReq
 // A createRequest is a CreateVolume request, with the parts that only its answer needs.
 type createRequest struct {
 	provision.ClusterVolumeRequest
-	attributes wire.Attributes
+	attributes parameter.Attributes
 	capacity   capacity
 }
 
-func parseCreateRequest(ctx context.Context, request *csi.CreateVolumeRequest, tagging Tagging) (createRequest, error) {
+func parseCreateRequest(ctx context.Context, request *csi.CreateVolumeRequest, tagging parameter.Tagging) (createRequest, error) {
 	if request.GetName() == "" {
 		return createRequest{}, wire.Missing("name")
 	}
 	uses, usesErr := wire.ParseCapabilities(request.GetVolumeCapabilities())
 	capacity, capacityErr := parseCapacity(request.GetCapacityRange())
-	class, classErr := parseStorageClass(request.GetParameters())
-	attributes, attributesErr := parseAttributesClass(request.GetMutableParameters())
+	class, classErr := parameter.ParseStorageClass(request.GetParameters())
+	attributes, attributesErr := parameter.ParseAttributesClass(request.GetMutableParameters())
 	source, sourceErr := readSource(request.GetVolumeContentSource())
 	if err := cmp.Or(usesErr, capacityErr, classErr, attributesErr, sourceErr); err != nil {
 		return createRequest{}, err
 	}
-	class.claim = cmp.Or(class.claim, attributes.claim)
-	tags, err := tagging.forVolume(ctx, class, attributes)
-	if err != nil {
+	r := createRequest{attributes: class.Attributes, capacity: capacity}
+	var err error
+	if r.ClusterVolumeRequest, err = class.Request(ctx, attributes, tagging); err != nil {
 		return createRequest{}, err
 	}
-	r := createRequest{attributes: class.attributes, capacity: capacity, ClusterVolumeRequest: provision.ClusterVolumeRequest{
-		Name:               request.GetName(),
-		Size:               capacity.size(),
-		Performance:        attributes.Over(class.Over(volume.Performance{Type: volume.DefaultType})),
-		LiftIOPS:           class.liftIOPS,
-		Topology:           parseTopology(request.GetAccessibilityRequirements()),
-		Encrypted:          class.encrypted,
-		Key:                class.key,
-		MultiAttach:        slices.ContainsFunc(uses, func(u wire.Capability) bool { return u.MultiNode }),
-		Source:             source,
-		InitializationRate: class.initializationRate,
-		Purpose:            wire.Purpose(uses),
-		Claim:              class.claim,
-		Tags:               tags,
-	}}
+	r.Name, r.Size, r.Source, r.Purpose = request.GetName(), capacity.size(), source, wire.Purpose(uses)
+	r.Topology = parseTopology(request.GetAccessibilityRequirements())
+	r.MultiAttach = slices.ContainsFunc(uses, func(u wire.Capability) bool { return u.MultiNode })
 	for _, use := range uses {
 		// A PersistentVolume's attributes cannot be changed, so what the node would refuse is refused now.
-		err = cmp.Or(err, class.attributes.ValidateFor(use))
+		err = cmp.Or(err, class.Attributes.ValidateFor(use.Block, use.FSType))
 	}
 	return r, err
 }

@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -9,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/berth-ebs/berth/internal/csi/wire"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -47,9 +47,8 @@ func (s *Service) ControllerModifyVolume(ctx context.Context, request *csi.Contr
 // The claim's names are for tags, unless the parameters have them. If size is set, a modification also grows the volume.
 func (s *Service) Modify(ctx context.Context, handle string, parameters map[string]string, claim provision.ClaimNames, size volume.GiB) error {
 	id, idErr := wire.VolumeID(handle)
-	class, classErr := parseAttributesClass(parameters)
-	tags := class.RatioTags()
-	tagsErr := addTags(ctx, tags, class.tags, claimInput(cmp.Or(class.claim, claim)), false)
+	class, classErr := parameter.ParseAttributesClass(parameters)
+	tags, tagsErr := class.TagChange(ctx, claim)
 	if err := firstProblem(idErr, classErr, tagsErr); err != nil {
 		return err
 	}
@@ -60,8 +59,8 @@ func (s *Service) Modify(ctx context.Context, handle string, parameters map[stri
 			return err
 		}
 	}
-	err := s.Cloud.ChangeTags(ctx, id, provision.TagChange{Add: tags, Remove: class.untagged}, modify)
-	if err == nil && modify == nil && len(tags)+len(class.untagged) == 0 {
+	err := s.Cloud.ChangeTags(ctx, id, tags, modify)
+	if err == nil && modify == nil && len(tags.Add)+len(tags.Remove) == 0 {
 		_, err = s.Cloud.Volume(ctx, id) // nothing else has shown that it exists
 	}
 	return err

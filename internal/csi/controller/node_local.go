@@ -7,6 +7,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
 	"github.com/berth-ebs/berth/internal/csi/wire"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -17,7 +18,7 @@ func (s *Service) publishNodeLocal(ctx context.Context, request *csi.ControllerP
 	device, deviceErr := s.nodeLocalDevice(handle)
 	node, nodeErr := wire.NodeID(request.GetNodeId())
 	_, useErr := wire.ParseCapabilityOf(handle, request.GetVolumeCapability())
-	_, attributesErr := wire.ParseAttributes(request.GetVolumeContext())
+	_, attributesErr := parameter.ParseAttributes(request.GetVolumeContext())
 	if err := firstProblem(deviceErr, nodeErr, useErr, attributesErr); err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
 	"github.com/berth-ebs/berth/internal/csi/wire"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -19,7 +20,7 @@ func (s *Service) ControllerPublishVolume(ctx context.Context, request *csi.Cont
 	id, idErr := wire.VolumeID(request.GetVolumeId())
 	node, nodeErr := wire.NodeID(request.GetNodeId())
 	_, useErr := wire.ParseCapability(request.GetVolumeCapability())
-	attributes, attributesErr := wire.ParseAttributes(request.GetVolumeContext())
+	attributes, attributesErr := parameter.ParseAttributes(request.GetVolumeContext())
 	if err := firstProblem(idErr, nodeErr, useErr, attributesErr); err != nil {
 		return nil, err
 	}

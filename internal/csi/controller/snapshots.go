@@ -7,8 +7,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/berth-ebs/berth/internal/csi/wire"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/problem"
-	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -18,14 +18,13 @@ func (s *Service) CreateSnapshot(ctx context.Context, request *csi.CreateSnapsho
 		return nil, wire.Missing("name")
 	}
 	id, idErr := wire.VolumeID(request.GetSourceVolumeId())
-	class, classErr := parseSnapshotClass(request.GetParameters())
-	tags, tagsErr := s.Tagging.forSnapshot(ctx, class)
+	class, classErr := parameter.ParseSnapshotClass(request.GetParameters())
+	r, tagsErr := class.Request(ctx, s.Tagging)
 	if err := firstProblem(idErr, classErr, tagsErr); err != nil {
 		return nil, err
 	}
-	snapshot, err := s.Cloud.CreateSnapshot(ctx, provision.ClusterSnapshotRequest{
-		Name: request.GetName(), Volume: id, OutpostARN: class.outpostARN, Tags: tags, Options: class.options,
-	})
+	r.Name, r.Volume = request.GetName(), id
+	snapshot, err := s.Cloud.CreateSnapshot(ctx, r)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/csi/wire"
 	"github.com/berth-ebs/berth/internal/host"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -26,11 +27,11 @@ type useRequest interface {
 // translate says how the volume is to be used, and how it is staged for that.
 func (s *Service) translate(r useRequest) (wire.Capability, host.StageRequest, error) {
 	use, badUse := wire.ParseCapabilityOf(r.GetVolumeId(), r.GetVolumeCapability())
-	attributes, badAttributes := wire.ParseAttributes(r.GetVolumeContext())
+	attributes, badAttributes := parameter.ParseAttributes(r.GetVolumeContext())
 	badPath := checkPath(r.GetStagingTargetPath(), "staging target path")
 	id, badID := wire.PublishedVolumeID(r.GetVolumeId(), r.GetPublishContext())
 	evidence, badEvidence := wire.Evidence(id, r.GetPublishContext(), r.GetVolumeContext())
-	if err := cmp.Or(badUse, badAttributes, attributes.ValidateFor(use), badPath, badID, badEvidence); err != nil {
+	if err := cmp.Or(badUse, badAttributes, attributes.ValidateFor(use.Block, use.FSType), badPath, badID, badEvidence); err != nil {
 		return use, host.StageRequest{}, err
 	}
 	evidence.Handle = r.GetVolumeId()

@@ -1,14 +1,13 @@
 package wire
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
 	"github.com/berth-ebs/berth/internal/host/filesystem"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/problem"
-	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -47,7 +46,7 @@ func ParseCapabilityOf(handle string, c *csi.VolumeCapability) (Capability, erro
 			Remedyf("use ReadWriteOnce or ReadWriteOncePod, with readOnly: true in the pod if need be")
 	}
 	var err error
-	use.FSType, err = parseFSType(c.GetMount().GetFsType())
+	use.FSType, err = parameter.ParseFSType(c.GetMount().GetFsType())
 	return use, err
 }
 
@@ -72,15 +71,4 @@ func Purpose(uses []Capability) volume.Purpose {
 		return volume.PurposeBlock
 	}
 	return volume.PurposeFilesystem
-}
-
-func parseFSType(text string) (filesystem.Type, error) {
-	if spelling.Fold(text) == "ntfs" {
-		return "", Unsupported("Windows (ntfs)")
-	}
-	t, err := filesystem.ParseType(text)
-	if err != nil {
-		return "", fmt.Errorf("csi.storage.k8s.io/fstype: %w", err)
-	}
-	return t, nil
 }

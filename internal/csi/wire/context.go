@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strconv"
 
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -42,17 +43,19 @@ func PublishContext(e volume.Evidence) map[string]string {
 func Evidence(id volume.ID, publishContext, volumeContext map[string]string) (volume.Evidence, error) {
 	e := volume.Evidence{Volume: id, Device: volume.DeviceName(publishContext[KeyDevicePath])}
 	var size int32
-	origin := Choice(&e.Origin, volume.OriginBlank, volume.OriginCopy)
+	origin := parameter.Choice(&e.Origin, volume.OriginBlank, volume.OriginCopy)
 	var published volume.Purpose
-	purpose := func(into *volume.Purpose) Field { return Choice(into, volume.PurposeFilesystem, volume.PurposeBlock) }
+	purpose := func(into *volume.Purpose) parameter.Field {
+		return parameter.Choice(into, volume.PurposeFilesystem, volume.PurposeBlock)
+	}
 	err := cmp.Or(
-		Fields{KeyOrigin: origin, KeyPurpose: purpose(&e.Purpose)}.ReadKnown(volumeContext),
-		Fields{
-			KeySize:        Number(&size),
+		parameter.Fields{KeyOrigin: origin, KeyPurpose: purpose(&e.Purpose)}.ReadKnown(volumeContext),
+		parameter.Fields{
+			KeySize:        parameter.Number(&size),
 			KeyOrigin:      origin,
 			KeyPurpose:     purpose(&published),
-			KeyEncrypted:   Toggle(&e.Encrypted),
-			KeyMultiAttach: Bool(&e.MultiAttach),
+			KeyEncrypted:   parameter.Toggle(&e.Encrypted),
+			KeyMultiAttach: parameter.Bool(&e.MultiAttach),
 		}.ReadKnown(publishContext))
 	if err != nil {
 		return volume.Evidence{}, err

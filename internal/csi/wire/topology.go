@@ -3,7 +3,6 @@ package wire
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -20,17 +19,12 @@ const (
 	KeyOutpost    = "topology.ebs.csi.aws.com/outpost-id"
 )
 
-var outpostARN = regexp.MustCompile(`^arn:([^:]+):outposts:([^:]+):([^:]+):outpost/([^:/]+)$`)
-
-// IsOutpostARN reports whether the text names an Outpost.
-func IsOutpostARN(text string) bool { return outpostARN.MatchString(text) }
-
 // VolumeSegments says from where a volume can be reached.
 func VolumeSegments(p volume.Placement) map[string]string {
 	segments := map[string]string{KeyZone: string(p.Zone)}
-	if parts := outpostARN.FindStringSubmatch(p.OutpostARN); parts != nil {
+	if parts := volume.OutpostParts(p.OutpostARN); parts != nil {
 		for i, key := range []string{KeyPartition, KeyRegion, KeyAccount, KeyOutpost} {
-			segments[key] = parts[i+1]
+			segments[key] = parts[i]
 		}
 	}
 	return segments
@@ -51,7 +45,7 @@ func Placement(segments map[string]string) volume.Placement {
 		ZoneID: volume.ZoneID(segments[KeyZoneID]),
 	}
 	arn := fmt.Sprintf("arn:%s:outposts:%s:%s:outpost/%s", segments[KeyPartition], segments[KeyRegion], segments[KeyAccount], segments[KeyOutpost])
-	if IsOutpostARN(arn) {
+	if volume.IsOutpostARN(arn) {
 		p.OutpostARN = arn
 	}
 	return p

@@ -3,8 +3,7 @@
 package wire
 
 import (
-	"strings"
-
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -12,12 +11,6 @@ import (
 // Missing is the problem of a request that lacks a required field.
 func Missing(field string) error {
 	return problem.Invalid.Errorf("the request has no %s", field)
-}
-
-// Unsupported is the problem of asking for a feature of the AWS driver that Berth lacks.
-func Unsupported(feature string) error {
-	return problem.Invalid.Errorf("this needs %s, which Berth does not support", feature).
-		Remedyf("use aws-ebs-csi-driver for it")
 }
 
 // VolumeID reads a request's volume ID. To CSI, a malformed ID is one that does not exist.
@@ -57,8 +50,8 @@ func SnapshotID(text string) (volume.SnapshotID, error) {
 
 // NodeID reads a request's node ID, as [VolumeID] does.
 func NodeID(text string) (volume.InstanceID, error) {
-	if strings.HasPrefix(text, "hyperpod-") {
-		return "", Unsupported("SageMaker HyperPod")
+	if err := parameter.CheckNode(text); err != nil {
+		return "", err
 	}
 	return readID(text, "node ID", volume.ParseInstanceID)
 }

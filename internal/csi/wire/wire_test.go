@@ -3,15 +3,13 @@ package wire_test
 import (
 	"context"
 	"fmt"
-	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/berth-ebs/berth/internal/csi/wire"
-	"github.com/berth-ebs/berth/internal/host/filesystem"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -46,40 +44,6 @@ func TestAContextFromTheAWSControllerGivesWhatItCan(t *testing.T) {
 	}
 }
 
-func TestAttributesAreWrittenUnderTheAWSDriversKeys(t *testing.T) {
-	a, err := wire.ParseAttributes(pairs{"blockSize": " 4096", "ext4BigAlloc": "True", "ext4EncryptionSupport": "false", "assume-new": "true", "format": "Never", "other": "x"})
-	if diff := cmp.Diff(pairs{"blocksize": "4096", "ext4bigalloc": "true", "assumenew": "true", "format": "never"}, a.Context()); diff != "" || err != nil {
-		t.Error(diff, err)
-	}
-}
-
-func TestBadAttributesAreNamed(t *testing.T) {
-	for key, value := range (pairs{"partition": "-1", "blocksize": "4096 -F", "inodesize": "-1", "format": "no", "assumeNew": "1"}) {
-		if _, err := wire.ParseAttributes(pairs{key: value}); problem.KindOf(err) != problem.Invalid || !strings.Contains(problem.Explain(err), key) {
-			t.Errorf("%s: %s gave %v", key, value, err)
-		}
-	}
-}
-
-func TestFormatOptionsMustSuitTheFileSystem(t *testing.T) {
-	for _, c := range []struct {
-		options wire.FormatOptions
-		use     wire.Capability
-		suits   bool
-	}{
-		{wire.FormatOptions{}, wire.Capability{Block: true}, true},
-		{wire.FormatOptions{BlockSize: "4096"}, wire.Capability{Block: true}, false},
-		{wire.FormatOptions{InodeSize: "512"}, wire.Capability{FSType: filesystem.XFS}, true},
-		{wire.FormatOptions{BytesPerInode: "8192"}, wire.Capability{FSType: filesystem.XFS}, false},
-		{wire.FormatOptions{Ext4Encryption: true}, wire.Capability{FSType: filesystem.Ext3}, false},
-		{wire.FormatOptions{Ext4BigAlloc: true, Ext4ClusterSize: "16k"}, wire.Capability{}, true},
-	} {
-		if err := c.options.ValidateFor(c.use); (err == nil) != c.suits {
-			t.Errorf("%+v on %+v: %v", c.options, c.use, err)
-		}
-	}
-}
-
 func TestAnErrorsCodeFollowsItsKindThroughWrapping(t *testing.T) {
 	for want, err := range map[codes.Code]error{
 		codes.OK:                 nil,
@@ -103,21 +67,10 @@ func FuzzContexts(f *testing.F) {
 		if e, _ := wire.Evidence(id, given, given); e.Size < 0 || e.Fresh {
 			t.Errorf("evidence = %+v", e)
 		}
-		if a, err := wire.ParseAttributes(given); err == nil {
-			if again, err := wire.ParseAttributes(a.Context()); again != a || err != nil {
+		if a, err := parameter.ParseAttributes(given); err == nil {
+			if again, err := parameter.ParseAttributes(a.Context()); again != a || err != nil {
 				t.Errorf("%+v came back as %+v, %v", a, again, err)
 			}
-		}
-	})
-}
-
-func FuzzAQuantityIsRefusedOrNotNegative(f *testing.F) {
-	f.Add("16KiB")
-	f.Add("4294967295g")
-	f.Fuzz(func(t *testing.T, text string) {
-		a, err := wire.ParseAttributes(pairs{"numberOfInodes": text})
-		if err == nil && a.Tuning().Inodes < 0 || err != nil && problem.KindOf(err) != problem.Invalid {
-			t.Errorf("%q gives %+v, %v", text, a.Tuning(), err)
 		}
 	})
 }
@@ -127,19 +80,11 @@ func FuzzAnOutpostSurvivesTopology(f *testing.F) {
 	f.Add("arn:aws:outposts:us-east-1::outpost/op-1")
 	f.Fuzz(func(t *testing.T, arn string) {
 		want := volume.Placement{Zone: "us-east-1a"}
-		if wire.IsOutpostARN(arn) {
+		if volume.IsOutpostARN(arn) {
 			want.OutpostARN = arn
 		}
 		if got := wire.Placement(wire.VolumeSegments(volume.Placement{Zone: want.Zone, OutpostARN: arn})); got != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	})
-}
-
-func TestAClassTakesTheFormatPoliciesOfTheCommandLine(t *testing.T) {
-	for word, want := range map[string]filesystem.Policy{"auto": filesystem.IfBlank, "if-blank": filesystem.IfBlank, "never": filesystem.Never, "assume-new": filesystem.AssumeNew} {
-		if a, err := wire.ParseAttributes(pairs{"format": word}); err != nil || a.Policy() != want {
-			t.Errorf("format: %s gives %q, %v", word, a.Policy(), err)
-		}
-	}
 }

@@ -1,4 +1,4 @@
-package wire
+package parameter
 
 import (
 	"cmp"
@@ -9,8 +9,21 @@ import (
 
 	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
+
+// ParseFSType reads the file system that a class or a PersistentVolume names.
+func ParseFSType(text string) (filesystem.Type, error) {
+	if spelling.Fold(text) == "ntfs" {
+		return "", Unsupported("Windows (ntfs)")
+	}
+	t, err := filesystem.ParseType(text)
+	if err != nil {
+		return "", fmt.Errorf("csi.storage.k8s.io/fstype: %w", err)
+	}
+	return t, nil
+}
 
 // FormatOptions shape a new file system.
 type FormatOptions struct {
@@ -63,18 +76,18 @@ func (o FormatOptions) Tuning() filesystem.Tuning {
 	}
 }
 
-// ValidateFor checks that the options that are set apply to this capability.
-func (o FormatOptions) ValidateFor(use Capability) error {
+// ValidateFor checks that the options that are set apply to a raw block volume, or else to this file system.
+func (o FormatOptions) ValidateFor(block bool, fs filesystem.Type) error {
 	var given []string
 	for _, s := range o.settings() {
 		if s.value != "" {
 			given = append(given, s.key)
 		}
 	}
-	if use.Block && len(given) > 0 {
+	if block && len(given) > 0 {
 		return problem.Invalid.Errorf("%s does not apply to a raw block volume", given[0]).Remedyf("use a class without it")
 	}
-	if err := o.Tuning().Validate(cmp.Or(use.FSType, filesystem.Default)); err != nil {
+	if err := o.Tuning().Validate(cmp.Or(fs, filesystem.Default)); err != nil {
 		return fmt.Errorf("%s: %w", strings.Join(given, ", "), err)
 	}
 	return nil

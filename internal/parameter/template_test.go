@@ -1,4 +1,4 @@
-package controller
+package parameter
 
 import (
 	"strings"

@@ -1,4 +1,4 @@
-package controller
+package parameter
 
 import (
 	"errors"
@@ -17,6 +17,9 @@ type templateInput map[string]string
 const maxRendered = 4096
 
 var errTooLong = fmt.Errorf("it makes more than %d bytes", maxRendered)
+
+// errNoSuchPart is the one failure that depends on the name that a template is given.
+var errNoSuchPart = errors.New("has no")
 
 // render runs a user's template. With no loops and no calls of templates, each
 // action runs at most once, and no function returns more than maxRendered bytes.
@@ -81,7 +84,7 @@ var templateFunctions = template.FuncMap{
 func field(separator string, i int, s string) (string, error) {
 	fields := strings.Split(s, separator)
 	if i < 0 || i >= len(fields) {
-		return "", fmt.Errorf("%.80q has no field %d", s, i)
+		return "", fmt.Errorf("%.80q %w field %d", s, errNoSuchPart, i)
 	}
 	return fields[i], nil
 }
@@ -91,7 +94,7 @@ func substring(from, to int, s string) (string, error) {
 		to = len(s)
 	}
 	if from > to {
-		return "", fmt.Errorf("%.80q has nothing from %d to %d", s, from, to)
+		return "", fmt.Errorf("%.80q %w text from %d to %d", s, errNoSuchPart, from, to)
 	}
 	return s[max(from, 0):to], nil
 }
