@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/health"
@@ -18,6 +19,10 @@ func (ad *advisor) cloudRemedy(found health.Finding) (remedy string, commands []
 		return ad.keyRemedy(volume.Key(found.Subject))
 	case health.MissingVolume:
 		return ad.missingRemedy(found.PersistentVolume)
+	case health.SmallVolume:
+		patch := fmt.Sprintf(`{"spec": {"capacity": {"storage": "%dGi"}}}`, ad.Volumes[id].Size)
+		return fmt.Sprintf("Set the capacity back to the volume's size. Or, if the space is wanted, run berth grow %s --size SIZE, which cannot be undone.", id),
+			[]string{ad.tools.kubectl("patch", "pv", found.Subject, "--patch", patch)}
 	case health.OrphanVolume:
 		return "If its data is wanted, give it a PersistentVolume. If not, snapshot it and delete it.",
 			[]string{ad.tools.berth("snapshot", string(id)), ad.tools.berth("delete", string(id))}

@@ -13,6 +13,7 @@ func (c *checker) checkCluster() {
 	for id, pvs := range c.Cluster.PVs {
 		switch v, exists := c.Volumes[id]; {
 		case exists:
+			c.checkCapacity(v)
 			c.checkWanted(v)
 			c.checkUnwanted(v)
 			c.checkPending(id)
@@ -39,6 +40,25 @@ func (c *checker) missing(pv kube.PersistentVolume) Finding {
 			fmt.Sprintf("Kubernetes: %s names %s", pv.Name, pv.Volume),
 			fmt.Sprintf("EC2: this account has no such volume in %s", c.Region),
 		},
+	}
+}
+
+// checkCapacity finds the PersistentVolumes that state more than their volume has.
+func (c *checker) checkCapacity(v volume.Volume) {
+	for _, pv := range c.Cluster.PVs[v.ID] {
+		sized := c.Cluster.sized[pv.Name]
+		if !sized.Overstates(v) {
+			continue
+		}
+		stated := volume.SizeFor(sized.Capacity)
+		c.add(Finding{
+			Kind: SmallVolume, Volume: v.ID, Stage: StagePV, Subject: pv.Name, About: About{PersistentVolume: pv}, gracePeriod: c.lag,
+			Summary: fmt.Sprintf("the PersistentVolume %s has a capacity of %s, and its volume has %s", pv.Name, stated, v.Size),
+			Evidence: []string{
+				fmt.Sprintf("Kubernetes: the capacity of %s is %d bytes", pv.Name, sized.Capacity),
+				fmt.Sprintf("EC2: %s has %d bytes", v.ID, v.Size.Bytes()),
+			},
+		})
 	}
 }
 

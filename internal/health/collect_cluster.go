@@ -46,7 +46,7 @@ func (e *Examiner) collectCluster(ctx context.Context, f *Facts, suspects []volu
 }
 
 func (e *Examiner) readCluster(ctx context.Context) (*ClusterFacts, error) {
-	pvs, err := e.Cluster.PersistentVolumes(ctx)
+	pvs, err := e.Cluster.SizedVolumes(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -60,16 +60,15 @@ func (e *Examiner) readCluster(ctx context.Context) (*ClusterFacts, error) {
 	}
 	c := &ClusterFacts{
 		whole: e.Target == Target{},
-		PVs:   map[volume.ID][]kube.PersistentVolume{}, Attachments: map[volume.ID][]kube.Attachment{},
+		PVs:   map[volume.ID][]kube.PersistentVolume{}, sized: map[string]kube.SizedVolume{}, Attachments: map[volume.ID][]kube.Attachment{},
 		nodes: map[string]kube.Node{}, NodeOn: map[volume.InstanceID]string{}, nodeLocal: map[volume.ID]bool{},
 	}
-	behind := map[string]volume.ID{}
 	for _, pv := range pvs {
-		c.PVs[pv.Volume], behind[pv.Name] = append(c.PVs[pv.Volume], pv), pv.Volume
+		c.PVs[pv.Volume], c.sized[pv.Name] = append(c.PVs[pv.Volume], pv.PersistentVolume), pv
 	}
 	for _, a := range attachments {
-		if id, ok := behind[a.PersistentVolume]; ok {
-			c.Attachments[id] = append(c.Attachments[id], a)
+		if pv, ok := c.sized[a.PersistentVolume]; ok {
+			c.Attachments[pv.Volume] = append(c.Attachments[pv.Volume], a)
 		} else if a.NodeLocal != "" {
 			c.nodeLocal[a.NodeLocal] = true
 		}
@@ -144,10 +143,8 @@ func (c *ClusterFacts) volumeBehind(name string) (volume.ID, error) {
 	if name == "" {
 		return "", errors.New("it has no volume yet; its events say why (kubectl describe pvc)")
 	}
-	for id, pvs := range c.PVs {
-		if slices.ContainsFunc(pvs, func(pv kube.PersistentVolume) bool { return pv.Name == name }) {
-			return id, nil
-		}
+	if pv, ok := c.sized[name]; ok {
+		return pv.Volume, nil
 	}
 	return "", fmt.Errorf("its PersistentVolume %s is gone, or is not an EBS volume", name)
 }

@@ -48,6 +48,7 @@ type ClusterFacts struct {
 	node        string                // or this node is
 	pods        map[string][]kube.Pod // by node, and only where a remedy may need them
 	PVs         map[volume.ID][]kube.PersistentVolume
+	sized       map[string]kube.SizedVolume // the same, by name
 	Attachments map[volume.ID][]kube.Attachment
 	nodeLocal   map[volume.ID]bool // in use through a PersistentVolume that names only its device
 	nodes       map[string]kube.Node

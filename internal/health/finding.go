@@ -27,6 +27,7 @@ const (
 	StoppedInstance    Kind = "stopped-instance"
 	BadKey             Kind = "bad-key"
 	MissingVolume      Kind = "missing-volume"
+	SmallVolume        Kind = "small-volume"
 	OrphanVolume       Kind = "orphan-volume"
 	AttachmentMismatch Kind = "attachment-mismatch"
 )
