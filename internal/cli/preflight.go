@@ -57,42 +57,42 @@ func (a *app) preflight(ctx context.Context, f preflightFlags) error {
 		}
 		checker = s.Preflight()
 	}
-	for _, file := range f.values {
-		values, err := a.readValues(file)
-		if err != nil {
-			return err
-		}
-		checker.Values = values.Over(checker.Values)
+	values, empty, err := a.readValues(f.values)
+	if err != nil {
+		return err
 	}
 	cluster, err := kube.NewAdminClient(f.kubeconfig, f.context)
 	if err != nil {
 		return err
 	}
-	checker.Cluster, checker.ReadFlags = cluster.Client, readDriverFlags
+	checker.Cluster, checker.Values, checker.ReadFlags = cluster.Client, values, readDriverFlags
 	report, err := checker.Check(ctx)
 	if err != nil {
 		return err
 	}
-	if a.json {
+	if report.Unchecked = append(report.Unchecked, empty...); a.json {
 		return cmp.Or(printJSON(a, report), report.Err())
 	}
 	out := bufio.NewWriter(a.stdout)
 	return cmp.Or(printLines(out, preflightLines(report)...), out.Flush(), report.Err())
 }
 
-func (a *app) readValues(file string) (chart.Values, error) {
-	data, err := userfile.Settings.ReadInput(file, a.stdin)
-	switch {
-	case err != nil:
-		return nil, problem.Invalid.Errorf("read the values: %w", err).Remedyf("give --values the file that helm is given")
-	case len(data) == 0: // as a helm that failed leaves it; with no values, it prints null
-		return nil, problem.Invalid.Errorf("--values %q is empty", file).Remedyf("check that helm get values succeeded, or write {} if there are none")
+// readValues merges the files. It also says which are empty.
+func (a *app) readValues(files []string) (all chart.Values, empty []preflight.Unchecked, _ error) {
+	for _, file := range files {
+		data, err := userfile.Settings.ReadInput(file, a.stdin)
+		if err != nil {
+			return nil, nil, problem.Invalid.Errorf("read the values: %w", err).Remedyf("give --values the file that helm is given")
+		}
+		values, err := chart.Parse(data)
+		if err != nil {
+			return nil, nil, fmt.Errorf("--values %q: %w", file, err)
+		}
+		if all = values.Over(all); len(data) == 0 { // for a release with no values, helm prints null
+			empty = append(empty, preflight.Unchecked{What: fmt.Sprintf("--values %q", file), Why: "it is empty, as it is after a helm get values that failed"})
+		}
 	}
-	values, err := chart.Parse(data)
-	if err != nil {
-		return nil, fmt.Errorf("--values %q: %w", file, err)
-	}
-	return values, nil
+	return all, empty, nil
 }
 
 // readDriverFlags reads a container's arguments as berth csi does.

@@ -19,11 +19,7 @@ import (
 const vouch = `annotate the PersistentVolume with ` + kube.AssumeNewAnnotation + `: "true"`
 
 func (r *run) checkVolumes(ctx context.Context) {
-	inUse, first := map[string]bool{}, map[volume.ID]kube.VolumeSpec{}
-	for _, a := range r.attachments {
-		inUse[a.PersistentVolume] = inUse[a.PersistentVolume] || a.Attached
-	}
-	readOnly := r.readOnlyClaims(ctx)
+	inUse, readOnly, first := r.attachedVolumes(), r.readOnlyClaims(ctx), map[volume.ID]kube.VolumeSpec{}
 	for _, pv := range r.volumes {
 		subject := "pv/" + pv.Name
 		attributes, err := checkSpec(pv)
@@ -44,13 +40,29 @@ func (r *run) checkVolumes(ctx context.Context) {
 			r.breaks(MultiAttach, subject, "use volumeMode: Block, or ReadWriteOnce on a volume with Multi-Attach turned off", "Berth mounts no file system on a Multi-Attach volume")
 			continue
 		}
-		r.checkFormatting(subject, pv, attributes, v, inUse[pv.Name])
+		r.checkFormatting(subject, pv, attributes, v, inUse[pv.Volume])
 		if other, seen := first[pv.Volume]; !seen && pv.Volume != "" && !pv.Released {
 			first[pv.Volume] = pv
 		} else if seen && !pv.Released && !slices.Equal(other.MountOptions, pv.MountOptions) {
 			r.differs(MountOptions, subject, "give both the same mountOptions", "%s names its volume too, with other mount options; if both are used on one node, Berth may refuse the second", other.Name)
 		}
 	}
+}
+
+// attachedVolumes has two sources, since either list may have been denied.
+func (r *run) attachedVolumes() map[volume.ID]bool {
+	attached := map[volume.ID]bool{}
+	for _, a := range r.attachments {
+		if a.Attached {
+			attached[r.volumeNamed[a.PersistentVolume].Volume] = true
+		}
+	}
+	for _, node := range r.nodes {
+		for _, id := range node.Attached {
+			attached[id] = true
+		}
+	}
+	return attached
 }
 
 // checkSpec finds what the driver would refuse in every request for a PersistentVolume.

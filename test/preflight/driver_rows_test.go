@@ -237,6 +237,10 @@ var nodeRows = map[string]row{
 		when(all(static(nil, nil), clusterOnly), "differs formatting pv/x: berth/assume-new"),
 		when(static(nil, vouched)),
 		when(func(c *cluster) { c.use(c.static("x", nil, nil)) }),
+		when(func(c *cluster) {
+			c.node.Status.VolumesAttached = []corev1.AttachedVolume{{Name: corev1.UniqueVolumeName("kubernetes.io/csi/ebs.csi.aws.com^" + c.static("x", nil, nil).Spec.CSI.VolumeHandle)}}
+			c.api.Put(c.node)
+		}),
 	),
 	"A restore with no file system":  onlyOnDisk,
 	"A volume that this node has mo": onlyOnDisk,

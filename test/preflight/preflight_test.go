@@ -76,10 +76,9 @@ func TestValuesAreReadInEachFormThatHelmPrints(t *testing.T) {
 func TestAFileThatHoldsNoValuesIsRefused(t *testing.T) {
 	c := newCluster(t)
 	for file, words := range map[string]string{
-		c.Path("absent"):                          "no such file",
-		"/dev/zero":                               "larger than",
-		c.write("empty", ""):                      "is empty",
-		c.write("list", "- a\n"):                  "not a mapping",
+		c.Path("absent"):         "no such file",
+		"/dev/zero":              "larger than",
+		c.write("list", "- a\n"): "not a mapping",
 		c.write("tabs", "node:\n\tselinux: true"): "line 2",
 	} {
 		c.preflight("--values", file).Expect(2, words, "→")
@@ -87,7 +86,8 @@ func TestAFileThatHoldsNoValuesIsRefused(t *testing.T) {
 	endless := c.Command("preflight", "--values", "-")
 	endless.Stdin = testenv.Value(os.Open("/dev/zero"))
 	testenv.Run(t, endless).Expect(2, "larger than")
-	c.preflight("--json", "--values", os.DevNull).Expect(2, `"kind": "invalid"`)
+	c.preflight("--json", "--values", c.Root).Expect(2, `"kind": "invalid"`)
+	c.preflight("--values", os.DevNull).Expect(0, `Not checked: --values "/dev/null": it is empty`)
 }
 
 func TestEachListThatIsDeniedIsNamedAndTheRestIsChecked(t *testing.T) {

@@ -58,7 +58,7 @@ func Parse(data []byte) (Values, error) {
 }
 
 func notValues(err error) error {
-	return problem.Invalid.Errorf("not a file of Helm values: %.200s", err).Remedyf("write one with helm get values RELEASE --namespace NAMESPACE --output yaml")
+	return problem.Invalid.Errorf("not a file of Helm values: %.200s", err).Remedyf("indent with plain spaces, or write the file again with helm get values RELEASE --namespace NAMESPACE --output yaml")
 }
 
 // decode reads YAML 1.1, as Helm does, and makes every number a float64.
