@@ -158,6 +158,7 @@ func (a *admin) restartAgents(change func()) {
 func (a *admin) editClaim() {
 	a.restartAgents(func() { a.admin.edited.Store(true) })
 	a.disturb("an edited claim")
+	a.sleep(time.Minute) // a failing claim has backed off
 	a.restartAgents(func() { a.admin.edited.Store(false) })
 }
 
