@@ -83,23 +83,6 @@ func (w view) predecessors() (ids []volume.ID) {
 	return ids
 }
 
-// checkNotStale refuses a match that does not carry on the claim's data.
-func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
-	w := r.view
-	if r.isFreeToStartEmpty() || r.created != nil || v.ID == w.mounted {
-		return nil
-	}
-	switch err := cmp.Or(r.checkDirNotMistyped(v), r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkNotSuperseded(ctx, v)); {
-	case err != nil || w.isPrevious(v):
-		return err
-	case r.record.DataVolume == "" || !r.record.selects(w.selector):
-		return r.checkAgainstOriginal(ctx, v)
-	case v.Source.IsBlank():
-		return r.checkMayReplaceDeleted(v)
-	}
-	return r.checkAgainstLast(ctx, v)
-}
-
 // checkMayReplaceDeleted keeps a volume that is no restore from taking the place of a deleted one,
 // unless it is of a named member, or another host has since created it for this claim.
 func (r *Reconciler) checkMayReplaceDeleted(v volume.Volume) error {

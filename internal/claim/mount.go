@@ -70,12 +70,9 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 		r.machine.NoteNotMounted(ctx, v, err)
 	}
 	found, partitioned := errors.AsType[filesystem.PartitionedError](err)
-	awaited, mustWait := errors.AsType[volume.HeldError](err)
 	switch {
 	case err == nil:
 		r.recordMount(ctx, v)
-	case mustWait:
-		return r.waitForHolders(ctx, []volume.Attachment{awaited.Attachment})
 	case errors.Is(err, machine.ErrReattach):
 		return errors.Join(err, r.save(ctx, func(saved *record) { saved.Attaching = v.ID }))
 	case errors.Is(err, errTryAnother), errors.Is(err, errEmptyStart) && r.record.NeverMounted == v.ID && r.record.DataVolume != "":

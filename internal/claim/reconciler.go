@@ -141,7 +141,9 @@ func (r *Reconciler) takeSteps(ctx context.Context) step {
 		default:
 			return s
 		}
-		if err != nil {
+		if held, mustWait := errors.AsType[volume.HeldError](err); mustWait {
+			return step{action: actWaitForVolume, held: []volume.Attachment{held.Attachment}}
+		} else if err != nil {
 			return step{action: actFail, err: err}
 		}
 	}

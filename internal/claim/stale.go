@@ -13,7 +13,24 @@ import (
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// A volume that the claim has left for a restore may keep its tags. It then still matches, and its data is out of date.
+// Matching tags do not prove that a volume has the current data. These checks come before any match is attached or mounted.
+
+// checkNotStale refuses a match that does not carry on the claim's data.
+func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
+	w := r.view
+	if r.isFreeToStartEmpty() || r.created != nil || v.ID == w.mounted {
+		return nil
+	}
+	switch err := cmp.Or(r.checkDirNotMistyped(v), r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkNotSuperseded(ctx, v)); {
+	case err != nil || w.isPrevious(v):
+		return err
+	case r.record.DataVolume == "" || !r.record.selects(w.selector):
+		return r.checkAgainstOriginal(ctx, v)
+	case v.Source.IsBlank():
+		return r.checkMayReplaceDeleted(v)
+	}
+	return r.checkAgainstLast(ctx, v)
+}
 
 // usedSuccessorOf returns a later twin that the claim has had mounted, unless a person has since told this host which to take.
 func (w view) usedSuccessorOf(v volume.Volume) volume.ID {

@@ -1,0 +1,68 @@
+package claim
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// nearlyMatchingSnapshot returns the newest snapshot that would be the claim's but for a slip, or for tags that it lacks.
+func (r *Reconciler) nearlyMatchingSnapshot(ctx context.Context, except ...volume.ID) (volume.Snapshot, error) {
+	w := r.view
+	searches := []volume.SnapshotSelector{{TagKeys: []string{volume.TagSnapshotOf}}, {Tags: volume.Tags{volume.TagMountedOn: w.mount().On}}}
+	if keys := append(w.selector.Tags.Changed(nil, []string{volume.TagName}).Keys(), w.selector.TagKeys...); len(keys) > 0 {
+		searches = append(searches, volume.SnapshotSelector{TagKeys: keys})
+	}
+	all, err := r.machine.Cloud.FindSnapshots(ctx, searches...)
+	near := keep(all, func(s volume.Snapshot) bool { return !slices.Contains(except, s.Volume) && w.nearlyMatches(s) })
+	for err == nil && len(near) > 0 {
+		newest := volume.Newest(near)
+		if newest.ID == "" || newest.IsCopy() {
+			return newest, nil
+		}
+		var v volume.Volume
+		if v, err = r.machine.Cloud.Volume(ctx, newest.Volume); err != nil || !w.isOfAnotherShard(v, newest) {
+			return newest, problem.NotFound.Ignore(err)
+		}
+		near = keep(near, func(s volume.Snapshot) bool { return s.Volume != v.ID })
+	}
+	return volume.Newest(near), err
+}
+
+func (w view) nearlyMatches(s volume.Snapshot) bool {
+	// The volume's tags are the snapshot's but for the name, which a backup tool copies and berth snapshot notes.
+	v := volume.Volume{Tags: s.Tags.With(volume.TagName, cmp.Or(s.VolumeName(), s.Tags[volume.TagName]))}
+	isPresent := w.isMatch(s.Volume) || slices.Contains(w.predecessors(), s.Volume)
+	switch {
+	case w.taken[s.Volume] || w.isForStricterClaim(v):
+		return false
+	case w.hasBlankMatch() && (!wasMounted(v) || isPresent || isBackupOf(w.selector, s)): // other checks judge the claim's own
+		return false
+	}
+	return w.wasOnDirBeforeAnEdit(v.Tags, false) && !w.isForOtherClaim(v) || w.selector.NearlyMatches(s.Tags.With(volume.TagName, s.VolumeName())) || w.isFromBeforeAGainedTag(s)
+}
+
+// isFromBeforeAGainedTag tries the claim with and without its name, since a snapshot does not show whether its volume had one.
+func (w view) isFromBeforeAGainedTag(s volume.Snapshot) bool {
+	of, unnamed := s.Tags[volume.TagSnapshotOf], s.Tags.Changed(nil, []string{volume.TagName})
+	name, named := w.selector.Tags[volume.TagName]
+	// With no tag of its last mount, one that berth snapshot took counts if it has the earlier tags and no others.
+	goesByTags := of != "" && s.Tags.LastMount().By == "" && (!named || volume.Alike(s.VolumeName(), name))
+	return slices.ContainsFunc([]volume.Tags{unnamed, unnamed.With(volume.TagName, name)}, func(tags volume.Tags) bool {
+		earlier, ok := w.selectorBefore(tags)
+		return ok && (isCreatedFor(earlier, of) || w.wasClaimedByPartOf(earlier, s.Tags) || goesByTags && maps.Equal(volume.Volume{Tags: tags}.UserTags(), earlier.Tags))
+	})
+}
+
+// isOfAnotherShard reports whether, since its snapshot, a volume has gained a tag of the claim's with another value.
+func (w view) isOfAnotherShard(v volume.Volume, s volume.Snapshot) bool {
+	return slices.ContainsFunc(w.selector.Tags.Keys(), func(key string) bool {
+		_, had := s.Tags[key]
+		value, has := v.Tags[key]
+		return has && !had && key != volume.TagName && !volume.Alike(value, w.selector.Tags[key])
+	})
+}

@@ -1,0 +1,125 @@
+package claim
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// An edit often arrives with a new host, which has no record. A volume or a snapshot
+// that nearly matches, or that was last on the claim's directory, is then the only sign of its data.
+
+// An earlierVolume may have been the claim's before an edit.
+type earlierVolume struct {
+	refusal error
+	// mayBeAnothers is set if it could as well be another claim's. It then does not stop the restore of the claim's own backup.
+	mayBeAnothers bool
+	// ancestors are those of every such volume.
+	ancestors []volume.ID
+}
+
+// hasBlankMatch says that somebody has made a volume for the claim. Only plain signs of an edit then count against that.
+func (w view) hasBlankMatch() bool { return len(w.candidates()) > 0 }
+
+func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume, _ error) {
+	w := r.view
+	if r.isFreeToStartEmpty() {
+		return found, nil
+	}
+	searches := []volume.Selector{provision.LastMountedBy(w.mount()), provision.LastMountedOn(w.mount())}
+	if w.selector.size() > 1 {
+		for key, value := range w.selector.Tags {
+			searches = append(searches, volume.Selector{Tags: volume.Tags{key: value}})
+		}
+		for _, key := range w.selector.TagKeys {
+			searches = append(searches, volume.Selector{TagKeys: []string{key}})
+		}
+	}
+	all, err := r.machine.Cloud.Find(ctx, searches...)
+	for _, v := range all {
+		isWeakSign := !wasMounted(v) || slices.Contains(w.predecessors(), v.ID)
+		if w.selector.Matches(v) || w.isRoot(v) || w.taken[v.ID] || v.Tags.AreOfSelftest() || isWeakSign && w.hasBlankMatch() {
+			continue
+		}
+		isFree, err := r.isFreeOrOnPredecessor(ctx, v)
+		if err != nil {
+			return found, err
+		}
+		if earlier := w.asEarlierVolume(v, isFree && !w.hasBlankMatch()); earlier.refusal != nil && !earlier.mayBeAnothers {
+			return earlier, nil
+		} else if earlier.refusal != nil {
+			earlier.ancestors = slices.Concat(found.ancestors, v.Ancestors())
+			found = earlier
+		}
+	}
+	return found, err
+}
+
+// isFreeOrOnPredecessor is also true of a volume that an instance of this one's auto-scaling group has on the claim's
+// directory. A rolling replacement starts the new instance while the old one runs.
+func (r *Reconciler) isFreeOrOnPredecessor(ctx context.Context, v volume.Volume) (bool, error) {
+	group := r.view.self.Tags[volume.TagAutoScalingGroup]
+	if len(v.Attachments) == 0 || group == "" || !r.view.wasOnDirBeforeAnEdit(v.Tags, true) {
+		return len(v.Attachments) == 0, nil
+	}
+	holder, err := r.holderOf(ctx, v.Attachments[0])
+	return holder.Tags[volume.TagAutoScalingGroup] == group, err
+}
+
+// asEarlierVolume judges a volume that is no match. The refusal is nil if nothing ties it to the claim.
+func (w view) asEarlierVolume(v volume.Volume, isFree bool) earlierVolume {
+	earlier, lacksOnly := w.selectorBefore(v.Tags)
+	_, hasTheName := earlier.Tags[volume.TagName]
+	switch {
+	case w.isForOtherClaim(v) && !lacksOnly:
+	case w.hasUsed(v.Tags):
+		return earlierVolume{refusal: w.refuseEarlier(v, "was this claim's volume and still exists, but no longer matches")}
+	case lacksOnly && (hasTheName || w.wasClaimedByPartOf(earlier, v.Tags) || wasMounted(v) && len(w.selector.TagKeys) == 0 && w.hasEveryValue(v.Tags)):
+		return earlierVolume{refusal: w.refuseEarlier(v, "matches "+earlier.String()+", and only lacks the rest of")}
+	case w.wasOnDirBeforeAnEdit(v.Tags, isFree):
+		return earlierVolume{refusal: w.refuseEarlier(v, "was last on "+string(w.claim.Dir)+", and does not match"), mayBeAnothers: true}
+	case lacksOnly && !wasMounted(v):
+		return w.asUnmarkedEarlierVolume(v, earlier)
+	}
+	return earlierVolume{}
+}
+
+// asUnmarkedEarlierVolume judges a volume that has only some of the claim's tags, and none that tell what has had it mounted.
+func (w view) asUnmarkedEarlierVolume(v volume.Volume, earlier ResolvedSelector) earlierVolume {
+	refusal := w.refuseEarlier(v, "matches "+earlier.String()+", and only lacks the rest of")
+	isFree, hasNoOtherTag := len(v.Attachments) == 0, len(v.UserTags()) == earlier.size()
+	switch {
+	case v.Tags[volume.TagClaim] != "" && (isFree || w.hasEveryValue(v.Tags)):
+		return earlierVolume{refusal: refusal}
+	case w.selector.size()-earlier.size() > 1: // any volume may share a tag or two, such as its environment
+	case isFree && (hasNoOtherTag || v.Tags[volume.TagCreatedBy] != ""):
+		return earlierVolume{refusal: refusal}
+	case hasNoOtherTag:
+		return earlierVolume{refusal: refusal, mayBeAnothers: true}
+	}
+	return earlierVolume{}
+}
+
+// refuseEarlier is given how the volume stands to the claim's selector, which follows those words.
+func (w view) refuseEarlier(v volume.Volume, how string) error {
+	what, remedy := string(v.ID), "if it has, tag it or correct the claim"
+	if w.isElsewhere(v) {
+		what += fmt.Sprintf(", which %s is using,", v.Attachments[0].Instance)
+	} else if wasMounted(v) {
+		remedy += "; if it is retired, run " + v.HowToRetire()
+	}
+	return problem.Refused.Errorf("%s %s %s, so it may have this claim's data", what, how, w.selector).Remedyf("%s; or, to go on without it, %s", remedy, w.claim.howToForget())
+}
+
+// checkNotRenamed fails if the volume that was created under the claim's name now has another.
+func (r *Reconciler) checkNotRenamed(ctx context.Context) error {
+	name, named := r.view.selector.Tags[volume.TagName]
+	if !named || r.isFreeToStartEmpty() {
+		return nil
+	}
+	return r.machine.Cloud.CheckNotRenamed(ctx, name, r.view.isForOtherClaim)
+}

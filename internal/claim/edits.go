@@ -1,0 +1,92 @@
+package claim
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// These compare the claim with the tags of a volume that is no match, to tell an edit from another claim. They do no I/O.
+
+// wasOnDirBeforeAnEdit reports whether the tags are of a volume that was last on the claim's directory, and is not another shard's.
+// Other services use the same directory. So a volume that is in use counts only after one typing mistake, or a change of keys.
+func (w view) wasOnDirBeforeAnEdit(tags volume.Tags, isFree bool) bool {
+	if last := tags.LastMount(); last.By == "" || last.On != w.mount().On {
+		return false
+	}
+	wanted := w.selector.Tags
+	differing := keep(wanted.Keys(), func(key string) bool { return !volume.Selector{Tags: volume.Tags{key: wanted[key]}}.MatchesTags(tags) })
+	changed := keep(differing, func(key string) bool { _, has := tags[key]; return has })
+	isMistyped := func(key string) bool { return provision.IsMistyped(tags[key], wanted[key]) }
+	isAnotherShards := func(key string) bool {
+		return volume.IsAnotherShard(tags[key], wanted[key]) || w.claim.isForAnotherInstance(key, tags[key]) && (!isFree || !isMistyped(key))
+	}
+	switch {
+	case slices.ContainsFunc(changed, isAnotherShards):
+		return false
+	case isFree:
+		return true
+	case len(changed) == 0:
+		return w.hasEveryValue(tags)
+	}
+	return len(differing) == 1 && isMistyped(changed[0])
+}
+
+// isForOtherClaim reports whether another claim of this host matches the volume.
+func (w view) isForOtherClaim(v volume.Volume) bool {
+	return slices.ContainsFunc(w.others, func(other ResolvedSelector) bool { return other.Matches(v) })
+}
+
+// hasEveryValue reports whether the tags have the values of all the claim's, under any keys, as after a key was renamed.
+// A claim that asks only for keys has no values, so there the tags must have each key but for a typing mistake.
+func (w view) hasEveryValue(tags volume.Tags) bool {
+	wanted, has := slices.Collect(maps.Values(w.selector.Tags)), slices.Collect(maps.Values(tags))
+	isNear := func(a, b string) bool { return a == b }
+	if len(wanted) == 0 {
+		wanted, has = w.selector.TagKeys, tags.Keys()
+		isNear = func(a, b string) bool { return a == b || provision.IsMistyped(a, b) }
+	}
+	return !slices.ContainsFunc(wanted, func(each string) bool {
+		return !slices.ContainsFunc(has, func(other string) bool { return isNear(other, each) })
+	})
+}
+
+// selectorBefore returns the claim's selector without the keys that the tags lack. It reports false
+// if they lack none or all, if one has another value, or if another claim of this host has that selector.
+func (w view) selectorBefore(tags volume.Tags) (earlier ResolvedSelector, ok bool) {
+	has := func(key string) bool { _, has := tags[key]; return has }
+	earlier.Tags, earlier.TagKeys = maps.Clone(w.selector.Tags), keep(w.selector.TagKeys, has)
+	maps.DeleteFunc(earlier.Tags, func(key, _ string) bool { return !has(key) })
+	return earlier, earlier.String() != "" && earlier.MatchesTags(tags) && !w.selector.MatchesTags(tags) && !w.isOtherClaims(earlier)
+}
+
+// isCreatedFor reports whether a claim with this selector creates its volume under the given name.
+func isCreatedFor(s ResolvedSelector, name string) bool {
+	_, own := nameFor(s)
+	return name == own
+}
+
+// wasClaimedBy reports whether the tags are of a volume that a claim with this selector created, or last had mounted.
+func wasClaimedBy(s ResolvedSelector, tags volume.Tags) bool {
+	return isCreatedFor(s, tags[volume.TagClaim]) || wasMountedBy(s, tags)
+}
+
+// wasClaimedByPartOf is [wasClaimedBy] for the selector, and for what is left of it without any of its tags and keys.
+func (w view) wasClaimedByPartOf(s ResolvedSelector, tags volume.Tags) bool {
+	const mostDropped = 10 // bounds the work
+	keys := append(s.Tags.Keys(), s.TagKeys...)
+	for dropped := range 1 << min(len(keys), mostDropped) {
+		isDropped := func(key string) bool { return dropped>>slices.Index(keys, key)&1 == 1 }
+		part := ResolvedSelector{Selector: volume.Selector{Tags: s.Tags.Changed(nil, keep(keys, isDropped)), TagKeys: slices.DeleteFunc(slices.Clone(s.TagKeys), isDropped)}}
+		if wasClaimedBy(part, tags) {
+			return !w.isOtherClaims(part)
+		}
+	}
+	return false
+}
+
+func (w view) isOtherClaims(s ResolvedSelector) bool {
+	return slices.ContainsFunc(w.others, func(other ResolvedSelector) bool { return other.String() == s.String() })
+}
