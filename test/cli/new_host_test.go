@@ -24,7 +24,7 @@ func TestABootScriptOnANewHostCreatesNothingUnderAMistypedName(t *testing.T) {
 
 func TestABootScriptMakesNoNewVolumeAfterAnotherToolsVolumeIsRenamed(t *testing.T) {
 	sh := diskShell(t)
-	id, dir := sh.World.ForeignVolume("data", 1, false), sh.Path("data")
+	id, dir := sh.ForeignVolume("data", 1, false), sh.Path("data")
 	sh.Berth("mount", "data", dir, "--create", "--size", "1", "--assume-new").Expect(0)
 	sh.Berth("unmount", dir).Expect(0)
 	sh.Berth("modify", id, "--tag", "Name=archive", "--read-lag=100ms").Expect(0)
