@@ -10,12 +10,16 @@ GO_TEST := BERTH_TEST_BINARY=$(BERTH) go test $(TEST_FLAGS)
 GOTESTSUM := go run gotest.tools/gotestsum@v1.13.0 --
 DEMO := $(SUDO) env "PATH=$(CURDIR)/bin:$(PATH):/usr/sbin:/sbin" scripts/demo.sh
 
+BERTH_TEST_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/berth
+K8S := $(abspath $(BERTH_TEST_CACHE))/k8s
+K8S_TEST := BERTH_K8S_PROGRAMS=$(K8S)/bin go test $(TEST_FLAGS) -timeout 90m -v ./test/k8s
+
 SEEDS ?= 10000
 FIRST ?= 0
 FUZZTIME ?= 30s
 
 .PHONY: build build-macos packages demo lint help
-.PHONY: test test-race test-interop test-compat test-k8s test-systemd test-vm test-aws explore fuzz bench
+.PHONY: test test-race test-interop test-compat test-k8s k8s-programs test-systemd test-vm test-aws explore fuzz bench
 .PHONY: reference picture
 
 build: ## Build bin/berth
@@ -56,8 +60,11 @@ test-compat: ## Compare the chart with the AWS driver's, whose directory is PEER
 	$(if $(PEER_CHART),,$(error Set PEER_CHART to the directory of the AWS driver's Helm chart: see CONTRIBUTING.md))
 	CI=true go test -count=1 -tags compat -timeout 30m ./test/compat -peer-chart "$(abspath $(PEER_CHART))"
 
-test-k8s: ## Run the chart on a real one-node Kubernetes, taken from PATH
-	$(GO_TEST) -tags k8s -timeout 45m -v ./test/k8s
+k8s-programs: packages
+	@scripts/install-k8s.sh $(K8S)
+
+test-k8s: k8s-programs ## Run the chart on a real Kubernetes, which this installs; RUN chooses tests
+	$(K8S_TEST) -tags k8s -run '$(RUN)'
 
 test-systemd: bin/berth.deb ## Run the PostgreSQL and etcd examples from the .deb, under real systemd; needs debootstrap
 	CI=true BERTH_TEST_DEB=$(CURDIR)/$< go test $(TEST_FLAGS) -tags systemd -timeout 45m -v ./test/systemd

@@ -34,7 +34,7 @@ func TestNodePluginMayNotReadSecretsOrChangeVolumes(t *testing.T) {
 func TestCanaryTakesOverALabelledNode(t *testing.T) {
 	ns := newNamespace(t)
 	driver := namespace{t, driverNamespace}
-	w := ns.startWriter()
+	w := ns.startWriter(worker)
 
 	// With ports of its own, so that only its anti-affinity keeps it off the node.
 	testenv.Must(ns, installChart("berth-canary", "--set=canary.enabled=true,failover.enabled=false,node.healthPort=9818,sidecars.nodeDriverRegistrar.healthPort=9819"))

@@ -32,7 +32,7 @@ func startControlPlane(dir scratch) error {
 	if _, err := startDaemon("kube-apiserver",
 		"--etcd-servers=http://127.0.0.1:2379",
 		"--secure-port=443",
-		"--advertise-address="+nodeAddress,
+		"--advertise-address="+controlAddress,
 		"--service-cluster-ip-range="+serviceRange,
 		"--tls-cert-file="+dir.path("server.crt"),
 		"--tls-private-key-file="+dir.path("server.key"),
@@ -64,7 +64,7 @@ func startControlPlane(dir scratch) error {
 // writeCredentials makes one administrator for Kubernetes' own programs and the
 // tests. The chart's pods get service-account tokens, as on any cluster.
 func writeCredentials(dir scratch) error {
-	certificate, key, err := cert.GenerateSelfSignedCertKey(nodeAddress, []net.IP{net.ParseIP(serviceAddress)}, nil)
+	certificate, key, err := cert.GenerateSelfSignedCertKey(controlAddress, []net.IP{net.ParseIP(serviceAddress)}, nil)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func writeCredentials(dir scratch) error {
 		writeFile(dir.path("server.key"), string(key)),
 		writeFile(dir.path("accounts.key"), string(accountKey)),
 		writeFile(dir.path("tokens.csv"), token+",admin,admin,system:masters\n"),
-		writeFile(dir.path("kubeconfig"), fmt.Sprintf(kubeconfig, nodeAddress, dir.path("server.crt"), token)),
+		writeFile(dir.path("kubeconfig"), fmt.Sprintf(kubeconfig, controlAddress, dir.path("server.crt"), token)),
 	)
 }
 

@@ -31,6 +31,7 @@ func TestDoctorsRemedyCuresAnOutsideDetach(t *testing.T) {
 		}
 	}
 
+	resume := ns.pauseAttacher()
 	ns.detachFromOutside("data")
 	remedy := ns.finding(ns.doctor(1, pod), health.DeadMount).Commands
 	for _, target := range []string{claim, node, cluster} {
@@ -46,6 +47,7 @@ func TestDoctorsRemedyCuresAnOutsideDetach(t *testing.T) {
 		t.Fatalf("the repairs are %+v", fixed.Repairs)
 	}
 
+	resume()
 	for _, line := range ns.finding(fixed, health.DeadMount).Commands {
 		if t.Log(line); !strings.HasPrefix(line, "kubectl ") {
 			t.Fatal("that needs more than kubectl")
@@ -63,7 +65,7 @@ func (ns namespace) doctor(status int, args ...string) doctor.Report {
 	ns.Helper()
 	cmd := exec.Command("berth", append([]string{"doctor", "--json", "--read-lag=1s", "--stuck-after=2s"}, args...)...)
 	cmd.Env = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true", "BERTH_SYSFS="+ns.TempDir())
-	for _, v := range cloud.variables("AWS_REGION", "AWS_ENDPOINT_URL", "AWS_ACCESS", "AWS_SECRET", "AWS_SESSION") {
+	for _, v := range cloud.variables(credentialVariables...) {
 		cmd.Env = append(cmd.Env, v.Name+"="+v.Value)
 	}
 	return testenv.JSON[doctor.Report](testenv.Run(ns, cmd).Expect(status))

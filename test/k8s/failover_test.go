@@ -3,74 +3,131 @@
 package k8s
 
 import (
-	"fmt"
-	"regexp"
 	"testing"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/testenv"
 )
 
-const outOfService = `.spec.taints[?(@.key=="node.kubernetes.io/out-of-service")].value`
+const (
+	outOfService   = `.spec.taints[?(@.key=="node.kubernetes.io/out-of-service")].value`
+	readyCondition = `.status.conditions[?(@.type=="Ready")].status`
+	// moveLimit is the time in which a terminated instance's pod must run on another node.
+	moveLimit = 30 * time.Second
+)
 
-// Failure case 23. The failing node has no kubelet, so nothing ever unstages its
-// volume. The controller runs on the other node.
+// The cloud controller deletes a terminated instance's Node, sooner or later.
+func TestTerminatedPodMoves(t *testing.T) {
+	for _, c := range []struct {
+		name              string
+		notReady, deleted bool
+	}{
+		{"node-not-ready", true, false},
+		{"node-deleted", false, true},
+		{"node-not-ready-then-deleted", true, true},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			ns, spare := startOnSpare(t)
+			testenv.Must(ns, spare.powerOff())
+			testenv.Must(ns, spare.instance.change("terminate"))
+			if c.notReady {
+				ns.awaitField("node/spare", readyCondition, "Unknown")
+			} else if ns.get("node/spare", readyCondition) != "True" {
+				t.Fatal("the node has already turned not ready")
+			}
+			began := time.Now()
+			if c.deleted {
+				ns.kubectl("delete", "node/spare", "--wait=false")
+			}
+			ns.checkMoved(began, moveLimit)
+			if c.deleted {
+				ns.eventually("the placeholder's deletion", func() bool { return ns.kubectl("get", "node/spare", "--ignore-not-found") == "" })
+			}
+		})
+	}
+}
+
+// Failure case 23.
 func TestAStoppedNodesVolumeMovesWithoutTheLongWait(t *testing.T) {
-	ns := newNamespace(t)
-	ns.startWriter()
-	ns.exec("writer", "echo kept > /data/marker")
-	ns.stopPods()
-	attachment := ns.strand(*ns.volume("data").VolumeId)
-
-	ns.setStatus(`{"conditions":[{"type":"Ready","status":"Unknown"}]}`)
-	time.Sleep(20 * time.Second)
-	if ns.get("node/doomed", outOfService) != "" {
-		t.Fatal("the node was tainted while its instance ran")
+	ns, spare := startOnSpare(t)
+	testenv.Must(ns, spare.powerOff())
+	testenv.Must(ns, spare.instance.change("stop"))
+	ns.awaitField("node/spare", readyCondition, "Unknown")
+	ns.checkMoved(time.Now(), 90*time.Second) // Kubernetes deletes the pod in its own time
+	if ns.get("node/spare", outOfService) != "berth" {
+		t.Error("the node is not tainted")
 	}
 
-	ns.instance("stop")
-	ns.within(20*time.Second, "the taint", func() bool { return ns.get("node/doomed", outOfService) == "berth" })
-	ns.within(45*time.Second, "the release", func() bool { return ns.kubectl("get", attachment, "--ignore-not-found") == "" })
-	ns.apply("testdata/writer.yaml")
-	ns.awaitOutput("writer", "cat /data/marker", "kept")
-
-	ns.instance("start")
-	ns.within(20*time.Second, "the taint's removal", func() bool { return ns.get("node/doomed", outOfService) == "" })
+	testenv.Must(ns, spare.instance.change("start"))
+	ns.eventually("the taint's removal", func() bool { return ns.get("node/spare", outOfService) == "" })
 }
 
-// strand has a volume attached to a new node, and in use there. It gives the VolumeAttachment.
-func (ns namespace) strand(volume string) string {
-	ns.Helper()
-	ns.apply("testdata/doomed.yaml", "INSTANCE", regexp.MustCompile(`i-[0-9a-f]{17}`).FindString(ns.instance("add")))
-	ns.Cleanup(func() { ns.kubectl("delete", "pod/stranded", "node/doomed", "--force", "--ignore-not-found") })
-	ns.setStatus(fmt.Sprintf(`{"conditions":[{"type":"Ready","status":"True"}],"volumesInUse":["kubernetes.io/csi/ebs.csi.aws.com^%s"]}`, volume))
-	ns.within(waitLimit, "the attach", func() bool { return ns.get("node/doomed", ".status.volumesAttached") != "" })
-	return ns.kubectl("get", "volumeattachments", "--output=name")
-}
-
-func (ns namespace) instance(verb string) string {
-	ns.Helper()
-	out, err := run("berth", "sim", "instance", verb, "doomed", "--json")
-	testenv.Must(ns, err)
-	return out
-}
-
-func (ns namespace) setStatus(status string) {
-	ns.Helper()
-	ns.kubectl("patch", "node/doomed", "--subresource=status", "--type=merge", `--patch={"status":`+status+"}")
-}
-
-func (ns namespace) within(limit time.Duration, what string, done func() bool) {
-	ns.Helper()
-	began := time.Now()
-	testenv.Must(ns, await(what, func() error {
-		if !done() {
-			return fmt.Errorf("no sign of %s", what)
+func TestARunningOrHibernatedInstanceIsNeverTouched(t *testing.T) {
+	ns, spare := startOnSpare(t)
+	uid := ns.get("pod/journal-0", ".metadata.uid")
+	checkUntouched := func(wait time.Duration, state string) {
+		t.Helper()
+		time.Sleep(wait)
+		attachments := ns.volume("data-journal-0").Attachments
+		if len(attachments) != 1 || *attachments[0].InstanceId != spare.instance.id || attachments[0].State != "attached" {
+			t.Fatalf("%s: the volume's attachments are %+v", state, attachments)
 		}
-		return nil
-	}))
+		if got := ns.get("pod/journal-0", ".metadata.uid}{.metadata.deletionTimestamp"); got != uid {
+			t.Fatalf("%s: the pod was deleted", state)
+		}
+		if got := ns.get("volumeattachments", ".items[*].spec.nodeName}{.items[*].metadata.deletionTimestamp"); got != "spare" {
+			t.Fatalf("%s: the VolumeAttachments have become %q", state, got)
+		}
+		if got := ns.kubectl("get", "nodes", "--output=jsonpath={.items[*]"+outOfService+"}"); got != "" {
+			t.Fatalf("%s: the node was tainted", state)
+		}
+	}
+
+	// A stopped instance's node is tainted within 20 s.
+	testenv.Must(ns, spare.cutOff())
+	ns.awaitField("node/spare", readyCondition, "Unknown")
+	checkUntouched(25*time.Second, "running")
+	testenv.Must(ns, spare.instance.change("hibernate"))
+	checkUntouched(25*time.Second, "hibernated")
+
+	// Berth looks every 3 s. Kubernetes itself deletes the pods of a Node that has been gone for 40 s.
+	ns.sim("set", "instance-change=0s")
+	ns.kubectl("delete", "node/spare")
+	checkUntouched(10*time.Second, "hibernated, with no Node")
+	testenv.Must(ns, spare.instance.change("start"))
+	checkUntouched(10*time.Second, "running, with no Node")
+
+	// So it was only the instance's state that held Berth back.
+	testenv.Must(ns, spare.powerOff())
+	testenv.Must(ns, spare.instance.change("terminate"))
+	ns.checkMoved(time.Now(), moveLimit)
+}
+
+// startOnSpare runs the example StatefulSet on a second node, and then gives EC2 its realistic delays.
+func startOnSpare(t *testing.T) (namespace, *node) {
+	t.Helper()
+	ns, spare := newNamespace(t), startSpare(t)
+	testenv.Must(ns, spare.awaitPlugin())
+	ns.kubectl("cordon", worker.name)
+	defer ns.kubectl("uncordon", worker.name)
+	ns.apply(examples + "statefulset.yaml")
+	ns.awaitOutput("journal-0", "test -s /data/starts; echo kept > /data/file; sync /data/file /data", "")
+	// Until the kubelet reports this, Kubernetes would detach the volume unaided.
+	ns.eventually("the volume to be in use", func() bool { return ns.get("node/spare", ".status.volumesInUse") != "" })
+	ns.sim("set", "--realistic")
+	t.Cleanup(func() { ns.sim("set", "--quick") })
+	return ns, spare
+}
+
+// checkMoved waits until the StatefulSet's pod is ready on the worker, with its data.
+func (ns namespace) checkMoved(began time.Time, limit time.Duration) {
+	ns.Helper()
+	ns.eventually("the pod to move", func() bool {
+		return ns.kubectl("get", "pod/journal-0", "--ignore-not-found", "--output=jsonpath={.spec.nodeName} {"+readyCondition+"}") == worker.name+" True"
+	})
 	took := time.Since(began).Round(100 * time.Millisecond)
-	if ns.Logf("%s took %s", what, took); took > limit {
+	if ns.Logf("the pod moved in %s", took); took > limit {
 		ns.Errorf("that is over %s", limit)
 	}
+	ns.awaitOutput("journal-0", "cat /data/file; wc -l < /data/starts", "kept\n2")
 }

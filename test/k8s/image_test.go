@@ -6,6 +6,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,39 +19,51 @@ import (
 	"strings"
 )
 
-// The examples' image. It is the pods' sandbox image too.
-const busyboxImage = "docker.io/library/busybox:1.37"
+const (
+	pauseImage = "registry.k8s.io/pause:3.10.1"
+	// The directories of image archives.
+	nodeImages, controllerImages = "node-images", "controller-images"
+)
 
 var (
-	realSidecars = []string{"csi-provisioner", "csi-snapshotter", "csi-node-driver-registrar", "livenessprobe"}
-	standIns     = []string{"csi-attacher", "csi-resizer"}
-	applets      = []string{"sh", "sleep", "cat", "date", "sync", "dd", "stat", "blockdev", "head"}
-	libraryPath  = regexp.MustCompile(`(/\S+) \(0x`)
+	nodeSidecars       = []string{"csi-node-driver-registrar", "livenessprobe"}
+	controllerSidecars = []string{"csi-provisioner", "csi-snapshotter"}
+	standIns           = []string{"csi-attacher", "csi-resizer"}
+	libraryPath        = regexp.MustCompile(`(/\S+) \(0x`)
 )
 
 // An image is one layer of programs and the libraries that they load.
 type image struct {
-	name     string
-	command  []string
-	programs map[string]string // from a name in /bin to the program on this machine
+	names           []string
+	entrypoint, cmd []string
+	programs        map[string]string // from a path in the image to the program on this machine
 }
 
-// writeImages leaves an archive in dir for each image that testdata/values.yaml and the examples name.
+// workloadImages are those of the tests' own pods, and of every pod's sandbox.
+var workloadImages = []image{{
+	names:    []string{"docker.io/library/busybox:1.37", pauseImage},
+	cmd:      []string{"sh", "-c", "trap exit TERM; sleep 9999999 & wait"},
+	programs: map[string]string{"bin/busybox": "busybox"},
+}}
+
+// writeImages leaves an archive in dir for each image that testdata/values.yaml and the tests name.
 func writeImages(dir scratch) error {
-	busybox := image{busyboxImage, []string{"sh", "-c", "trap exit TERM; sleep 9999999 & wait"}, map[string]string{}}
-	for _, applet := range applets {
-		busybox.programs[applet] = "busybox"
+	sets := map[string][]image{nodeImages: slices.Clone(workloadImages)}
+	for _, name := range nodeSidecars {
+		sets[nodeImages] = append(sets[nodeImages], programImage(name, name))
 	}
-	images := []image{busybox}
-	for _, name := range realSidecars {
-		images = append(images, programImage(name, name))
+	for _, name := range controllerSidecars {
+		sets[controllerImages] = append(sets[controllerImages], programImage(name, name))
 	}
 	for _, name := range standIns {
-		images = append(images, programImage(name, dir.path("bin", "standin")))
+		sets[controllerImages] = append(sets[controllerImages], programImage(name, dir.path("bin", "standin")))
 	}
-	err := os.Mkdir(dir.path("images"), 0o755)
-	for i, image := range images {
-		err = errors.Join(err, image.write(dir.path("images", fmt.Sprint(i, ".tar"))))
+	var err error
+	for set, images := range sets {
+		err = errors.Join(err, os.Mkdir(dir.path(set), 0o755))
+		for i, image := range images {
+			err = errors.Join(err, image.write(dir.path(set, fmt.Sprint(i, ".tar"))))
+		}
 	}
 	return errors.Join(err, makeBerthImage(dir))
 }
@@ -58,12 +71,12 @@ func writeImages(dir scratch) error {
 // makeBerthImage builds the image that users get, around the binary under test.
 func makeBerthImage(dir scratch) error {
 	_, err := run("make", "--directory=../..", "image", "IMAGE=localhost/berth:test", "ROOTFS="+dir.path("rootfs"),
-		"IMAGE_BINARY="+dir.path("bin", "berth"), "IMAGE_ARCHIVE="+dir.path("images", "berth.tar"))
+		"IMAGE_BINARY="+dir.path("bin", "berth"), "IMAGE_ARCHIVE="+dir.path(nodeImages, "berth.tar"))
 	return err
 }
 
 func programImage(name, program string) image {
-	return image{"localhost/" + name + ":test", []string{name}, map[string]string{name: program}}
+	return image{names: []string{"localhost/" + name + ":test"}, entrypoint: []string{name}, programs: map[string]string{"bin/" + name: program}}
 }
 
 // write saves the image in the form of `docker save`.
@@ -72,15 +85,15 @@ func (i image) write(file string) error {
 	if err != nil {
 		return err
 	}
-	config := fmt.Appendf(nil,
-		`{"os":"linux","architecture":%q,"config":{"Env":["PATH=/bin"],"Entrypoint":["%s"]},"rootfs":{"type":"layers","diff_ids":["sha256:%x"]}}`,
-		runtime.GOARCH, strings.Join(i.command, `","`), sha256.Sum256(layer))
-	manifest := fmt.Appendf(nil, `[{"Config":"config.json","RepoTags":[%q],"Layers":["layer.tar"]}]`, i.name)
+	type object = map[string]any
+	config, configErr := json.Marshal(object{
+		"os": "linux", "architecture": runtime.GOARCH,
+		"config": object{"Env": []string{"PATH=/bin"}, "Entrypoint": i.entrypoint, "Cmd": i.cmd},
+		"rootfs": object{"type": "layers", "diff_ids": []string{fmt.Sprintf("sha256:%x", sha256.Sum256(layer))}},
+	})
+	manifest, manifestErr := json.Marshal([]object{{"Config": "config.json", "RepoTags": i.names, "Layers": []string{"layer.tar"}}})
 	archive, err := pack(map[string][]byte{"manifest.json": manifest, "config.json": config, "layer.tar": layer})
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(file, archive, 0o644)
+	return errors.Join(configErr, manifestErr, err, os.WriteFile(file, archive, 0o644))
 }
 
 func (i image) layer() ([]byte, error) {
@@ -90,7 +103,7 @@ func (i image) layer() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		sources[path.Join("bin", name)] = source
+		sources[name] = source
 		libraries, _ := run("ldd", source) // it fails on a static program, which needs none
 		for _, match := range libraryPath.FindAllStringSubmatch(libraries, -1) {
 			sources[match[1][1:]] = match[1]
@@ -103,20 +116,33 @@ func (i image) layer() ([]byte, error) {
 			return nil, err
 		}
 	}
-	return pack(files)
+	others := []tar.Header{{Typeflag: tar.TypeDir, Name: "tmp", Mode: 0o1777}}
+	if busybox, included := sources["bin/busybox"]; included {
+		applets, err := run(busybox, "--list")
+		if err != nil {
+			return nil, err
+		}
+		for applet := range strings.FieldsSeq(applets) {
+			if applet != "busybox" {
+				others = append(others, tar.Header{Typeflag: tar.TypeSymlink, Name: path.Join("bin", applet), Linkname: "busybox"})
+			}
+		}
+	}
+	return pack(files, others...)
 }
 
-func pack(files map[string][]byte) ([]byte, error) {
+// pack makes an archive of files, and of other entries that have no contents.
+func pack(files map[string][]byte, others ...tar.Header) (_ []byte, err error) {
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if err := w.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(files[name]))}); err != nil {
-			return nil, err
-		}
-		if _, err := w.Write(files[name]); err != nil {
-			return nil, err
-		}
+		err = errors.Join(err, w.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(files[name]))}))
+		_, unwritten := w.Write(files[name])
+		err = errors.Join(err, unwritten)
 	}
-	err := w.Close()
+	for _, header := range others {
+		err = errors.Join(err, w.WriteHeader(&header))
+	}
+	err = errors.Join(err, w.Close())
 	return archive.Bytes(), err
 }

@@ -27,13 +27,14 @@ func installChart(name string, args ...string) error {
 }
 
 func helmUpgrade(name string, args ...string) error {
+	metadata := corev1.EnvVar{Name: "AWS_EC2_METADATA_SERVICE_ENDPOINT", Value: "http://" + metadataAddress}
 	values, err := json.Marshal(map[string]podValues{
-		"controller": {Env: cloud.variables("AWS_")},
+		"controller": {Env: append(cloud.variables(credentialVariables...), metadata)},
 		// The node gets instance metadata and the instance's disks, but no credentials.
 		"node": {
-			Env:          cloud.variables("AWS_EC2_METADATA_", "BERTH_SYSFS", "BERTH_DEVFS"),
-			Volumes:      []corev1.Volume{{Name: "instance", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: cloud.dir}}}},
-			VolumeMounts: []corev1.VolumeMount{{Name: "instance", MountPath: cloud.dir}},
+			Env:          []corev1.EnvVar{metadata, {Name: "BERTH_SYSFS", Value: instanceDir + "/sys"}, {Name: "BERTH_DEVFS", Value: instanceDir + "/dev"}},
+			Volumes:      []corev1.Volume{{Name: "instance", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: instanceDir}}}},
+			VolumeMounts: []corev1.VolumeMount{{Name: "instance", MountPath: instanceDir}},
 		},
 	})
 	if err != nil {

@@ -17,12 +17,12 @@ import (
 	"syscall"
 )
 
-const snapshotModule = "github.com/kubernetes-csi/external-snapshotter/client/v8@v8.6.0"
+const snapshotModule = "github.com/kubernetes-csi/external-snapshotter/client/v8"
 
 var clusterPrograms = []string{
 	"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl", "helm",
-	"containerd", "containerd-shim-runc-v2", "ctr", "runc", "busybox", "snapshot-controller",
-	"go", "ip", "ldd", "losetup", "make", "mount", "unshare",
+	"containerd", "containerd-shim-runc-v2", "ctr", "runc", "busybox", "cni-bridge", "host-local", "loopback", "snapshot-controller",
+	"go", "ip", "ldd", "losetup", "make", "mount", "nsenter", "unshare",
 }
 
 // scratch is the directory of one run.
@@ -33,6 +33,11 @@ func (s scratch) path(names ...string) string {
 }
 
 func launch() error {
+	if programs := os.Getenv("BERTH_K8S_PROGRAMS"); programs != "" {
+		if err := os.Setenv("PATH", programs+":"+os.Getenv("PATH")); err != nil {
+			return err
+		}
+	}
 	if err := checkMachine(); err != nil {
 		return err
 	}
@@ -48,19 +53,19 @@ func launch() error {
 		return err
 	}
 	err = runSandbox(dir)
-	if err = errors.Join(err, removeCgroups(dir), freeLoopDevices(temp)); err != nil {
+	if err = errors.Join(err, removeCgroups(dir), freeLoopDevices("/", temp)); err != nil {
 		return fmt.Errorf("%w\nthe logs are in %s", err, logs)
 	}
 	return os.RemoveAll(temp + "-logs")
 }
 
 func checkMachine() error {
-	missing := slices.DeleteFunc(slices.Concat(clusterPrograms, realSidecars), func(name string) bool {
+	missing := slices.DeleteFunc(slices.Concat(clusterPrograms, controllerSidecars, nodeSidecars), func(name string) bool {
 		_, err := exec.LookPath(name)
 		return err == nil
 	})
 	if len(missing) > 0 {
-		return fmt.Errorf("these programs must be on PATH: %s", strings.Join(missing, ", "))
+		return fmt.Errorf("these programs are missing, which `make test-k8s` installs: %s", strings.Join(missing, ", "))
 	}
 	if os.Geteuid() != 0 {
 		return errors.New("a kubelet and loop devices need root")
@@ -71,17 +76,23 @@ func checkMachine() error {
 // prepare does all that may need the network, which the sandbox lacks.
 func prepare(dir scratch, logs string) error {
 	log.Print("building Berth and the images")
-	if _, err := run("go", "build", "-o", dir.path("bin")+"/", "../../cmd/berth"); err != nil {
-		return err
-	}
-	if _, err := run("go", "build", "-tags=k8s", "-o", dir.path("bin")+"/", "./standin"); err != nil {
+	if _, err := run("go", "build", "-tags=k8s", "-ldflags=-s -w", "-o", dir.path("bin")+"/", "../../cmd/berth", "./standin"); err != nil {
 		return err
 	}
 	crds, err := findSnapshotCRDs()
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.MkdirAll(logs, 0o755), link(logs, dir.path("logs")), link(crds, dir.path("crds")), writeImages(dir))
+	return errors.Join(os.MkdirAll(logs, 0o755), link(logs, dir.path("logs")), link(crds, dir.path("crds")), linkNetworkPlugins(dir), writeImages(dir))
+}
+
+func linkNetworkPlugins(dir scratch) error {
+	err := os.Mkdir(dir.path("cni"), 0o755)
+	for _, name := range []string{"cni-bridge", "host-local", "loopback"} {
+		program, missing := exec.LookPath(name)
+		err = errors.Join(err, missing, link(program, dir.path("cni", strings.TrimPrefix(name, "cni-"))))
+	}
+	return err
 }
 
 func link(target, name string) error {
@@ -96,8 +107,7 @@ func findSnapshotCRDs() (string, error) {
 	if dir := os.Getenv("BERTH_SNAPSHOT_CRDS"); dir != "" {
 		return dir, nil
 	}
-	// Outside our module, so that go.sum stays as it is.
-	out, err := run("go", "-C", "/", "mod", "download", "-json", snapshotModule)
+	out, err := run("go", "-C", "sidecars", "mod", "download", "-json", snapshotModule)
 	if err != nil {
 		return "", fmt.Errorf("%w\nset BERTH_SNAPSHOT_CRDS to a directory that holds the snapshot CRDs", err)
 	}

@@ -3,6 +3,7 @@
 package k8s
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -18,10 +19,15 @@ var (
 )
 
 func noMounts() error {
-	mounts, err := mountinfo.GetMounts(nil)
-	for _, m := range mounts {
-		if csiMount.MatchString(m.Mountpoint) {
-			err = errors.Join(err, fmt.Errorf("%s is mounted on %s", m.Source, m.Mountpoint))
+	var err error
+	for _, machine := range runningMachines() {
+		table, unread := os.ReadFile(machine.proc("mountinfo"))
+		mounts, unparsed := mountinfo.GetMountsFromReader(bytes.NewReader(table), nil)
+		err = errors.Join(err, unread, unparsed)
+		for _, m := range mounts {
+			if csiMount.MatchString(m.Mountpoint) {
+				err = errors.Join(err, fmt.Errorf("%s is mounted on %s:%s", m.Source, machine.name, m.Mountpoint))
+			}
 		}
 	}
 	return err
@@ -57,7 +63,7 @@ func noObjects(kind string) error {
 
 // nothingForbidden finds a right that the chart's RBAC lacks, even where its user carried on.
 func nothingForbidden() error {
-	logs, err := filepath.Glob("/var/log/pods/" + driverNamespace + "_*/*/*.log")
+	logs, err := filepath.Glob("/var/log/*/pods/" + driverNamespace + "_*/*/*.log")
 	if len(logs) == 0 {
 		return errors.New("found no logs of the chart's pods")
 	}

@@ -16,17 +16,19 @@ import (
 
 // The test binary runs three times, each run inside the last. The launcher
 // prepares and tidies up, the gate enters the sandbox, and the third runs the tests.
+// It then runs once more for each node, to set up that node's namespaces.
 const (
 	stageVariable   = "BERTH_K8S_STAGE"
 	scratchVariable = "BERTH_K8S_SCRATCH"
 	stageGate       = "gate"
 	stageInside     = "inside"
+	stageNode       = "node"
 )
 
 // What the tests work on.
 var (
 	cloud  *simulator
-	worker *node
+	worker *node // it runs the controller, and lasts as long as the cluster
 )
 
 func TestMain(m *testing.M) {
@@ -38,6 +40,8 @@ func TestMain(m *testing.M) {
 		err = enterSandbox(dir)
 	case stageInside:
 		err = runInside(m, dir)
+	case stageNode:
+		err = setUpMachine(dir, flag.Arg(0), flag.Arg(1))
 	default:
 		err = launch()
 	}
@@ -53,8 +57,7 @@ func runInside(m *testing.M, dir scratch) (err error) {
 	if err := setUpSandbox(dir); err != nil {
 		return err
 	}
-	// Only from in here can the kubelet's loop devices be told from anyone else's.
-	defer func() { err = errors.Join(err, freeLoopDevices(kubeletDir)) }()
+	defer func() { err = errors.Join(err, powerOffMachines()) }()
 
 	done := make(chan error, 1)
 	go func() {
@@ -81,7 +84,10 @@ func startCluster(dir scratch) (err error) {
 	if err := startControlPlane(dir); err != nil {
 		return err
 	}
-	if worker, err = startNode(dir, "worker", cloud.instance); err != nil {
+	if worker, err = startNode(dir, "worker", workerAddress, controllerImages); err != nil {
+		return err
+	}
+	if err := worker.awaitReady(); err != nil {
 		return err
 	}
 	log.Print("installing the chart")

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
+	"path"
 	"strings"
 	"testing"
 
@@ -17,8 +17,6 @@ import (
 )
 
 const examples = "../../examples/kubernetes/"
-
-var podSpec = regexp.MustCompile(`(?m)^( *)containers:`)
 
 // A namespace is where one test works.
 type namespace struct {
@@ -36,7 +34,7 @@ func newNamespace(t *testing.T) namespace {
 			t.Log(describe(ns.name))
 		}
 		ns.stopPods()
-		ns.kubectl("delete", "volumesnapshot,pvc,storageclass", "--all", "--timeout="+waitLimit.String())
+		ns.kubectl("delete", "volumesnapshot,pvc,storageclass,volumeattributesclass", "--all", "--timeout="+waitLimit.String())
 		testenv.Must(ns, await("the volumes' deletion", noVolumes))
 		testenv.Must(ns, nothingForbidden())
 	})
@@ -56,20 +54,19 @@ func (ns namespace) apply(file string, replacements ...string) {
 	text, err := os.ReadFile(file)
 	testenv.Must(ns, err)
 	manifest := strings.NewReplacer(replacements...).Replace(string(text))
-	manifest = podSpec.ReplaceAllString(manifest, "${1}hostNetwork: true\n$0") // there is no pod network
 	_, err = feed(manifest, "kubectl", "--namespace="+ns.name, "apply", "--filename=-")
 	testenv.Must(ns, err)
 }
 
-func (ns namespace) get(object, path string) string {
+func (ns namespace) get(object, field string) string {
 	ns.Helper()
-	return ns.kubectl("get", object, "--output=jsonpath={"+path+"}")
+	return ns.kubectl("get", object, "--output=jsonpath={"+field+"}")
 }
 
-func (ns namespace) awaitField(object, path, value string) {
+func (ns namespace) awaitField(object, field, value string) {
 	ns.Helper()
 	ns.kubectl("wait", object, "--for=create", "--timeout="+waitLimit.String())
-	ns.kubectl("wait", object, "--for=jsonpath={"+path+"}="+value, "--timeout="+waitLimit.String())
+	ns.kubectl("wait", object, "--for=jsonpath={"+field+"}="+value, "--timeout="+waitLimit.String())
 }
 
 func (ns namespace) awaitPod(name string) {
@@ -94,6 +91,17 @@ func (ns namespace) awaitOutput(target, script, want string) {
 	}))
 }
 
+// eventually waits for a condition.
+func (ns namespace) eventually(what string, done func() bool) {
+	ns.Helper()
+	testenv.Must(ns, await(what, func() error {
+		if !done() {
+			return errors.New("there is no sign of it")
+		}
+		return nil
+	}))
+}
+
 // stopPods ends every pod, and waits until no mount or attachment is left.
 func (ns namespace) stopPods() {
 	ns.Helper()
@@ -104,7 +112,7 @@ func (ns namespace) stopPods() {
 // volume gives EC2's view of a claim's volume.
 func (ns namespace) volume(claim string) types.Volume {
 	ns.Helper()
-	id := ns.get("pv/"+ns.get("pvc/"+claim, ".spec.volumeName"), ".spec.csi.volumeHandle")
+	id := path.Base(ns.get("pv/"+ns.get("pvc/"+claim, ".spec.volumeName"), ".spec.csi.volumeHandle}{.spec.awsElasticBlockStore.volumeID"))
 	volumes, err := cloud.volumes()
 	testenv.Must(ns, err)
 	for _, v := range volumes {

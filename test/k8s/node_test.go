@@ -5,8 +5,10 @@ package k8s
 import (
 	"errors"
 	"fmt"
-	"os/exec"
 	"path/filepath"
+	"testing"
+
+	"github.com/berth-ebs/berth/internal/testenv"
 )
 
 // Only Berth's node plugin lifts this taint, so nothing runs unless it does.
@@ -20,10 +22,11 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
   restrict_oom_score_adj = true
   disable_apparmor = true
   cni.conf_dir = %q
+  cni.bin_dir = %q
 `
 
-// Every pod uses the host's network, but the node is not Ready without some CNI configuration.
-const cniConfig = `{"cniVersion": "0.4.0", "name": "none", "plugins": [{"type": "loopback"}]}`
+// A pod gets an address and no route, which needs no sysctl and no iptables.
+const cniConfig = `{"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge", "ipam": {"type": "host-local", "subnet": "203.0.113.0/24"}}]}`
 
 // Anonymous access is safe only because nothing outside the sandbox can connect.
 const kubeletConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
@@ -47,68 +50,89 @@ volumePluginDir: %q
 registerWithTaints: [{key: %q, effect: NoSchedule}]
 `
 
-// A node is a kubelet and its container runtime.
+// A node is a machine with a kubelet and its container runtime.
 type node struct {
-	name     string
-	instance string
-	dir      scratch
-	kubelet  *exec.Cmd
+	*machine
+	sandbox scratch
+	address string
 }
 
-func startNode(dir scratch, name, instance string) (*node, error) {
-	n := &node{name: name, instance: instance, dir: dir}
+// startNode loads the images that every node has, and any further sets.
+func startNode(sandbox scratch, name, address string, imageSets ...string) (*node, error) {
+	m, err := bootMachine(sandbox, name, address)
+	if err != nil {
+		return nil, err
+	}
+	n := &node{m, sandbox, address}
 	if err := errors.Join(
-		writeFile(n.path("containerd.toml"), fmt.Sprintf(containerdConfig, n.path("containerd"), busyboxImage, n.path("cni"))),
-		writeFile(n.path("cni/none.conflist"), cniConfig),
-		writeFile(n.path("kubelet.yaml"), fmt.Sprintf(kubeletConfig, n.path("flex"), startupTaint)),
+		writeFile(n.dir.path("containerd.toml"), fmt.Sprintf(containerdConfig, n.dir.path("containerd"), pauseImage, n.dir.path("cni"), sandbox.path("cni"))),
+		writeFile(n.dir.path("cni/pods.conflist"), cniConfig),
+		writeFile(n.dir.path("kubelet.yaml"), fmt.Sprintf(kubeletConfig, n.dir.path("flex"), startupTaint)),
+		n.startDaemon("containerd", "--config="+n.dir.path("containerd.toml")),
 	); err != nil {
 		return nil, err
 	}
-	if _, err := startDaemon("containerd", "--config="+n.path("containerd.toml")); err != nil {
+	if err := await("containerd", func() error { return n.ctr("version") }); err != nil {
 		return nil, err
 	}
-	if err := n.importImages(); err != nil {
-		return nil, err
+	for _, set := range append(imageSets, nodeImages) {
+		archives, _ := filepath.Glob(sandbox.path(set, "*.tar")) // the pattern is valid
+		for _, archive := range archives {
+			err = errors.Join(err, n.ctr("images", "import", archive))
+		}
 	}
-	if err := n.startKubelet(); err != nil {
-		return nil, err
-	}
-	return n, awaitCommand("the node", "kubectl", "wait", "node/"+name, "--for=condition=Ready")
+	return n, errors.Join(err, n.startKubelet())
 }
 
-func (n *node) path(name string) string { return n.dir.path(n.name, name) }
+func (n *node) awaitReady() error {
+	return awaitCommand("the node", "kubectl", "wait", "node/"+n.name, "--for=condition=Ready")
+}
 
-func (n *node) importImages() error {
-	if err := awaitCommand("containerd", "ctr", "version"); err != nil {
+// startSpare adds a second node for the length of a test. It lacks the controller's images.
+func startSpare(t *testing.T) *node {
+	t.Helper()
+	n, err := startNode(worker.sandbox, "spare", spareAddress)
+	testenv.Must(t, err)
+	t.Cleanup(func() {
+		testenv.Must(t, n.powerOff())
+		testenv.Must(t, n.instance.change("terminate"))
+		testenv.Must(t, shell(`kubectl delete --ignore-not-found node/$1 csinode/$1
+			kubectl delete pods --all-namespaces --field-selector=spec.nodeName=$1 --force`, n.name))
+	})
+	return n
+}
+
+// awaitPlugin waits until Berth's node plugin has lifted the startup taint.
+func (n *node) awaitPlugin() error {
+	if err := n.awaitReady(); err != nil {
 		return err
 	}
-	archives, err := filepath.Glob(n.dir.path("images", "*.tar"))
-	for _, archive := range archives {
-		err = errors.Join(err, n.ctr("images", "import", archive))
-	}
-	return err
+	return await("the node plugin", func() error {
+		taints, err := run("kubectl", "get", "node/"+n.name, "--output=jsonpath={.spec.taints}")
+		if taints != "" {
+			return fmt.Errorf("the node has the taints %s", taints)
+		}
+		return err
+	})
 }
 
 func (n *node) ctr(args ...string) error {
-	_, err := run("ctr", append([]string{"--namespace=k8s.io"}, args...)...)
+	_, err := run("nsenter", append(n.inside("ctr", "--namespace=k8s.io"), args...)...)
 	return err
 }
 
-func (n *node) startKubelet() (err error) {
-	n.kubelet, err = startDaemon("kubelet",
-		"--config="+n.path("kubelet.yaml"),
-		"--kubeconfig="+n.dir.path("kubeconfig"),
-		"--hostname-override="+n.name,
-		"--node-ip="+nodeAddress,
-		"--provider-id=aws:///"+n.instance,
+func (n *node) startKubelet() error {
+	return n.startDaemon("kubelet",
+		"--config="+n.dir.path("kubelet.yaml"),
+		"--kubeconfig="+n.sandbox.path("kubeconfig"),
+		"--node-ip="+n.address,
+		// The cloud controller would set these. An in-tree volume selects nodes by region.
+		"--provider-id=aws:///"+n.instance.id,
+		"--node-labels=topology.kubernetes.io/region="+n.instance.env["AWS_REGION"],
 	)
-	return err
 }
 
 func (n *node) killKubelet() error {
-	if err := n.kubelet.Process.Kill(); err != nil {
-		return err
-	}
-	_, err := n.kubelet.Process.Wait()
+	_, err := run("nsenter", n.inside("sh", "-ec", `read pid </run/kubelet.pid; kill -KILL $pid; while [ -e /proc/$pid ]; do sleep 0.1; done`)...)
 	return err
 }

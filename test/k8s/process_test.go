@@ -34,16 +34,26 @@ func feed(input, program string, args ...string) (string, error) {
 	return strings.TrimSpace(stdout.String()), nil
 }
 
+// shell runs a script that stops at the first failure.
+func shell(script string, args ...string) error {
+	_, err := run("sh", append([]string{"-ec", script, "sh"}, args...)...)
+	return err
+}
+
 // startDaemon runs a program in the background, with its output in the logs.
 func startDaemon(program string, args ...string) (*exec.Cmd, error) {
-	logFile, err := os.OpenFile("/var/log/"+program+".log", os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	cmd := exec.Command(program, args...)
+	return cmd, startLogged(cmd, program)
+}
+
+func startLogged(cmd *exec.Cmd, name string) error {
+	logFile, err := os.OpenFile("/var/log/"+name+".log", os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer logFile.Close()
-	cmd := exec.Command(program, args...)
 	cmd.Stdout, cmd.Stderr = logFile, logFile
-	return cmd, cmd.Start()
+	return cmd.Start()
 }
 
 // await repeats check until it passes, or gives its last complaint.

@@ -14,13 +14,13 @@ import (
 
 func TestKillingTheNodePluginLeavesPodsAlone(t *testing.T) {
 	ns := newNamespace(t)
-	w := ns.startWriter()
+	w := ns.startWriter(worker)
 
-	killed := ns.nodePlugin()
+	killed := ns.container("ebs-csi-node", "ebs-plugin")
 	testenv.Must(ns, worker.ctr("tasks", "kill", "--signal=KILL", killed))
 	w.checkWriting()
 	testenv.Must(ns, await("a new node plugin", func() error {
-		if now := ns.nodePlugin(); now == killed || now == "" {
+		if now := ns.container("ebs-csi-node", "ebs-plugin"); now == killed || now == "" {
 			return fmt.Errorf("its container is %q", now)
 		}
 		return nil
@@ -31,7 +31,7 @@ func TestKillingTheNodePluginLeavesPodsAlone(t *testing.T) {
 
 func TestKillingTheKubeletLeavesPodsAlone(t *testing.T) {
 	ns := newNamespace(t)
-	w := ns.startWriter()
+	w := ns.startWriter(worker)
 
 	testenv.Must(ns, worker.killKubelet())
 	w.checkWriting()
@@ -43,11 +43,11 @@ func TestKillingTheKubeletLeavesPodsAlone(t *testing.T) {
 	w.checkUndisturbed()
 }
 
-// nodePlugin gives the ID of Berth's container on the node.
-func (ns namespace) nodePlugin() string {
+// container gives the ID of one of the chart's containers.
+func (ns namespace) container(app, name string) string {
 	ns.Helper()
-	id := ns.kubectl("--namespace="+driverNamespace, "get", "pods", "--selector=app=ebs-csi-node",
-		`--output=jsonpath={.items[0].status.containerStatuses[?(@.name=="ebs-plugin")].containerID}`)
+	id := ns.kubectl("--namespace="+driverNamespace, "get", "pods", "--selector=app="+app,
+		`--output=jsonpath={.items[0].status.containerStatuses[?(@.name=="`+name+`")].containerID}`)
 	return strings.TrimPrefix(id, "containerd://")
 }
 
@@ -57,13 +57,13 @@ type writer struct {
 	ticks string // its file as the node sees it, which needs no kubelet
 }
 
-func (ns namespace) startWriter() writer {
+func (ns namespace) startWriter(n *node) writer {
 	ns.Helper()
 	ns.apply("testdata/claim.yaml")
 	ns.apply("testdata/writer.yaml")
 	ns.awaitOutput("writer", "test -s /data/ticks", "")
 	uid, volume := ns.get("pod/writer", ".metadata.uid"), ns.get("pvc/data", ".spec.volumeName")
-	return writer{ns, filepath.Join(kubeletDir, "pods", uid, "volumes/kubernetes.io~csi", volume, "mount/ticks")}
+	return writer{ns, filepath.Join(n.proc("root"), kubeletDir, "pods", uid, "volumes/kubernetes.io~csi", volume, "mount/ticks")}
 }
 
 func (w writer) checkWriting() {

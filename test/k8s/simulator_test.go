@@ -4,58 +4,101 @@ package k8s
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/credentials"
-	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-ebs/berth/internal/testenv"
 )
 
-// A simulator is `berth sim serve`, as seen from one of its instances.
+const simulatorAddress = "127.0.0.1:4566"
+
+// credentialVariables start the names of those that lead to the simulator's APIs.
+var credentialVariables = []string{"AWS_REGION", "AWS_ENDPOINT_URL", "AWS_ACCESS", "AWS_SECRET", "AWS_SESSION"}
+
+// A simulator is `berth sim serve`.
 type simulator struct {
-	dir      string
-	instance string
-	env      map[string]string // what `berth sim env` exports
-	ec2      *ec2.Client
+	env map[string]string
+	ec2 *ec2.Client
 }
 
 func startSimulator(dir scratch) (*simulator, error) {
-	s := &simulator{dir: dir.path("sim"), env: map[string]string{}}
-	if err := os.Setenv("BERTH_SIM_DIR", s.dir); err != nil {
+	if err := os.Setenv("BERTH_SIM_DIR", dir.path("sim")); err != nil {
 		return nil, err
 	}
-	// The chart runs the controller as user 1000.
-	if _, err := startDaemon("berth", "sim", "serve", "--listen=127.0.0.1:4566", "--allow-user=1000"); err != nil {
+	if _, err := startDaemon("berth", "sim", "serve", "--listen="+simulatorAddress); err != nil {
 		return nil, err
 	}
 	if err := awaitCommand("the simulator", "berth", "sim", "env"); err != nil {
 		return nil, err
 	}
-	exported, err := run("sh", "-c", `eval "$(berth sim env)" && env`)
+	env, err := simulatorEnv("local")
+	return &simulator{env, ec2.New(ec2.Options{
+		Region:       env["AWS_REGION"],
+		BaseEndpoint: new(env["AWS_ENDPOINT_URL"]),
+		Credentials:  credentials.NewStaticCredentialsProvider(env["AWS_ACCESS_KEY_ID"], env["AWS_SECRET_ACCESS_KEY"], env["AWS_SESSION_TOKEN"]),
+	})}, err
+}
+
+// simulatorEnv gives what `berth sim env` exports for an instance.
+func simulatorEnv(instance string) (map[string]string, error) {
+	exported, err := run("sh", "-ec", `exports=$(berth sim env --instance "$0"); eval "$exports"; env`, instance)
+	env := map[string]string{}
 	for line := range strings.Lines(exported) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		s.env[name] = value
+		env[name] = value
 	}
-	s.ec2 = ec2.New(ec2.Options{
-		Region:       s.env["AWS_REGION"],
-		BaseEndpoint: new(s.env["AWS_ENDPOINT_URL"]),
-		Credentials:  credentials.NewStaticCredentialsProvider(s.env["AWS_ACCESS_KEY_ID"], s.env["AWS_SECRET_ACCESS_KEY"], s.env["AWS_SESSION_TOKEN"]),
-	})
+	return env, err
+}
+
+// sim runs `berth sim`.
+func (ns namespace) sim(args ...string) {
+	ns.Helper()
+	_, err := run("berth", append([]string{"sim"}, args...)...)
+	testenv.Must(ns, err)
+}
+
+type instance struct {
+	id  string
+	env map[string]string
+}
+
+func launchInstance(name string) (instance, error) {
+	added, err := run("berth", "sim", "instance", "add", name, "--json")
 	if err != nil {
-		return nil, err
+		return instance{}, err
 	}
-	metadata := imds.New(imds.Options{Endpoint: s.env["AWS_EC2_METADATA_SERVICE_ENDPOINT"]})
-	identity, err := metadata.GetInstanceIdentityDocument(context.Background(), nil)
-	if err != nil {
-		return nil, err
+	id := regexp.MustCompile(`i-[0-9a-f]{17}`).FindString(added)
+	env, err := simulatorEnv(id)
+	return instance{id, env}, err
+}
+
+var stateAfter = map[string]types.InstanceStateName{"start": "running", "stop": "stopped", "hibernate": "stopped", "terminate": "terminated"}
+
+// change runs a verb of `berth sim instance`, unless the instance is in that state, and waits until EC2 shows it.
+func (i instance) change(verb string) error {
+	check := func() error {
+		reply, err := cloud.ec2.DescribeInstances(context.Background(), &ec2.DescribeInstancesInput{InstanceIds: []string{i.id}})
+		if err == nil && reply.Reservations[0].Instances[0].State.Name != stateAfter[verb] {
+			return fmt.Errorf("it is %s", reply.Reservations[0].Instances[0].State.Name)
+		}
+		return err
 	}
-	s.instance = identity.InstanceID
-	return s, nil
+	if check() == nil {
+		return nil
+	}
+	if _, err := run("berth", "sim", "instance", verb, i.id); err != nil {
+		return err
+	}
+	return await(i.id+" to "+verb, check)
 }
 
 // variables gives the exported variables whose names start in one of these ways.

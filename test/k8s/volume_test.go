@@ -57,7 +57,7 @@ func TestXFSGrowsUnderARunningPod(t *testing.T) {
 	ns.apply(examples + "resize.yaml")
 	ns.awaitOutput("growing", "echo kept > /data/file; stat -f -c %T /data", "xfs")
 
-	ns.kubectl("patch", "pvc/growing", "--patch", `{"spec":{"resources":{"requests":{"storage":"3Gi"}}}}`)
+	ns.resize("growing", "3Gi")
 	ns.awaitField("pvc/growing", ".status.capacity.storage", "3Gi")
 
 	ns.checkSize("growing", 3)

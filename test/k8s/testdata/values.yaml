@@ -1,12 +1,14 @@
-# Where the test cluster differs from a real one: its images are local, and it
-# has no pod network, so the pods share the node's ports.
+# Where the test cluster differs from a real one: its images are local, and its
+# pod network reaches neither the API server nor the simulator, so the chart's pods use the node's.
 image: {repository: localhost/berth, tag: test, pullPolicy: Never}
-failover: {enabled: true}
+failover: {enabled: true, placeholderNodes: true}
 controller:
   k8sTagClusterId: test
   replicaCount: 1
   hostNetwork: true
   healthPort: 9810
+  enableNodeLocalVolumes: true
+  volumeModificationFeature: {enabled: true}
 node:
   additionalArgs: [--health-interval=5s]
   hostNetwork: true
@@ -15,6 +17,7 @@ sidecars:
     image: {repository: localhost/csi-provisioner, tag: test}
   attacher:
     image: {repository: localhost/csi-attacher, tag: test}
+    additionalArgs: [--reconcile-sync=10s]
   resizer:
     image: {repository: localhost/csi-resizer, tag: test}
   snapshotter:
