@@ -32,7 +32,6 @@ additionalDaemonSets: {}
 failover:
   enabled: false
   taintsPerMinute: 10
-  placeholderNodes: false
 
 alerts:
   enabled: false

@@ -66,9 +66,8 @@ func TestFailoverIsOptIn(t *testing.T) {
 	checkList(t, render(t).container(controller, "ebs-plugin").Args, "!--failover")
 	r := render(t, "--set=failover.enabled=true,failover.taintsPerMinute=3")
 	checkList(t, r.container(controller, "ebs-plugin").Args, "--failover", "--failover-taints-per-minute=3")
-	checkList(t, r.rights("ebs-csi-controller-sa"), "patch nodes", "!create nodes", "list pods", "delete pods", "watch volumeattachments", "delete volumeattachments")
+	checkList(t, r.rights("ebs-csi-controller-sa"), "patch nodes", "create nodes", "list pods", "delete pods", "watch volumeattachments", "delete volumeattachments")
 	checkList(t, render(t).rights("ebs-csi-controller-sa"), "!create nodes", "!delete pods", "!delete volumeattachments")
-	checkList(t, render(t, "--set=failover.enabled=true,failover.placeholderNodes=true").rights("ebs-csi-controller-sa"), "create nodes")
 	if _, err := helmTemplate(t, "--set=failover.enabled=true,canary.enabled=true"); err == nil || !strings.Contains(err.Error(), "failover.enabled") {
 		t.Errorf("failover without a controller gave %v", err)
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os/exec"
 	"path/filepath"
 
 	"k8s.io/client-go/util/cert"
@@ -20,6 +21,8 @@ users: [{name: admin, user: {token: %q}}]
 contexts: [{name: test, context: {cluster: test, user: admin}}]
 current-context: test
 `
+
+var controllerManager *exec.Cmd
 
 func startControlPlane(dir scratch) error {
 	if err := writeCredentials(dir); err != nil {
@@ -53,7 +56,8 @@ func startControlPlane(dir scratch) error {
 	if _, err := startDaemon("kube-scheduler", common...); err != nil {
 		return err
 	}
-	_, err := startDaemon("kube-controller-manager", append(common,
+	var err error
+	controllerManager, err = startDaemon("kube-controller-manager", append(common,
 		"--service-account-private-key-file="+dir.path("accounts.key"),
 		"--root-ca-file="+dir.path("server.crt"),
 		"--flex-volume-plugin-dir="+dir.path("flex"),

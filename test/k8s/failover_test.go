@@ -3,9 +3,13 @@
 package k8s
 
 import (
+	"os"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/kube"
 	"github.com/berth-ebs/berth/internal/testenv"
 )
 
@@ -101,6 +105,31 @@ func TestARunningOrHibernatedInstanceIsNeverTouched(t *testing.T) {
 	testenv.Must(ns, spare.powerOff())
 	testenv.Must(ns, spare.instance.change("terminate"))
 	ns.checkMoved(time.Now(), moveLimit)
+}
+
+// A new instance may have its predecessor's name. Its kubelet registers only once, so it must not take a Node that is about to be deleted.
+func TestAKubeletWaitsUntilThePlaceholderIsGone(t *testing.T) {
+	ns := newNamespace(t)
+	cluster, err := kube.New(kube.Config{Kubeconfig: os.Getenv("KUBECONFIG")})
+	testenv.Must(ns, err)
+	testenv.Must(ns, controllerManager.Process.Signal(syscall.SIGSTOP)) // and so the garbage collector
+	resume := func() { testenv.Must(ns, controllerManager.Process.Signal(syscall.SIGCONT)) }
+	defer resume()
+	testenv.Must(ns, cluster.ClearVolumesInUse(t.Context(), "spare"))
+
+	const kubeletLog = "/var/log/spare/kubelet.log"
+	earlier, _ := os.ReadFile(kubeletLog) // there is none before the first spare
+	spare := startSpare(t)
+	ns.eventually("the kubelet to find the placeholder", func() bool {
+		text, err := os.ReadFile(kubeletLog)
+		return err == nil && strings.Contains(string(text[len(earlier):]), "Node was previously registered")
+	})
+	resume()
+
+	ns.eventually("the kubelet's own Node", func() bool {
+		return strings.HasSuffix(ns.kubectl("get", "node/spare", "--ignore-not-found", "--output=jsonpath={.spec.providerID}"), spare.instance.id)
+	})
+	testenv.Must(ns, spare.awaitPlugin())
 }
 
 // startOnSpare runs the example StatefulSet on a second node, and then gives EC2 its realistic delays.

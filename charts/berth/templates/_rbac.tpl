@@ -80,13 +80,10 @@ controller:
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, patch]}
   {{- end }}
   {{- if .Values.failover.enabled }}
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
-  {{- if .Values.failover.placeholderNodes }}
-  - {apiGroups: [""], resources: [nodes], verbs: [create]}
-  {{- end }}
   {{- end }}
 node:
   - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get]}

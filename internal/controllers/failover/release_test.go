@@ -187,6 +187,9 @@ func TestDeletedNodesPodsAndVolumesAreReleased(t *testing.T) {
 				if !c.hasPlaceholder("a") || !node.Spec.Unschedulable || len(node.OwnerReferences) != 1 || node.Spec.ProviderID != "" {
 					c.T.Fatalf("the placeholder is %+v", node)
 				}
+				if addresses := node.Status.Addresses; len(addresses) != 2 || addresses[0] != addresses[1] {
+					c.T.Errorf("a kubelet could take over a placeholder with the addresses %v", addresses)
+				}
 
 				c.deleteNode("a") // as the garbage collector does
 				time.Sleep(5 * time.Second)
