@@ -6,15 +6,14 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"net"
-	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -40,11 +39,11 @@ var kubeletSysctls = map[string]string{
 
 // A machine is one simulated instance's mount, process and network namespaces.
 type machine struct {
-	name     string
-	instance instance
-	dir      scratch
-	init     *exec.Cmd
-	proxies  []*http.Server
+	name      string
+	instance  instance
+	dir       scratch
+	init      *exec.Cmd
+	listeners []net.Listener
 }
 
 var machines sync.Map // those that run, as keys
@@ -135,10 +134,6 @@ func (m *machine) proc(name string) string { return filepath.Join("/proc", m.pid
 
 // forward serves one of the simulator's endpoints on the machine's own loopback.
 func (m *machine) forward(address, endpoint string) error {
-	target, err := url.Parse(endpoint)
-	if err != nil {
-		return err
-	}
 	network, err := os.Open(m.proc("ns/net"))
 	if err != nil {
 		return err
@@ -155,13 +150,31 @@ func (m *machine) forward(address, endpoint string) error {
 	if thread.Wait(); err != nil {
 		return err
 	}
-	proxy := &http.Server{Handler: &httputil.ReverseProxy{
-		Rewrite:      func(r *httputil.ProxyRequest) { r.SetURL(target) },
-		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }, // pass a lost reply on
-	}}
-	m.proxies = append(m.proxies, proxy)
-	go func() { _ = proxy.Serve(listener) }() // it ends when it is closed
+	m.listeners = append(m.listeners, listener)
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return // the machine is off
+			}
+			go relay(client, strings.TrimPrefix(endpoint, "http://"))
+		}
+	}()
 	return nil
+}
+
+// relay copies both ways until either end closes.
+func relay(client net.Conn, address string) {
+	defer client.Close()
+	server, err := net.Dial("tcp", address)
+	if err != nil {
+		return
+	}
+	go func() {
+		defer server.Close()
+		_, _ = io.Copy(server, client)
+	}()
+	_, _ = io.Copy(client, server)
 }
 
 // inside gives the arguments with which nsenter runs a command on the machine.
@@ -188,8 +201,8 @@ func (m *machine) powerOff() error {
 	// The kubelet's loop devices can be told from anyone else's only while its mounts exist.
 	err := errors.Join(shell("ip link delete $1", m.name), freeLoopDevices(m.proc("root"), kubeletDir), m.init.Process.Kill())
 	_ = m.init.Wait() // it was killed
-	for _, proxy := range m.proxies {
-		err = errors.Join(err, proxy.Close())
+	for _, listener := range m.listeners {
+		err = errors.Join(err, listener.Close())
 	}
 	return err
 }

@@ -64,6 +64,21 @@ func TestXFSGrowsUnderARunningPod(t *testing.T) {
 	ns.awaitOutput("growing", "cat /data/file", "kept")
 }
 
+// Kubernetes translates the old built-in plugin's classes and volumes for the driver.
+func TestAnEncryptedInTreeVolumeIsFormattedAndGrows(t *testing.T) {
+	ns := newNamespace(t)
+	ns.apply(examples+"resize.yaml", "ebs.csi.aws.com", "kubernetes.io/aws-ebs", "csi.storage.k8s.io/fstype: xfs", "fsType: xfs\n  encrypted: \"true\"")
+	ns.awaitOutput("growing", "echo kept > /data/file; stat -f -c %T /data", "xfs")
+	if ns.get("pv/"+ns.get("pvc/growing", ".spec.volumeName"), ".spec.awsElasticBlockStore") == "" || !*ns.volume("growing").Encrypted {
+		t.Fatal("the volume is not an encrypted in-tree one")
+	}
+
+	ns.resize("growing", "2Gi")
+	ns.awaitField("pvc/growing", ".status.capacity.storage", "2Gi")
+	ns.checkSize("growing", 2)
+	ns.awaitOutput("growing", "cat /data/file", "kept")
+}
+
 func TestSnapshotRestoresIntoALargerVolume(t *testing.T) {
 	ns := newNamespace(t)
 	// On XFS, because growing a mounted ext4 needs CAP_SYS_RESOURCE, which not every test machine grants.
