@@ -57,10 +57,25 @@ func TestXFSGrowsUnderARunningPod(t *testing.T) {
 	ns.apply(examples + "resize.yaml")
 	ns.awaitOutput("growing", "echo kept > /data/file; stat -f -c %T /data", "xfs")
 
-	ns.kubectl("patch", "pvc/growing", "--patch", `{"spec":{"resources":{"requests":{"storage":"3Gi"}}}}`)
+	ns.resize("growing", "3Gi")
 	ns.awaitField("pvc/growing", ".status.capacity.storage", "3Gi")
 
 	ns.checkSize("growing", 3)
+	ns.awaitOutput("growing", "cat /data/file", "kept")
+}
+
+// Kubernetes translates the old built-in plugin's classes and volumes for the driver.
+func TestAnEncryptedInTreeVolumeIsFormattedAndGrows(t *testing.T) {
+	ns := newNamespace(t)
+	ns.apply(examples+"resize.yaml", "ebs.csi.aws.com", "kubernetes.io/aws-ebs", "csi.storage.k8s.io/fstype: xfs", "fsType: xfs\n  encrypted: \"true\"")
+	ns.awaitOutput("growing", "echo kept > /data/file; stat -f -c %T /data", "xfs")
+	if ns.get("pv/"+ns.get("pvc/growing", ".spec.volumeName"), ".spec.awsElasticBlockStore") == "" || !*ns.volume("growing").Encrypted {
+		t.Fatal("the volume is not an encrypted in-tree one")
+	}
+
+	ns.resize("growing", "2Gi")
+	ns.awaitField("pvc/growing", ".status.capacity.storage", "2Gi")
+	ns.checkSize("growing", 2)
 	ns.awaitOutput("growing", "cat /data/file", "kept")
 }
 
