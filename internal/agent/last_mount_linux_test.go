@@ -403,13 +403,13 @@ func TestAVolumeThatTheClaimHasLeftForARestoreIsNotMountedAgain(t *testing.T) {
 		testenv.Fails(w.T, old.once(w.claims(creatingClaim)), problem.Refused, string(restored))
 
 		latest := w.backUp(restored, "")
+		w.backUp(original, "") // as a job does that goes by the tag
 		w.destroy(restored, next)
 		w.newHostRefuses(creatingClaim, string(latest))
 		testenv.Fails(w.T, old.once(w.claims(creatingClaim)), problem.Refused, string(latest))
 
 		take(old, original)
 		w.Must(old.once(w.claims(creatingClaim))) // after a reboot
-		w.backUp(original, "")
 		w.detach(original, old)
 		w.created(creatingClaim)
 	})
@@ -594,5 +594,52 @@ func TestARestoreOfAnotherServicesSnapshotDoesNotReplaceTheClaimsVolume(t *testi
 		wrong := w.restore("db", w.backUp(w.used(w.volume("wiki", volume.Tags{"role": "wiki"})), ""), pooled)
 		testenv.Fails(w.T, n.once(w.claims(creatingClaim)), problem.Refused, string(wrong), "no restore")
 		w.newHostRefuses(creatingClaim, string(wrong), string(own))
+	})
+}
+
+func TestAHostLeavesItsVolumeOnlyForATwinThatTheClaimHasReallyMounted(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		old, original := w.created(creatingClaim)
+		copiedTags := pooled.Changed(testenv.Value(w.admin.Volume(w.T.Context(), original)).Tags.LastMount().Tags(), nil)
+		twin, next := w.restore("by a backup tool", w.backUp(original, ""), copiedTags), w.node(sim.InstanceSpec{})
+		w.Must(w.admin.ChangeTags(w.T.Context(), twin, nil, []string{volume.TagRestoredFrom}))
+		w.Must(old.once(w.claims(creatingClaim)))
+		clear(old.mounts)
+
+		testenv.Fails(w.T, next.once(w.claims(creatingClaim)), problem.Refused)
+		testenv.Value(next.agent.claims.Resume(w.T.Context(), claim.ResumeRequest{Claim: "data", Volume: twin}))
+		w.Must(next.once(w.claims(creatingClaim)))
+		testenv.Fails(w.T, old.once(w.claims(creatingClaim)), problem.Refused, string(twin))
+	})
+}
+
+func TestAPoolThatHasLostItsVolumeDoesNotTakeThatOfAnotherDirectory(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		claims, first := w.claims(poolClaim+", wal: {tags: {role: db}, dir: /mnt/wal}"), w.node(sim.InstanceSpec{})
+		w.volume("a", pooled)
+		w.volume("b", pooled)
+		w.Must(first.once(claims))
+		w.destroy(first.mounts["/mnt/data"], first)
+		for n, left := first, 6; left > 0; left-- {
+			w.detach(first.mounts["/mnt/wal"], n)
+			n = w.node(sim.InstanceSpec{})
+			testenv.Fails(w.T, n.once(claims), problem.NotFound, "claim data")
+		}
+	})
+}
+
+func TestAVariablesValueTellsAShardFromAnEdit(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		run := func(shard, name string) error {
+			n := w.node(sim.InstanceSpec{Tags: map[string]string{"shard": shard}})
+			err := n.once(w.claims(creating(`volume: "` + name + `-${instance.tags.shard}"`)))
+			w.Must(w.StopInstance(string(n.id)))
+			return err
+		}
+		for _, shard := range []string{"de", "be", "orders"} {
+			w.Must(run(shard, "pg-data"))
+		}
+		testenv.Fails(w.T, run("de", "pg"), problem.Refused, "was last on")
+		testenv.Fails(w.T, run("order", "pg-data"), problem.Refused, "was last on")
 	})
 }

@@ -13,12 +13,12 @@ import (
 
 // A view is all that one claim's choice rests on.
 type view struct {
-	claim     Claim
-	selector  ResolvedSelector
-	self      volume.Instance
-	matches   []volume.Volume    // in the whole region
-	others    []ResolvedSelector // of this host's other claims
-	otherDirs []Dir
+	claim       Claim
+	selector    ResolvedSelector
+	self        volume.Instance
+	matches     []volume.Volume    // in the whole region
+	others      []ResolvedSelector // of this host's other claims
+	otherMounts []volume.LastMount // what those write into their volumes' tags
 
 	previous  volume.ID            // what the claim had last
 	current   volume.ID            // what it has attached and made its own, mounted or not

@@ -138,7 +138,7 @@ func (r *Reconciler) meantAsOf(v volume.Volume) time.Time {
 // from a volume that is now deleted or retagged. A copy passes that the claim has used, or whose own snapshot shows that it took over.
 func (r *Reconciler) checkAgainstOriginal(ctx context.Context, v volume.Volume) error {
 	w := r.view
-	if v.Source.IsBlank() || w.selector.ID != "" || r.claim.Kops || wasClaimedBy(w.selector, v.Tags) && len(v.Ancestors()) > 0 {
+	if v.Source.IsBlank() || w.selector.ID != "" || r.claim.Kops || w.hasUsed(v.Tags) && !v.MountedSince().IsZero() {
 		return nil
 	}
 	original, err := r.originOf(ctx, v)

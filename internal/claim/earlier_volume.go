@@ -59,15 +59,15 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 	return found, err
 }
 
-// isFreeOrOnPredecessor is also true of a volume that an instance of this one's auto-scaling group has on the claim's
-// directory. A rolling replacement starts the new instance while the old one runs.
+// isFreeOrOnPredecessor is also true of a volume that was last on the claim's directory, if its instance is going
+// down or is of this one's auto-scaling group. A rolling replacement starts the new instance while the old one runs.
 func (r *Reconciler) isFreeOrOnPredecessor(ctx context.Context, v volume.Volume) (bool, error) {
-	group := r.view.self.Tags[volume.TagAutoScalingGroup]
-	if len(v.Attachments) == 0 || group == "" || !r.view.wasOnDirBeforeAnEdit(v.Tags, true) {
+	if len(v.Attachments) == 0 || !r.view.wasOnDirBeforeAnEdit(v.Tags, true) {
 		return len(v.Attachments) == 0, nil
 	}
 	holder, err := r.holderOf(ctx, v.Attachments[0])
-	return holder.Tags[volume.TagAutoScalingGroup] == group, err
+	group := r.view.self.Tags[volume.TagAutoScalingGroup]
+	return holder.IsGoingDown() || group != "" && holder.Tags[volume.TagAutoScalingGroup] == group, err
 }
 
 // asEarlierVolume judges a volume that is no match. The refusal is nil if nothing ties it to the claim.

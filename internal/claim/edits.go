@@ -3,6 +3,8 @@ package claim
 import (
 	"maps"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -21,7 +23,7 @@ func (w view) wasOnDirBeforeAnEdit(tags volume.Tags, isFree bool) bool {
 	changed := keep(differing, func(key string) bool { _, has := tags[key]; return has })
 	isMistyped := func(key string) bool { return provision.IsMistyped(tags[key], wanted[key]) }
 	isAnotherShards := func(key string) bool {
-		return volume.IsAnotherShard(tags[key], wanted[key]) || w.claim.isForAnotherInstance(key, tags[key]) && (!isFree || !isMistyped(key))
+		return volume.IsAnotherShard(tags[key], wanted[key]) || w.claim.isForAnotherInstance(key, tags[key]) && (!isFree || !looksEdited(tags[key], wanted[key]))
 	}
 	switch {
 	case slices.ContainsFunc(changed, isAnotherShards):
@@ -32,6 +34,17 @@ func (w view) wasOnDirBeforeAnEdit(tags volume.Tags, isFree bool) bool {
 		return w.hasEveryValue(tags)
 	}
 	return len(differing) == 1 && isMistyped(changed[0])
+}
+
+// looksEdited is for a value that a variable could have given. It reports whether the new one
+// has only lost words, or has a typing mistake in a word that is too long to be a code, as "eu" is.
+func looksEdited(was, is string) bool {
+	const longestCode = 4
+	words := func(text string) []string {
+		return strings.FieldsFunc(text, func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) })
+	}
+	added := keep(words(is), func(word string) bool { return !slices.Contains(words(was), word) })
+	return len(added) == 0 || len(added[0]) > longestCode && provision.IsMistyped(was, is)
 }
 
 // isForOtherClaim reports whether another claim of this host matches the volume.

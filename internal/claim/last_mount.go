@@ -35,17 +35,17 @@ func (w view) isOwnLastMount(v volume.Volume) bool {
 
 func wasMounted(v volume.Volume) bool { return v.Tags.LastMount().By != "" }
 
-// isForAnotherDirectory is for a pool that has a volume of its own, and whose tags also fit those of a stricter claim, or of another of this agent's.
+// isForAnotherDirectory is for a pool whose tags also fit another claim's volume. That claim
+// is this agent's, or else the pool has a volume of its own, since it may itself have been edited.
 func (w view) isForAnotherDirectory(v volume.Volume) bool {
-	last, own := v.Tags.LastMount(), w.mount()
-	isAnothers := last.By != own.By || slices.Contains(w.otherDirs, Dir(last.On))
-	return w.isPool() && wasMounted(v) && isAnothers && last.On != own.On && slices.ContainsFunc(w.matches, w.isOwnLastMount)
+	last := v.Tags.LastMount()
+	return w.isPool() && (slices.Contains(w.otherMounts, last) && last != w.mount() || last.IsUnrelatedTo(w.mount()) && slices.ContainsFunc(w.matches, w.isOwnLastMount))
 }
 
 // checkDirNotMistyped is for a new host, where nothing else keeps a service from starting empty in the directory that was meant.
 func (r *Reconciler) checkDirNotMistyped(v volume.Volume) error {
 	w, last := r.view, v.Tags.LastMount().On
-	if r.record.DataVolume != "" || !w.hasUsed(v.Tags) || slices.Contains(w.otherDirs, Dir(last)) || !provision.IsMistyped(last, string(r.claim.Dir)) {
+	if r.record.DataVolume != "" || !w.hasUsed(v.Tags) || slices.Contains(w.otherMounts, v.Tags.LastMount()) || !provision.IsMistyped(last, string(r.claim.Dir)) {
 		return nil
 	}
 	return problem.Refused.Errorf("%s was last on %q, and the claim's directory is %q", v.ID, last, r.claim.Dir).
@@ -54,8 +54,7 @@ func (r *Reconciler) checkDirNotMistyped(v volume.Volume) error {
 
 // isOnlyLooking reports whether the claim seems to be a person's look at another claim's volume.
 func (w view) isOnlyLooking(v volume.Volume) bool {
-	last, own := v.Tags.LastMount(), w.mount()
-	isUnrelated := last.By != own.By && last.On != own.On && w.claim.Create == nil && !w.isPool()
+	isUnrelated := v.Tags.LastMount().IsUnrelatedTo(w.mount()) && w.claim.Create == nil && !w.isPool()
 	return wasMounted(v) && (w.selector.ID != "" || w.claim.ReadOnly || isUnrelated)
 }
 
@@ -66,7 +65,7 @@ func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 	}
 	brief, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
-	switch err := r.machine.Cloud.RecordMount(brief, v, r.view.mount()); {
+	switch err := r.machine.Cloud.RecordMount(brief, v, r.view.mount(), r.record.ToldAt); {
 	case ebs.IgnoreIAMDenial(err) != nil:
 		r.log.WarnContext(ctx, "the volume's tags do not tell later hosts of this mount", "volume", v.ID, "reason", err)
 	case err != nil:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -32,12 +33,27 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	return r.checkAgainstLast(ctx, v)
 }
 
-// usedSuccessorOf returns a later twin that the claim has had mounted, unless a person has since told this host which to take.
+// chosenAt returns when the claim, on any host, last took a volume in place of another.
+func (w view) chosenAt(v volume.Volume) time.Time {
+	since := v.Created
+	if w.hasUsed(v.Tags) && v.MountedSince().After(since) {
+		since = v.MountedSince()
+	}
+	if w.isPrevious(v) && w.toldAt.After(since) { // IAM may have kept that out of the tags
+		return w.toldAt
+	}
+	return since
+}
+
+func (w view) hasTakenOver(other, from volume.Volume) bool {
+	return w.hasUsed(other.Tags) && other.MountedSince().After(w.chosenAt(from))
+}
+
+// usedSuccessorOf returns a twin that the claim has taken since it took v.
 func (w view) usedSuccessorOf(v volume.Volume) volume.ID {
 	twins := w.twinsOf(v)
 	for _, twin := range twins {
-		isLater := twin.Created.After(v.Created) && twin.Created.After(w.toldAt)
-		if isLater && w.hasUsed(twin.Tags) && len(twin.Ancestors()) > 0 && !volume.IsDuplicate(twin, twins) {
+		if w.hasTakenOver(twin, v) && !volume.IsDuplicate(twin, twins) {
 			return twin.ID
 		}
 	}
@@ -56,12 +72,12 @@ func (r *Reconciler) checkNotSuperseded(ctx context.Context, v volume.Volume) er
 	}
 	successor := w.usedSuccessorOf(v)
 	for _, other := range volumes {
-		if !w.selector.Matches(other) && slices.Contains(other.Ancestors(), v.ID) && other.Created.After(w.toldAt) {
+		if !w.selector.Matches(other) && slices.Contains(other.Ancestors(), v.ID) && w.hasTakenOver(other, v) {
 			successor = other.ID
 		}
 	}
 	if successor != "" {
-		return problem.Refused.Errorf("%s may be out of date, because the claim has since used the restore %s", v.ID, successor).
+		return problem.Refused.Errorf("%s may be out of date, because the claim has since used %s", v.ID, successor).
 			Remedyf("give the claim's tags only to the one with the current data; to keep %s, %s", v.ID, r.claim.howToTake(v.ID))
 	}
 	// A volume that is new to the claim, and began blank or as other data, has none of the data of a lost one.
@@ -74,12 +90,14 @@ func (r *Reconciler) checkNotSuperseded(ctx context.Context, v volume.Volume) er
 	}
 	latest := volume.Newest(keep(snapshots, func(s volume.Snapshot) bool {
 		isLost := !w.isMatch(s.Volume) && !slices.Contains(w.predecessors(), s.Volume)
-		return isLost && (isUnrelated || slices.Contains(s.Lineage(), v.ID)) && s.Started.After(w.toldAt) && r.claim.isSameMember(s, v)
+		isOfSuccessor := slices.Contains(s.Lineage(), v.ID) && s.Started.After(w.chosenAt(v))
+		return isLost && (isOfSuccessor || isUnrelated && s.Started.After(w.toldAt)) && r.claim.isSameMember(s, v)
 	}))
 	if latest.ID == "" {
 		return nil
 	}
-	if own, err := r.machine.Cloud.LastSnapshotOf(ctx, v.ID); err != nil || own.Started.After(latest.Started) {
+	// Where IAM denies the tags of a mount, only a later snapshot can show that the claim has gone on with this one.
+	if own, err := r.machine.Cloud.LastSnapshotOf(ctx, v.ID); err != nil || isUnrelated && own.Started.After(latest.Started) {
 		return err
 	}
 	return problem.Refused.Errorf("%s may lack this claim's data, because the claim has used %s, which has the snapshot %s", v.ID, latest.Volume, describeSnapshot(latest)).

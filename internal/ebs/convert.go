@@ -102,11 +102,21 @@ func toInstance(i types.Instance) volume.Instance {
 	return converted
 }
 
-// mayBeHibernated allows for EC2 giving one reason for a Spot instance that it has stopped and one that it has hibernated.
+// mayBeHibernated allows for EC2 giving one reason for a Spot instance that it has stopped and one that it has
+// hibernated. Nor is its reason known for a hibernation that the guest began, so only a plain stop counts as one.
 func mayBeHibernated(i types.Instance) bool {
 	reason := aws.ToString(cmp.Or(i.StateReason, &types.StateReason{}).Code)
-	cannot := i.HibernationOptions != nil && i.HibernationOptions.Configured != nil && !*i.HibernationOptions.Configured
-	return reason == "Client.UserInitiatedHibernate" || reason == "Server.SpotInstanceShutdown" && !cannot
+	state := cmp.Or(i.State, &types.InstanceState{}).Name
+	switch configured := cmp.Or(i.HibernationOptions, &types.HibernationOptions{}).Configured; {
+	case state != types.InstanceStateNameStopping && state != types.InstanceStateNameStopped:
+		return false
+	case reason == "Client.UserInitiatedHibernate":
+		return true
+	case configured == nil:
+		return reason == "Server.SpotInstanceShutdown"
+	default:
+		return *configured && reason != "Client.UserInitiatedShutdown" && reason != "Server.ScheduledStop"
+	}
 }
 
 func toSnapshot(s types.Snapshot) volume.Snapshot {

@@ -39,7 +39,7 @@ const (
 	SnapshotLock Feature = "snapshot-lock"
 	// Proof is the snapshot by which a volume is proven never written.
 	Proof Feature = "proof"
-	// MountTags are the two tags that tell a later host what had a volume mounted.
+	// MountTags are the tags that tell a later host what had a volume mounted.
 	MountTags Feature = "mount-tags"
 )
 

@@ -139,8 +139,8 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 		return mounted, err
 	}
 	m.host.SealUnder(ctx, p.Volume.ID, mounted.Dir)
-	if create := p.request.Create; create != nil {
-		_ = m.Cloud.RecordMount(ctx, attached.Volume, create.Mount) // not every role may tag
+	if create := p.request.Create; create != nil && !attached.Volume.Tags.LastMount().IsUnrelatedTo(create.Mount) { // or it is a look at another's volume
+		_ = m.Cloud.RecordMount(ctx, attached.Volume, create.Mount, time.Time{}) // not every role may tag
 	}
 	return mounted, nil
 }

@@ -2,6 +2,7 @@ package provision
 
 import (
 	"context"
+	"time"
 
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/spelling"
@@ -10,12 +11,13 @@ import (
 
 // A new host has no record of the volume that the old one had. That volume's tags stand in for the record.
 
-// RecordMount writes a mount into its volume's tags, unless they have it already or have no room.
-func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume.LastMount) error {
-	if v.Tags.LastMount() == mount || v.Tags.WithIfRoom(mount.Tags()).LastMount() != mount {
+// RecordMount writes a mount into its volume's tags, unless they have no room, or have had it since the given time or later.
+func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume.LastMount, notBefore time.Time) error {
+	tags := mount.TagsFor(v.ID, time.Now())
+	if v.Tags.LastMount() == mount && v.MountedSince().After(notBefore) || mount.Tags() == nil || v.Tags.Changed(tags, nil).CheckCount() != nil {
 		return nil
 	}
-	return s.ebs.ChangeTags(ctx, v.ID, mount.Tags(), nil)
+	return s.ebs.ChangeTags(ctx, v.ID, tags, nil)
 }
 
 // LastMountedBy picks the volumes that a selector has had mounted, whatever their other tags are now.

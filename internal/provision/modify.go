@@ -16,8 +16,8 @@ type IOPSPolicy int
 
 // The policies. IOPS that follow from a ratio are always clamped.
 const (
-	RefuseIOPS IOPSPolicy = iota
-	ClampIOPS             // as the AWS driver does
+	RefuseIOPS IOPSPolicy = iota // and keep the volume's own through a change of type
+	ClampIOPS                    // as the AWS driver does, which leaves those to EC2
 )
 
 // Modify changes a volume's size or performance, and returns once the change can be used.
@@ -28,6 +28,9 @@ func (s *Service) Modify(ctx context.Context, id volume.ID, change volume.Change
 		return v, err
 	}
 	want := change.ShapeFor(v)
+	if policy == RefuseIOPS && want.IOPS == 0 {
+		want.IOPS = v.IOPSToKeepAs(want.Type)
+	}
 	if mayLower := change.MayLowerIOPS(v); (mayLower || want.IOPS > v.IOPS) && (change.IOPS == 0 || policy == ClampIOPS) {
 		result := volume.Shape{Type: cmp.Or(want.Type, v.Type), Size: max(want.Size, v.Size), IOPS: want.IOPS}
 		if want.IOPS, err = s.fitIOPS(ctx, result, v.Placement, v.Tags, true); err != nil {

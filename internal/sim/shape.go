@@ -24,6 +24,9 @@ var volumeTypes = map[string]volumeType{
 	"standard": {size: bounds{1, 1024}},
 }
 
+// iopsAfterTypeChange is what ModifyVolume is documented to give when it is not told, whatever the volume had.
+const iopsAfterTypeChange = 3000
+
 // shape reads the shape that a request asks for; base fills in what it omits.
 func (r *request) shape(base Shape) (Shape, error) {
 	s := Shape{Type: cmp.Or(r.text("VolumeType"), base.Type), SizeGiB: base.SizeGiB, MultiAttach: base.MultiAttach}
@@ -33,6 +36,9 @@ func (r *request) shape(base Shape) (Shape, error) {
 	}
 	if t.iops.most > 0 {
 		s.IOPS = max(base.IOPS, t.defaultIOPS)
+		if r.action == "ModifyVolume" && s.Type != base.Type {
+			s.IOPS = iopsAfterTypeChange
+		}
 	}
 	if t.throughput.most > 0 {
 		s.Throughput = max(base.Throughput, t.throughput.least)

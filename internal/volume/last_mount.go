@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"strings"
+	"time"
 )
 
 // LastMount is what a volume's tags say of the claim, or the mount --create, that last had it.
@@ -40,6 +42,30 @@ func (m LastMount) Tags() Tags {
 		return nil
 	}
 	return Tags{TagMountedBy: m.By, TagMountedOn: m.On}
+}
+
+// TagsFor returns the tags that record the mount of an existing volume, as of a time.
+func (m LastMount) TagsFor(id ID, since time.Time) Tags {
+	return m.Tags().With(TagMountedSince, string(id)+" "+since.UTC().Format(time.RFC3339Nano))
+}
+
+// MountedSince returns when the volume's last mount first took it, or was last told to. It
+// is zero if nothing tells, as when a backup tool has only copied the tags from another volume.
+func (v Volume) MountedSince() time.Time {
+	id, text, _ := strings.Cut(v.Tags[TagMountedSince], " ")
+	switch since, err := time.Parse(time.RFC3339Nano, text); {
+	case v.Tags.LastMount().By == "":
+	case err == nil && ID(id) == v.ID:
+		return since
+	case v.Source.IsBlank() || len(v.Ancestors()) > 0: // it was created for the mount
+		return v.Created
+	}
+	return time.Time{}
+}
+
+// IsUnrelatedTo reports whether two mounts share neither their selector nor their directory.
+func (m LastMount) IsUnrelatedTo(other LastMount) bool {
+	return m.By != "" && m.By != other.By && m.On != other.On
 }
 
 // HowToRetire returns the command after which no claim or name expects the volume.

@@ -80,6 +80,18 @@ func (c Change) ShapeFor(v Volume) Shape {
 	return want
 }
 
+// defaultIOPS is what EC2 gives a volume that changes to a type with settable IOPS, unless it is told.
+const defaultIOPS IOPS = 3000
+
+// IOPSToKeepAs returns the IOPS to ask for, so that a change of type neither slows the volume
+// nor buys it IOPS that it did not have. It is zero where EC2's default does that.
+func (v Volume) IOPSToKeepAs(t Type) IOPS {
+	if limits, _ := t.Limits(); t == v.Type || limits.IOPS.Max == 0 || v.IOPS <= defaultIOPS && !limits.NeedsIOPS {
+		return 0
+	}
+	return v.IOPS
+}
+
 // MayLowerIOPS reports whether the change says anything of the volume's IOPS. A ratio
 // that is only in its tags never takes away IOPS that were added since.
 func (c Change) MayLowerIOPS(v Volume) bool {

@@ -28,6 +28,8 @@ const (
 	// TagMountedBy and TagMountedOn hold a volume's [LastMount]. Its snapshots get them too.
 	TagMountedBy = "berth:mounted-by"
 	TagMountedOn = "berth:mounted-on"
+	// TagMountedSince holds the volume's own ID, and the time that [Volume.MountedSince] returns.
+	TagMountedSince = "berth:mounted-since"
 	// TagRestoredFrom holds the snapshot that the CLI or the agent restored, and then the volume's [Volume.Ancestors].
 	TagRestoredFrom = "berth:restored-from"
 	// TagSnapshotOf holds the claim or the name of a snapshot's volume, by which the agent finds it.

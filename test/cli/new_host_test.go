@@ -56,3 +56,13 @@ func TestABootScriptOnANewHostHeedsTheSnapshotOfItsRenamedVolume(t *testing.T) {
 	newerSeed := sh.JSON("snapshot", sh.JSON("create", "seed", "--size", "1").ID).ID
 	replacement.Berth("mount", "data", dir, "--create", "--snapshot", newerSeed).Expect(3, own)
 }
+
+func TestALookAtAVolumeLeavesTheTagsOfItsBootScript(t *testing.T) {
+	sh := diskShell(t)
+	dir, look := sh.Path("data"), sh.Path("look")
+	id := sh.JSON("mount", "data", dir, "--create", "--size", "1").ID
+	sh.Berth("unmount", dir).Expect(0)
+	sh.Berth("modify", id, "--tag", "Name=archive", "--untag", "berth:created-as", "--read-lag=100ms").Expect(0)
+	sh.Berth("mount", "archive", look, "--create", "--size", "1").Expect(0)
+	sh.As(sim.LocalXen).Berth("mount", "data", dir, "--create", "--size", "1").Expect(3, id)
+}
