@@ -1,7 +1,7 @@
 # Where the test cluster differs from a real one: its images are local, and its
 # pod network reaches neither the API server nor the simulator, so the chart's pods use the node's.
 image: {repository: localhost/berth, tag: test, pullPolicy: Never}
-failover: {enabled: true, placeholderNodes: true}
+failover: {enabled: true}
 controller:
   k8sTagClusterId: test
   replicaCount: 1
