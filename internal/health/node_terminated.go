@@ -35,7 +35,29 @@ func InstanceOfDeleted(last kube.Node, attachments []kube.Attachment) (volume.In
 }
 
 // IsStranded reports whether a pod of a terminated instance is one that Kubernetes would delete in the end.
-// While the Node exists, a pod that tolerates the taint stays, and its replacement could be put there again.
+// While the Node exists, a pod that tolerates the taint for ever stays, and its replacement could be put there again.
 func IsStranded(pod kube.Pod, nodeDeleted bool) bool {
 	return !pod.ForceDeleted && (nodeDeleted || !pod.ToleratesOutOfService)
+}
+
+// NamesInstance reports whether a Node, as it was last seen, says whose its pods are. If it does not, a
+// VolumeAttachment speaks only for its own volume, since it may be left from an earlier instance of that name.
+func NamesInstance(last kube.Node) bool { return cmp.Or(last.Instance, last.Registered) != "" }
+
+// PodsServedBy divides pods into those with a claim that one of the VolumeAttachments serves, and the others.
+func PodsServedBy(attachments []kube.Attachment, volumes []kube.PersistentVolume, pods []kube.Pod) (served, others []kube.Pod) {
+	claims := map[kube.Claim]bool{}
+	for _, pv := range volumes {
+		if slices.ContainsFunc(attachments, func(a kube.Attachment) bool { return a.PersistentVolume == pv.Name }) {
+			claims[kube.Claim{Namespace: pv.Claim.Namespace, Name: pv.Claim.Name}] = true
+		}
+	}
+	for _, pod := range pods {
+		if slices.ContainsFunc(pod.Claims, func(name string) bool { return claims[kube.Claim{Namespace: pod.Namespace, Name: name}] }) {
+			served = append(served, pod)
+		} else {
+			others = append(others, pod)
+		}
+	}
+	return served, others
 }

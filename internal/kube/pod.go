@@ -14,7 +14,7 @@ type Pod struct {
 	Namespace, Name string
 	Node            string // empty until it is scheduled
 	Claims          []string
-	// ToleratesOutOfService is set if Berth's taint does not evict it at once.
+	// ToleratesOutOfService is set if Berth's taint never evicts it.
 	ToleratesOutOfService bool
 	// ForceDeleted is set if only a finalizer keeps it.
 	ForceDeleted bool
@@ -33,23 +33,29 @@ func toPod(object *corev1.Pod) Pod {
 		}
 	}
 	taint := &corev1.Taint{Key: OutOfService.Key, Value: OutOfService.Value, Effect: corev1.TaintEffect(OutOfService.Effect)}
-	pod.ToleratesOutOfService = slices.ContainsFunc(object.Spec.Tolerations, func(t corev1.Toleration) bool {
+	first := slices.IndexFunc(object.Spec.Tolerations, func(t corev1.Toleration) bool {
 		return t.ToleratesTaint(klog.Background(), taint, false)
 	})
+	pod.ToleratesOutOfService = first >= 0 && object.Spec.Tolerations[first].TolerationSeconds == nil // Kubernetes heeds no later match
 	pod.ForceDeleted = object.DeletionGracePeriodSeconds != nil && *object.DeletionGracePeriodSeconds == 0
 	return pod
 }
 
 // PodsOn lists a node's pods that have not ended.
-func (c *Client) PodsOn(ctx context.Context, node string) ([]Pod, error) {
-	request := c.core.Get().Resource("pods").Param("fieldSelector", "spec.nodeName="+node+",status.phase!=Succeeded,status.phase!=Failed")
-	var list corev1.PodList
-	err := send(ctx, request, &list, "list the pods on "+node)
-	pods := make([]Pod, len(list.Items))
-	for i := range list.Items {
-		pods[i] = toPod(&list.Items[i])
+func (c *Client) PodsOn(ctx context.Context, node string) (pods []Pod, _ error) {
+	options := metav1.ListOptions{FieldSelector: "spec.nodeName=" + node + ",status.phase!=Succeeded,status.phase!=Failed", Limit: itemsPerPage}
+	for {
+		var list corev1.PodList
+		if err := send(ctx, c.core.Get().Resource("pods").VersionedParams(&options, metav1.ParameterCodec), &list, "list the pods on "+node); err != nil {
+			return nil, err
+		}
+		for i := range list.Items {
+			pods = append(pods, toPod(&list.Items[i]))
+		}
+		if options.Continue = list.Continue; options.Continue == "" {
+			return pods, nil
+		}
 	}
-	return pods, err
 }
 
 // ForceDeletePod does not wait for the kubelet, so the caller must know that the pod no longer runs.

@@ -45,10 +45,22 @@ func (t *term) reconcileRelease(ctx context.Context, r release) (time.Duration, 
 		return 0, err
 	}
 	pods = slices.DeleteFunc(pods, func(pod kube.Pod) bool { return !health.IsStranded(pod, r.nodeDeleted) })
+	nothingMounted := true
+	if r.nodeDeleted && !health.NamesInstance(t.history.last(r.node).Node) {
+		volumes, err := t.Cluster.PersistentVolumes(ctx)
+		if err != nil {
+			return 0, err // the VolumeAttachments must stay, since nothing else leads to the pods
+		}
+		var others []kube.Pod
+		attachments = slices.DeleteFunc(attachments, func(a kube.Attachment) bool { return a.Instance != r.instance })
+		pods, others = health.PodsServedBy(attachments, volumes, pods)
+		nothingMounted = listErr == nil && !slices.ContainsFunc(others, func(pod kube.Pod) bool { return len(pod.Claims) > 0 })
+	}
+	attachments = slices.DeleteFunc(attachments, func(a kube.Attachment) bool { return a.Deleting })
 	slices.SortStableFunc(pods, func(a, b kube.Pod) int { return len(b.Claims) - len(a.Claims) }) // requests are rate limited
 	deletedPods, podsErr := deleteEach(ctx, pods, t.Cluster.ForceDeletePod)
 	deletedAttachments, attachmentsErr := deleteEach(ctx, attachments, t.Cluster.DeleteAttachment)
-	if deletedAttachments > 0 {
+	if deletedAttachments > 0 && nothingMounted {
 		t.report(ctx, t.Cluster.ClearVolumesInUse(ctx, r.node)) // without it, the volumes move within a minute
 	}
 	if deletedPods+deletedAttachments > 0 {
@@ -62,7 +74,7 @@ func (t *term) reconcileRelease(ctx context.Context, r release) (time.Duration, 
 	return 0, cmp.Or(listErr, podsErr, attachmentsErr)
 }
 
-// confirm reports whether the node's name still stands for the instance, and returns the VolumeAttachments to delete.
+// confirm reports whether the node's name still stands for the instance, and returns a deleted Node's VolumeAttachments.
 func (t *term) confirm(ctx context.Context, r release) (_ []kube.Attachment, due bool, _ error) {
 	node, err := t.Cluster.Node(ctx, r.node)
 	if problem.NotFound.Ignore(err) != nil {
@@ -76,7 +88,7 @@ func (t *term) confirm(ctx context.Context, r release) (_ []kube.Attachment, due
 	}
 	byNode, err := t.attachmentsByNode(ctx)
 	instance, _ := health.InstanceOfDeleted(t.history.last(r.node).Node, byNode[r.node])
-	return slices.DeleteFunc(byNode[r.node], func(a kube.Attachment) bool { return a.Deleting }), instance == r.instance, err
+	return byNode[r.node], instance == r.instance, err
 }
 
 // deleteEach goes on after a failure, so that one object cannot hold up the rest, and returns the first.

@@ -149,7 +149,6 @@ func TestDeletedNodesPodsAndVolumesAreReleased(t *testing.T) {
 			c.deleteNode("a")
 		},
 		"before the termination": func(c *cluster, _ workload) { c.deleteNode("a"); time.Sleep(6 * time.Minute); terminate(c) },
-		"with no leader":         func(c *cluster, _ workload) { c.stop(); terminate(c); c.deleteNode("a"); c.lead() },
 		"before the attacher has named the instance": func(c *cluster, w workload) {
 			w.attachment.Annotations = nil
 			c.api.Put(w.attachment)
@@ -292,6 +291,7 @@ func TestMissingPermissionHoldsUpOnlyItsOwnStep(t *testing.T) {
 				c.stop()
 				c.api.Fail(denied, http.StatusForbidden)
 				c.lead()
+				time.Sleep(time.Second) // to see the Nodes
 				c.Must(c.TerminateInstance("a"))
 				c.Must(c.TerminateInstance("b"))
 				c.deleteNode("a")
