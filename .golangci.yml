@@ -176,4 +176,4 @@ issues:
 
 run:
   allow-serial-runners: true
-  build-tags: [compat, interop, k8s, systemd, vm]
+  build-tags: [compat, conformance, interop, k8s, systemd, vm]

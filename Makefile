@@ -19,7 +19,7 @@ FIRST ?= 0
 FUZZTIME ?= 30s
 
 .PHONY: build build-macos packages demo lint help
-.PHONY: test test-race test-interop test-compat test-k8s k8s-programs test-systemd test-vm test-aws explore fuzz bench
+.PHONY: test test-race test-interop test-compat test-k8s test-conformance k8s-programs test-systemd test-vm test-aws explore fuzz bench
 .PHONY: reference picture
 
 build: ## Build bin/berth
@@ -34,10 +34,12 @@ packages: ## Install the file-system programs that are missing
 demo: packages build ## Show Berth at work, with no AWS account
 	@$(DEMO)
 
+# The types of test/conformance need minutes of compiling Kubernetes, so test-conformance checks those.
 lint: ## Type-check and lint all code
 	go build ./...
 	go vet ./...
 	golangci-lint run
+	cd test/conformance && golangci-lint run --fast-only
 
 help: ## List these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 16
@@ -65,6 +67,12 @@ k8s-programs: packages
 
 test-k8s: k8s-programs ## Run the chart on a real Kubernetes, which this installs; RUN chooses tests
 	$(K8S_TEST) -tags k8s -run '$(RUN)'
+
+test-conformance: k8s-programs ## Run Kubernetes' external-storage suite there; FOCUS chooses specs
+	go -C test/conformance vet ./...
+	go -C test/conformance build -ldflags '-s -w' -o $(K8S)/bin/ ./agnhost github.com/onsi/ginkgo/v2/ginkgo
+	go -C test/conformance test -c -ldflags '-s -w' -o $(K8S)/bin/ .
+	$(K8S_TEST) -tags k8s,conformance -run Conformance -focus '$(FOCUS)'
 
 test-systemd: bin/berth.deb ## Run the PostgreSQL and etcd examples from the .deb, under real systemd; needs debootstrap
 	CI=true BERTH_TEST_DEB=$(CURDIR)/$< go test $(TEST_FLAGS) -tags systemd -timeout 45m -v ./test/systemd

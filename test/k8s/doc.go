@@ -1,5 +1,5 @@
 // Package k8s tests Berth on a real Kubernetes, against the simulator.
-// Run it with `make test-k8s`.
+// Run it with `make test-k8s` or `make test-conformance`.
 //
 // The cluster lives in namespaces and cgroups of its own, with no route out.
 // Each node has further namespaces, and is an instance of the simulator.

@@ -123,7 +123,7 @@ func (i image) layer() ([]byte, error) {
 			return nil, err
 		}
 		for applet := range strings.FieldsSeq(applets) {
-			if applet != "busybox" {
+			if sources["bin/"+applet] == "" {
 				others = append(others, tar.Header{Typeflag: tar.TypeSymlink, Name: path.Join("bin", applet), Linkname: "busybox"})
 			}
 		}
