@@ -103,8 +103,10 @@ func selftestLines(check selftest.Result) []string {
 	switch {
 	case check.Status != selftest.Failed:
 		return []string{start + check.Detail}
-	case check.Assumption:
+	case check.Refuted:
 		start += "Berth assumes that "
+	case check.Assumption:
+		start += "could not check that "
 	default:
 		start += "expected that "
 	}

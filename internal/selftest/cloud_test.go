@@ -82,7 +82,10 @@ func TestItNamesWhatIsBrokenAndCleansUp(t *testing.T) {
 					t.Fatalf("%+v", report)
 				}
 				testenv.Fails(t, report.Err(), problem.Failed, c.name)
-				testenv.Mentions(t, report.Checks[slices.IndexFunc(report.Checks, func(r Result) bool { return r.Name == c.name })].Detail, c.says)
+				result := report.Checks[slices.IndexFunc(report.Checks, func(r Result) bool { return r.Name == c.name })]
+				if testenv.Mentions(t, result.Detail, c.says); result.Refuted != (result.Assumption && c.fault.Kind != sim.FailedSnapshot) {
+					t.Errorf("%+v", result)
+				}
 				leavesNothing(t, w)
 			})
 		})
@@ -101,7 +104,8 @@ func TestItFindsAReadLagAboveTheAssumedOne(t *testing.T) {
 				testenv.Must(t, settings.Set(assignment))
 			}
 			testenv.Play(t, settings, func(t *testing.T, w *testenv.World) {
-				if report := checkCloud(t.Context(), w); !slices.Contains(failed(report), "read-lag") {
+				if report := checkCloud(t.Context(), w); !slices.Contains(failed(report), "read-lag") ||
+					slices.ContainsFunc(report.Checks, func(r Result) bool { return r.Refuted != (r.Name == "read-lag") }) {
 					t.Fatalf("%+v", report)
 				}
 				leavesNothing(t, w)

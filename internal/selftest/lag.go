@@ -83,7 +83,7 @@ func (r *run) readLag(ctx context.Context) (string, error) {
 	detail := fmt.Sprintf("%s is assumed; the stalest: %s", r.lags.assumed, strings.Join(found, ", "))
 	switch {
 	case worst > r.lags.assumed:
-		return "", problem.Failed.Errorf("%s", detail).
+		return "", refutedf("%s", detail).
 			Remedyf("give every Berth in this region a --read-lag well above %s, and %s: a stale read could pass for the truth", worst.Round(time.Millisecond), reportIt)
 	case len(found) == 0:
 		return "needs a change that succeeded", errSkipped

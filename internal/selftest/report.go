@@ -36,6 +36,8 @@ type Result struct {
 	Status Status `json:"status"`
 	// Assumption is set if the check is of AWS, and not of Berth.
 	Assumption bool `json:"assumption"`
+	// Refuted is set if AWS did otherwise than is assumed. A check that fails without it could not be finished.
+	Refuted bool `json:"refuted"`
 	// Expects is what holds if the check passes.
 	Expects string `json:"expects"`
 	// Detail is what was found, or why the check failed or was skipped.

@@ -121,6 +121,13 @@ func (r *run) runChecks(ctx context.Context) {
 // A check returns one of these, with the reason, to get that status.
 var errNotApplicable, errSkipped = errors.New("not applicable"), errors.New("skipped")
 
+// A refutation is what a check saw that contradicts its assumption. Any other error leaves the assumption untested.
+type refutation struct{ error }
+
+func refutedf(format string, args ...any) *problem.Error {
+	return problem.Failed.Wrap(refutation{fmt.Errorf(format, args...)})
+}
+
 // record runs a check if it can be run, and adds its result.
 func (r *run) record(ctx context.Context, c check) {
 	result := Result{Name: c.name, Assumption: c.assumption, Expects: c.expects}
@@ -139,6 +146,10 @@ func (r *run) record(ctx context.Context, c check) {
 		result.Status = NotApplicable
 	case errors.Is(err, errSkipped):
 		result.Status = Skipped
+	case errors.As(err, new(refutation)):
+		result.Status, result.Refuted, result.Detail, result.Remedy = Failed, true, err.Error(), remedies(err)
+	case c.assumption && problem.KindOf(err) == problem.NotFound: // this run made it, so the ID is right
+		result.Status, result.Detail, result.Remedy = Failed, err.Error(), "reads may be staler than is assumed: run it again with a longer --read-lag"
 	case ctx.Err() != nil:
 		result.Status, result.Detail, result.Remedy = Failed, "the selftest ran out of time: "+err.Error(), "run it again"
 	default:

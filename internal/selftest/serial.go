@@ -46,7 +46,7 @@ func (r *run) nvmeSerial(context.Context) (string, error) {
 	case r.disk.Matches(r.data.Evidence()):
 		return "the serial of " + r.disk.Name + " is the volume's ID", nil
 	}
-	return "", problem.Failed.Errorf("%s appeared, and its serial, of the form %q, is not the volume's ID", r.disk.Name, formOf(r.disk.Serial)).
+	return "", refutedf("%s appeared, and its serial, of the form %q, is not the volume's ID", r.disk.Name, formOf(r.disk.Serial)).
 		Remedyf("%s: Berth mounts no volume on this instance, since it cannot prove which disk is which", reportIt)
 }
 

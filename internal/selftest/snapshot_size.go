@@ -5,14 +5,13 @@ import (
 	"fmt"
 
 	"github.com/berth-ebs/berth/internal/ebs"
-	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
 // Berth formats a volume of unknown history if its snapshot's FullSnapshotSizeInBytes is 0.
 // So that must be 0 before the first write, and must never be 0 after it.
 
-var errNoSize = problem.Failed.Errorf("EC2 gave no FullSnapshotSizeInBytes").Remedyf(noProofs)
+var errNoSize = refutedf("EC2 gave no FullSnapshotSizeInBytes").Remedyf(noProofs)
 
 const noProofs = reportIt + ": no data is at risk, but an encrypted volume that Berth did not create is formatted only with --assume-new"
 
@@ -36,7 +35,7 @@ func (r *run) unwrittenSnapshot(ctx context.Context) (string, error) {
 	case s.Written == nil:
 		return "", errNoSize
 	case *s.Written != 0:
-		return "", problem.Failed.Errorf("%s", sizeOf(s)).Remedyf(noProofs)
+		return "", refutedf("%s", sizeOf(s)).Remedyf(noProofs)
 	}
 	return sizeOf(s), nil
 }
@@ -46,7 +45,7 @@ func (r *run) writtenSnapshot(context.Context) (string, error) {
 	case r.snapshot.Written == nil:
 		return "", errNoSize
 	case *r.snapshot.Written < written:
-		return "", problem.Failed.Errorf("%s, though at least %d bytes were written", sizeOf(r.snapshot), written).
+		return "", refutedf("%s, though at least %d bytes were written", sizeOf(r.snapshot), written).
 			Remedyf("%s, and take the feature proof out of Berth's IAM policies: Berth could take raw data that looks random for a blank volume", reportIt)
 	}
 	return sizeOf(r.snapshot), nil

@@ -6,7 +6,6 @@ import (
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/pause"
-	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -40,7 +39,7 @@ func (r *run) tokenReplay(ctx context.Context) (string, error) {
 		answer, err = r.sendToken(ctx, firstSize)
 	}
 	if err == nil && (answer.Volume == "" || answer.Volume != r.tokenVolume) {
-		err = problem.Failed.Errorf("EC2 %s", r.describe(answer)).Remedyf("%s: a create that is retried could fail, or leave a second volume", reportIt)
+		err = refutedf("EC2 %s", r.describe(answer)).Remedyf("%s: a create that is retried could fail, or leave a second volume", reportIt)
 	}
 	return "EC2 " + r.describe(answer), err
 }
@@ -48,7 +47,7 @@ func (r *run) tokenReplay(ctx context.Context) (string, error) {
 func (r *run) tokenMismatch(ctx context.Context) (string, error) {
 	answer, err := r.sendToken(ctx, grownSize)
 	if err == nil && !answer.Mismatch {
-		err = problem.Failed.Errorf("asked for another size, EC2 %s", r.describe(answer)).
+		err = refutedf("asked for another size, EC2 %s", r.describe(answer)).
 			Remedyf("%s: two creates that race for one name could get a volume that one of them did not ask for", reportIt)
 	}
 	return "EC2 " + r.describe(answer), err
@@ -64,7 +63,7 @@ func (r *run) tokenDeleted(ctx context.Context) (string, error) {
 		case err != nil || answer.Deleted:
 			return "EC2 " + r.describe(answer), err
 		case answer.Volume != r.tokenVolume || time.Now().After(deadline):
-			return "", problem.Failed.Errorf("after the delete, EC2 %s", r.describe(answer)).
+			return "", refutedf("after the delete, EC2 %s", r.describe(answer)).
 				Remedyf("%s: Berth could not tell a volume that its KMS key made vanish from one that reads do not show yet", reportIt)
 		}
 		if err := pause.For(ctx, 2*time.Second); err != nil {

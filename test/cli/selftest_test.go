@@ -185,3 +185,11 @@ func TestSelftestLeavesAVolumeThatSomeoneElseHasMountedAndSaysSo(t *testing.T) {
 	selftestFails(sh, sh.Berth(selftestArgs("--json")...))
 	holdsOnly(sh, 0, 0)
 }
+
+func TestSelftestDoesNotCallAnAssumptionBrokenThatItCouldNotCheck(t *testing.T) {
+	sh := diskShell(t)
+	sh.Fault(sim.Fault{Kind: sim.FailedSnapshot})
+	if out := sh.Berth(selftestArgs()...).Expect(1, "✗ unwritten-snapshot", "could not check that a snapshot of").Stdout; strings.Contains(out, "Berth assumes") {
+		t.Errorf("it printed:\n%s", out)
+	}
+}
