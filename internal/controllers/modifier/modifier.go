@@ -5,6 +5,7 @@ package modifier
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/berth-ebs/berth/internal/kube"
+	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -19,7 +21,8 @@ import (
 
 // Modify applies the parameters of a VolumeAttributesClass. If size is set and
 // the parameters need a modification, the volume grows in the same one.
-type Modify func(_ context.Context, handle string, parameters map[string]string, _ provision.ClaimNames, size volume.GiB) error
+// It returns what the volume then is, or the zero Shape if the parameters say nothing of that.
+type Modify func(_ context.Context, handle string, parameters map[string]string, _ provision.ClaimNames, size volume.GiB) (volume.Shape, error)
 
 // workers keeps many claims from queuing ahead of the other controllers' requests to the API server.
 const workers = 10
@@ -96,26 +99,41 @@ func (c controller) apply(ctx context.Context, claim kube.AnnotatedClaim, pv kub
 			return err
 		}
 	}
-	c.events.OnClaim(claim.Claim, kube.Event{Reason: "VolumeModificationStarted", Message: "modifying " + pv.Handle + " as the claim's annotations ask"})
-	if err := c.modifyAndResize(ctx, claim, pv); err != nil {
+	c.events.OnClaim(claim.Claim, kube.Event{Reason: "VolumeModificationStarted", Message: "applying the claim's annotations to " + pv.Handle})
+	shape, err := c.modifyAndResize(ctx, claim, pv)
+	if err != nil {
 		return err
 	}
 	if err := c.cluster.RecordParameters(ctx, pv, applied); err != nil {
 		return err
 	}
 	c.log.InfoContext(ctx, "annotations applied", "volume", pv.Handle, "namespace", claim.Namespace, "claim", claim.Name)
-	c.events.OnClaim(claim.Claim, kube.Event{Reason: "VolumeModificationSuccessful", Message: pv.Handle + " is as the claim's annotations ask"})
+	c.events.OnClaim(claim.Claim, kube.Event{Reason: "VolumeModificationSuccessful", Message: describe(pv.Handle, shape, claim.Parameters)})
 	return nil
+}
+
+// describe gives the outcome, which may not be what was asked for: as in the AWS driver, IOPS are brought
+// within the volume's limits, and a ratio applies only if it is to be kept.
+func describe(handle string, shape volume.Shape, parameters map[string]string) string {
+	if shape == (volume.Shape{}) {
+		return handle + " now has the tags that the annotations ask for"
+	}
+	text := fmt.Sprintf("%s is now %s", handle, shape)
+	class, _ := parameter.ParseAttributesClass(parameters) // they have been applied
+	if asked := class.Performance.IOPS; asked != 0 && asked != shape.IOPS {
+		text += fmt.Sprintf(". It cannot have the %d IOPS that the annotations ask for", asked)
+	}
+	return text
 }
 
 // modifyAndResize includes a resize that is due. The resizer may be calling another
 // replica, and whichever change reached EC2 second could wait for hours.
-func (c controller) modifyAndResize(ctx context.Context, claim kube.AnnotatedClaim, pv kube.AnnotatedVolume) error {
+func (c controller) modifyAndResize(ctx context.Context, claim kube.AnnotatedClaim, pv kube.AnnotatedVolume) (volume.Shape, error) {
 	names := provision.ClaimNames{Name: claim.Name, Namespace: claim.Namespace, PersistentVolume: pv.Name}
 	if claim.Requested > max(claim.Capacity, pv.Capacity) {
-		err := c.modify(ctx, pv.Handle, claim.Parameters, names, volume.SizeFor(claim.Requested))
+		shape, err := c.modify(ctx, pv.Handle, claim.Parameters, names, volume.SizeFor(claim.Requested))
 		if kind := problem.KindOf(err); err == nil || kind != problem.Invalid && kind != problem.Exhausted {
-			return err
+			return shape, err
 		}
 		// The fault may lie in the size alone, which is the resizer's to report.
 	}

@@ -51,7 +51,7 @@ func (c *cluster) lead() {
 	c.stop()
 	c.cloud = testenv.Value(provision.NewCluster(c.Client(sim.Local), ""))
 	service := testenv.Value(controller.New(controller.Config{Cloud: c.cloud, MergeWindow: 2 * time.Second}))
-	modify := func(ctx context.Context, handle string, parameters pairs, claim provision.ClaimNames, size volume.GiB) error {
+	modify := func(ctx context.Context, handle string, parameters pairs, claim provision.ClaimNames, size volume.GiB) (volume.Shape, error) {
 		time.Sleep(time.Millisecond) // an Event is named after its time, so two need different ones
 		return service.Modify(ctx, handle, parameters, claim, size)
 	}
@@ -296,4 +296,23 @@ func TestImpossibleSizeDoesNotHoldUpTheAnnotations(t *testing.T) {
 		b.annotate(pairs{"iops": "4000"})
 		b.want(gp3(10, 4000), 1, pairs{"iops": "4000"})
 	})
+}
+
+func TestTheEventSaysWhatTheVolumeNowIs(t *testing.T) {
+	for want, asked := range map[string]pairs{
+		" is now 10 GiB, io2, 4000 IOPS": {"volumeType": "io2", "iops": "4000"},
+		" is now 10 GiB, gp3, 5000 IOPS, 125 MiB/s. It cannot have the 16000 IOPS that the annotations ask for": {"iops": "16000"},
+		" is now 10 GiB, gp3, 3000 IOPS, 125 MiB/s":                                                             {"iopsPerGB": "400"},
+		" now has the tags that the annotations ask for":                                                        {"tagSpecification_1": "team=a"},
+	} {
+		play(t, sim.Realistic(), func(c *cluster) {
+			b := c.bind("data")
+			b.annotate(asked)
+			time.Sleep(5 * time.Minute)
+			events := c.api.Events()
+			if last := events[len(events)-1]; last.Reason != "VolumeModificationSuccessful" || last.Message != string(b.id)+want {
+				c.T.Errorf("%v gave %s: %s", asked, last.Reason, last.Message)
+			}
+		})
+	}
 }

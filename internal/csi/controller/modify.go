@@ -39,23 +39,25 @@ func (s *Service) ControllerExpandVolume(ctx context.Context, request *csi.Contr
 
 // ControllerModifyVolume applies a VolumeAttributesClass.
 func (s *Service) ControllerModifyVolume(ctx context.Context, request *csi.ControllerModifyVolumeRequest) (*csi.ControllerModifyVolumeResponse, error) {
-	err := s.Modify(ctx, request.GetVolumeId(), request.GetMutableParameters(), provision.ClaimNames{}, 0)
+	_, err := s.Modify(ctx, request.GetVolumeId(), request.GetMutableParameters(), provision.ClaimNames{}, 0)
 	return &csi.ControllerModifyVolumeResponse{}, withFinalCode(err)
 }
 
 // Modify applies the parameters of a VolumeAttributesClass, or the same ones from a claim's annotations.
 // The claim's names are for tags, unless the parameters have them. If size is set, a modification also grows the volume.
-func (s *Service) Modify(ctx context.Context, handle string, parameters map[string]string, claim provision.ClaimNames, size volume.GiB) error {
+// It returns what the volume then is, or the zero Shape if the parameters say nothing of that.
+func (s *Service) Modify(ctx context.Context, handle string, parameters map[string]string, claim provision.ClaimNames, size volume.GiB) (shape volume.Shape, _ error) {
 	id, idErr := wire.VolumeID(handle)
 	class, classErr := parameter.ParseAttributesClass(parameters)
 	tags, tagsErr := class.TagChange(ctx, claim)
 	if err := firstProblem(idErr, classErr, tagsErr); err != nil {
-		return err
+		return shape, err
 	}
 	var modify func() error
 	if class.Performance != (volume.Performance{}) {
 		modify = func() error {
-			_, err := s.modify(ctx, id, volume.Change{Size: size, Performance: class.Performance})
+			v, err := s.modify(ctx, id, volume.Change{Size: size, Performance: class.Performance})
+			shape = v.Shape()
 			return err
 		}
 	}
@@ -63,7 +65,7 @@ func (s *Service) Modify(ctx context.Context, handle string, parameters map[stri
 	if err == nil && modify == nil && len(tags.Add)+len(tags.Remove) == 0 {
 		_, err = s.Cloud.Volume(ctx, id) // nothing else has shown that it exists
 	}
-	return err
+	return shape, err
 }
 
 func (s *Service) modify(ctx context.Context, id volume.ID, c volume.Change) (volume.Volume, error) {
