@@ -74,8 +74,30 @@ var attrChanges = map[string]struct{ set, clear kernel.Attrs }{
 // These would mount something other than the proven disk, or bring in a second one.
 var forbidden = []string{
 	"bind", "rbind", "move", "remount", "loop", "offset", "sizelimit", "source",
-	"shared", "rshared", "slave", "rslave", "private", "rprivate", "unbindable", "runbindable",
 	"journal_dev", "journal_path", "logdev", "rtdev",
+}
+
+var propagation = []string{"shared", "rshared", "slave", "rslave", "private", "rprivate", "unbindable", "runbindable"}
+
+// refusal says why Berth does not take an option that mount(8) does. It is nil for any other.
+func refusal(key string) error {
+	refuse := func(reason, remedy string) error {
+		return problem.Invalid.Errorf("the mount option %q %s", key, reason).Remedyf("%s", remedy)
+	}
+	switch _, isAttr := attrChanges[key]; {
+	case slices.Contains(forbidden, key), key == "x-mount.subdir", strings.HasPrefix(key, "verity."):
+		return refuse("would change what is mounted", "leave it out")
+	case slices.Contains(propagation, key):
+		return refuse("sets propagation, on which Berth relies to unmount every copy of a mount", "leave it out; for a pod, set mountPropagation")
+	case key == "x-mount.owner", key == "x-mount.group", key == "x-mount.mode":
+		return refuse("changes the file system's top directory, for which Berth has settings of its own",
+			"leave it out, and use --owner and --mode, a claim's owner and mode, or a pod's fsGroup")
+	case key == "x-mount.idmap":
+		return refuse("needs a user namespace, and Berth makes none", "leave it out; for a pod, set hostUsers: false")
+	case strings.HasPrefix(key, "x-mount.") && !isAttr:
+		return refuse("is one for mount(8) that Berth does not know", "leave it out")
+	}
+	return nil
 }
 
 // ParseOptions reads options as they are written for mount or in fstab. Each
@@ -125,8 +147,8 @@ func (o *Options) add(option string) error {
 		max(len(key), len(value)) > maxOptionLength:
 		return problem.Invalid.Errorf("%.80q is not a mount option", option).
 			Remedyf("write NAME or NAME=VALUE, each of at most %d bytes, with commas between options", maxOptionLength)
-	case slices.Contains(forbidden, key), strings.HasPrefix(key, "x-mount.") && !isAttr:
-		return problem.Invalid.Errorf("the mount option %q would change what is mounted", key).Remedyf("leave it out")
+	case refusal(key) != nil:
+		return refusal(key)
 	case isAttr:
 		o.Attrs = o.Attrs&^change.clear | change.set
 		o.named |= change.clear | change.set

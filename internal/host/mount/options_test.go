@@ -36,7 +36,7 @@ func FuzzOptions(f *testing.F) {
 	f.Fuzz(func(t *testing.T, list string) {
 		options, _ := ParseOptions([]string{list})
 		for _, p := range options.Params {
-			if p.Key == "" || slices.Contains(forbidden, p.Key) || strings.ContainsAny(p.Key, ",=") || strings.Contains(p.Key+p.Value, "\x00") {
+			if p.Key == "" || refusal(p.Key) != nil || strings.ContainsAny(p.Key, ",=") || strings.Contains(p.Key+p.Value, "\x00") {
 				t.Errorf("%q lets %+v through", list, p)
 			}
 		}
@@ -74,4 +74,16 @@ func FuzzListing(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestARefusedOptionIsGivenItsOwnReason(t *testing.T) {
+	for option, reason := range map[string]string{
+		"X-mount.owner=0": "fsGroup", "X-mount.group=disk": "fsGroup", "X-mount.mode=0750": "fsGroup", "X-mount.idmap=b:0:1000:1": "user namespace",
+		"rshared": "propagation", "private": "propagation", "X-mount.later": "does not know",
+		"X-mount.subdir=a": "what is mounted", "verity.hashdevice=/dev/sdb": "what is mounted",
+	} {
+		if _, err := ParseOptions([]string{option}); problem.KindOf(err) != problem.Invalid || !strings.Contains(problem.Explain(err), reason) {
+			t.Errorf("%s gave %v", option, err)
+		}
+	}
 }
