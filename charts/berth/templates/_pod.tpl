@@ -76,9 +76,22 @@ securityContext: {{- toYaml . | nindent 2 }}
 {{- if .part.otelTracing }}
 - --enable-otel-tracing
 {{- end }}
-{{- range .part.additionalArgs }}
+{{- range include "berth.additionalArgs" .part | fromJsonArray }}
 - {{ quote . }}
 {{- end }}
+{{- end }}
+
+{{/*
+Takes a container's values. The AWS chart writes each argument unquoted, so YAML
+reads it a second time. One that would then not be text stays as it is.
+*/}}
+{{- define "berth.additionalArgs" -}}
+{{- $args := list -}}
+{{- range .additionalArgs }}
+{{- $read := get (print "args:\n- " . | fromYaml) "args" | default list }}
+{{- $args = append $args (and (eq (len $read) 1) (kindIs "string" (first $read)) | ternary (first $read) .) }}
+{{- end }}
+{{- toJson $args }}
 {{- end }}
 
 {{/* Also takes endpoint, and this half's own variables as plain and env. */}}

@@ -35,7 +35,7 @@ args:
   {{- range $gate, $value := $gates }}
   - --feature-gates={{ $gate }}={{ $value }}
   {{- end }}
-  {{- range $values.additionalArgs }}
+  {{- range include "berth.additionalArgs" $values | fromJsonArray }}
   - {{ quote . }}
   {{- end }}
 env: {{- include "berth.env" (dict "plain" .plain "env" $values.env) | nindent 2 }}
@@ -62,7 +62,7 @@ securityContext: {{- mergeOverwrite $locked ($values.securityContext | default d
 {{- define "berth.givenFlags" -}}
 {{- $given := dict -}}
 {{- $flag := "" -}}
-{{- range .additionalArgs }}
+{{- range include "berth.additionalArgs" . | fromJsonArray }}
 {{- $value := . }}
 {{- if hasPrefix "-" . }}
 {{- $parts := splitn "=" 2 . }}

@@ -11,7 +11,7 @@ controller:
   sdkDebugLog: true
   logLevel: 4
   loggingFormat: json
-  additionalArgs: [--warn-on-invalid-tag, --v=5]
+  additionalArgs: [--warn-on-invalid-tag, '"--v=5"']
   env: [{name: AWS_REGION, value: eu-west-2}, {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]
   envFrom: [{configMapRef: {name: shared}}]
   replicaCount: 3

@@ -40,7 +40,7 @@ sidecars:
     forceEnable: true
   livenessProbe:
     image: {repository: mirror.example/livenessprobe, tag: v2.18.0-eksbuild.1, pullPolicy: Always}
-    additionalArgs: [--probe-timeout=5s]
+    additionalArgs: ["'--probe-timeout=5s'"]
     resources: {requests: {cpu: 24m}}
     securityContext: {readOnlyRootFilesystem: false}
   nodeDriverRegistrar:
