@@ -88,6 +88,9 @@ func (a *app) readValues(files []string) (all chart.Values, empty []preflight.Un
 		if err != nil {
 			return nil, nil, fmt.Errorf("--values %q: %w", file, err)
 		}
+		if err := chart.CheckForm(data); err != nil && file != "-" {
+			fmt.Fprintf(a.stderr, "Helm will not take %q: %v; %s\n", file, err, problem.Remedy(err))
+		}
 		if all = values.Over(all); len(data) == 0 { // for a release with no values, helm prints null
 			empty = append(empty, preflight.Unchecked{What: fmt.Sprintf("--values %q", file), Why: "it is empty, as it is after a helm get values that failed"})
 		}
@@ -120,9 +123,18 @@ func readDriverFlags(args []string) (preflight.Flags, error) {
 	err := o.validate(mode)
 	read := preflight.Flags{
 		Tagging: o.controller.Tagging, ClusterID: o.controller.ClusterID,
-		FixesLimit: mode.node && (o.node.AttachLimit >= 0 || o.node.ReservedAttachments >= 0),
+		FixesLimit:       mode.node && (o.node.AttachLimit >= 0 || o.node.ReservedAttachments >= 0),
+		NodeLocalVolumes: o.controller.NodeLocalVolumes, Values: map[string]string{},
 	}
+	flags.VisitAll(func(f *pflag.Flag) {
+		if !f.Hidden {
+			read.Values[f.Name] = f.Value.String()
+		}
+	})
 	flags.Visit(func(f *pflag.Flag) {
+		if !f.Hidden {
+			read.Given = append(read.Given, f.Name)
+		}
 		if f.Hidden && f.Value.String() != f.DefValue && f.Name != "logtostderr" { // Berth logs there anyway
 			read.Ignored = append(read.Ignored, "--"+f.Name+"="+f.Value.String())
 		}

@@ -22,6 +22,8 @@ type Workload struct {
 	Containers []string
 	// Args are the driver's, with their variables written out. One whose variable is not in the pod's spec is left out.
 	Args []string
+	// KubeletPath is the host's directory in the volume kubelet-dir, if it has that.
+	KubeletPath string
 }
 
 type workloadObject struct {
@@ -41,6 +43,11 @@ func (c *Client) Workloads(ctx context.Context) (all []Workload, _ error) {
 			for _, container := range pod.Containers {
 				if w.Containers = append(w.Containers, container.Name); container.Name == PluginContainer {
 					w.Args = expandArgs(container)
+				}
+			}
+			for _, v := range pod.Volumes {
+				if v.Name == "kubelet-dir" && v.HostPath != nil {
+					w.KubeletPath = v.HostPath.Path
 				}
 			}
 			return w, slices.Contains(w.Containers, PluginContainer)

@@ -30,15 +30,19 @@ var (
 	}
 )
 
-// checkInstallation judges the driver as it runs. Given values, those say what will run instead.
+// checkInstallation judges the driver as it runs. Given values, those say what will run instead, and are compared with it.
 func (r *run) checkInstallation(ctx context.Context) {
 	rolesStay := false
 	for _, w := range r.workloads {
 		rolesStay = rolesStay || w.ManagedBy == "EKS" || w.ManagedBy == "kops" // no Helm release has them to remove
 		subject := path.Join(w.Resource, w.Namespace, w.Name)
 		r.checkSidecars(subject, w)
-		if r.Values == nil && !w.Windows {
+		switch {
+		case w.Windows:
+		case r.Values == nil:
 			r.checkFlags(ctx, subject, w.Args)
+		default:
+			r.compareWithValues(subject, w)
 		}
 	}
 	for _, b := range r.bindings {
@@ -69,7 +73,7 @@ func (r *run) checkSidecars(subject string, w kube.Workload) {
 }
 
 // checkFlags judges the driver's arguments, and keeps those by which classes and nodes are judged.
-func (r *run) checkFlags(ctx context.Context, subject string, args []string) {
+func (r *run) checkFlags(ctx context.Context, subject string, args []string) (_ Flags, accepted bool) {
 	flags, err := r.ReadFlags(args)
 	if err == nil {
 		_, err = provision.NewCluster(nil, flags.ClusterID)
@@ -82,7 +86,7 @@ func (r *run) checkFlags(ctx context.Context, subject string, args []string) {
 	}
 	if err != nil {
 		r.refuses(RefusedFlag, subject, err, "")
-		return
+		return Flags{}, false
 	}
 	if len(flags.Ignored) > 0 {
 		r.differs(IgnoredFlag, subject, "you can remove it", "Berth ignores %s", strings.Join(flags.Ignored, " "))
@@ -92,4 +96,5 @@ func (r *run) checkFlags(ctx context.Context, subject string, args []string) {
 		r.flags = flags
 	}
 	r.flags.FixesLimit = fixesLimit
+	return flags, true
 }

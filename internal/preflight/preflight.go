@@ -33,7 +33,11 @@ type Flags struct {
 	Tagging   parameter.Tagging
 	ClusterID string
 	// FixesLimit is set if a node's attachment limit does not depend on its other disks.
-	FixesLimit bool
+	FixesLimit       bool
+	NodeLocalVolumes bool
+	// Values has the value, if only the default, of each flag that Berth acts on. Given names those in the arguments.
+	Values map[string]string
+	Given  []string
 	// Ignored are those that Berth accepts and does not act on.
 	Ignored []string
 }
@@ -47,12 +51,14 @@ type run struct {
 	release chart.Release
 	// flags are the controller's, but for FixesLimit.
 	flags Flags
+	// planned has the flags that the values give, by the path of the controller or of a DaemonSet. It lacks any that are refused.
+	planned map[string]Flags
 }
 
 // Check fails only if nothing of the cluster can be read. It reports any other failure as unchecked.
 func (c Checker) Check(ctx context.Context) (Report, error) {
 	ctx = progress.With(ctx, nil) // the rules' notes are about work that is not being done
-	r := &run{Checker: c, Report: Report{Findings: []Finding{}, Unchecked: []Unchecked{}}}
+	r := &run{Checker: c, planned: map[string]Flags{}, Report: Report{Findings: []Finding{}, Unchecked: []Unchecked{}}}
 	if err := r.readCluster(ctx); err != nil {
 		return Report{}, err
 	}

@@ -2,10 +2,6 @@ package preflight
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/berth-ebs/berth/internal/kube"
 	"github.com/berth-ebs/berth/internal/preflight/chart"
@@ -25,6 +21,10 @@ func (r *run) checkValues(ctx context.Context) {
 		r.breaks(RefusedValue, "value/"+refusal.Path, refusal.Remedy, "Berth's chart refuses it: %s", refusal.Cause)
 		refused[refusal.Path] = true
 	}
+	if prefix := r.release.Text("image.containerRegistry"); prefix != "" {
+		r.differs(Image, "value/image.containerRegistry", "push Berth's image under that prefix, and give only the rest of its name as image.repository",
+			"it goes before Berth's image too, so image.repository=YOUR_REGISTRY/berth would pull %sYOUR_REGISTRY/berth", prefix)
+	}
 	r.checkFlagsInValues(ctx)
 	for _, compare := range valueDifferences {
 		compare(r.release, func(path, summary, remedy string) {
@@ -35,38 +35,20 @@ func (r *run) checkValues(ctx context.Context) {
 	}
 }
 
-// checkFlagsInValues gives the driver the arguments that the chart would, as far as they can be wrong or bear on a check.
+// checkFlagsInValues gives the driver the arguments that the chart would.
 func (r *run) checkFlagsInValues(ctx context.Context) {
+	plan := func(path string, args []string) {
+		if flags, accepted := r.checkFlags(ctx, "value/"+path, kube.WithoutVariables(args)); accepted {
+			r.planned[path] = flags
+		}
+	}
 	if r.release.HasController() {
-		args, tags := []string{"controller"}, r.release.Pairs("controller.extraVolumeTags")
-		for _, key := range slices.Sorted(maps.Keys(tags)) {
-			if !strings.Contains(key+tags[key], ",") { // the schema refuses that
-				args = append(args, "--extra-tags="+key+"="+tags[key])
-			}
-		}
-		if id := r.release.Text("controller.k8sTagClusterId"); id != "" && !strings.Contains(id, "{{") {
-			args = append(args, "--k8s-tag-cluster-id="+strings.TrimSpace(id))
-		}
-		r.checkArgsIn(ctx, "controller", r.release.Mapping("controller"), args)
+		plan("controller", r.release.ControllerArgs())
 		if r.release.IsFalse("controller.batching") {
 			r.differs(IgnoredFlag, "value/controller.batching", "you can remove it", "Berth always merges its reads")
 		}
 	}
 	for _, d := range r.release.DaemonSets() {
-		args := []string{"node"}
-		if limit := d.Number("volumeAttachLimit"); limit != 0 {
-			args = append(args, "--volume-attach-limit="+strconv.Itoa(limit))
-		}
-		if reserved := d.Number("reservedVolumeAttachments"); reserved != 0 && d.Number("volumeAttachLimit") <= 0 { // the chart refuses both
-			args = append(args, "--reserved-volume-attachments="+strconv.Itoa(reserved))
-		}
-		r.checkArgsIn(ctx, d.Path, d.Values, args)
+		plan(d.Path, r.release.NodeArgs(d))
 	}
-}
-
-func (r *run) checkArgsIn(ctx context.Context, path string, part chart.Values, args []string) {
-	if part.IsSet("enableMetrics") || part.IsSet("httpEndpoint") {
-		args = append(args, "--http-endpoint=:3301") // flags for TLS need one
-	}
-	r.checkFlags(ctx, "value/"+path, append(args, kube.WithoutVariables(part.Texts("additionalArgs"))...))
 }

@@ -27,6 +27,10 @@ func (r *run) checkVolumes(ctx context.Context) {
 			r.refuses(RefusedVolume, subject, err, "mountOptions can be edited, but for any other field, set the reclaim policy to Retain and make the PersistentVolume again")
 			continue
 		}
+		if controllerKnown := r.flags.Values != nil; controllerKnown && !r.flags.NodeLocalVolumes && volume.IsNodeLocal(pv.Handle) && !pv.Released {
+			r.breaks(NodeLocal, subject, "set controller.enableNodeLocalVolumes, or give the controller --enable-node-local-volumes",
+				"it is node-local, and the controller would have such volumes turned off, so no new pod could use it")
+		}
 		r.compareAttributes(subject, pv.Attributes)
 		v := r.inEC2[pv.Volume]
 		r.checkSize(subject, pv, attributes, v)

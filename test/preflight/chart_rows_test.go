@@ -45,8 +45,39 @@ var releaseRows = map[string]row{
 	"There is no HyperPod":     unsupportedRows["SageMaker HyperPod"],
 }
 
+// A driver with settings of its own, and the values that keep them.
+const (
+	tunedController = "--enable-node-local-volumes=true, --k8s-tag-cluster-id, prod, '--extra-tags=team=shop,a=b', '--http-endpoint=0.0.0.0:3301', --warn-on-invalid-tag, --v=2"
+	tunedValues     = "controller: {enableNodeLocalVolumes: true, k8sTagClusterId: prod, extraVolumeTags: {a: b, team: shop}, enableMetrics: true, additionalArgs: [--warn-on-invalid-tag]}"
+	tunedNodeValues = "{kubeletPath: /var/lib/k0s/kubelet/, volumeAttachLimit: 20, legacyXFS: true}"
+)
+
+func tunedNodes(name string) func(*cluster) {
+	return func(c *cluster) {
+		c.api.Apply(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {namespace: kube-system, name: ` + name + `}, spec: {template: {spec: {
+  containers: [{name: ebs-plugin, args: [node, --volume-attach-limit=20, --legacy-xfs=true, --csi-mount-point-prefix=/var/lib/k0s/kubelet/plugins/kubernetes.io/csi/ebs.csi.aws.com/]}],
+  volumes: [{name: device-dir, hostPath: {path: /dev}}, {name: kubelet-dir, hostPath: {path: /var/lib/k0s/kubelet}}]}}}}`)
+	}
+}
+
 // steps are the trials of what the guide says outside its list of differences.
 var steps = map[string]row{
+	"If your values set `image.containerRegistry`": shown(when(values("image: {containerRegistry: mirror.example/}"), "differs image value/image.containerRegistry: mirror.example/YOUR_REGISTRY/berth")),
+	"It also compares the values with the running driver": shown(
+		when(all(flags(tunedController), values("{}")),
+			"differs argument "+controller+": --enable-node-local-volumes", "differs argument "+controller+": --k8s-tag-cluster-id=prod",
+			"differs argument "+controller+": --extra-tags=a=b,team=shop", "differs argument "+controller+": --http-endpoint", "differs argument "+controller+": --warn-on-invalid-tag"),
+		when(all(flags(tunedController), values(tunedValues))),
+		when(all(flags(tunedController), values(tunedValues), values("controller: {k8sTagClusterId: test}")), "differs argument "+controller+": give --k8s-tag-cluster-id=test"),
+		when(all(flags(tunedController), values(tunedValues), values("controller: {k8sTagClusterId: '{{ .Release.Name }}'}"))),
+		when(all(flags("--k8s-tag-cluster-id=prod"), values("controller: {additionalArgs: [--k8s-tag-cluster-id=$(CLUSTER)]}"))),
+		when(all(tunedNodes("ebs-csi-node"), values("{}")),
+			"breaks kubelet-path daemonset/kube-system/ebs-csi-node: set node.kubeletPath to /var/lib/k0s/kubelet", "differs argument daemonset/kube-system/ebs-csi-node: --volume-attach-limit=20",
+			"differs argument daemonset/kube-system/ebs-csi-node: --legacy-xfs"),
+		when(all(tunedNodes("ebs-csi-node"), values("node: "+tunedNodeValues))),
+		when(all(tunedNodes("ebs-csi-node-big"), values("additionalDaemonSets: {big: "+tunedNodeValues+"}"))),
+		when(all(tunedNodes("ebs-csi-node-big"), values("{}")), "differs argument daemonset/kube-system/ebs-csi-node-big: additionalDaemonSets.big"),
+	),
 	"If the existing CSIDriver's `fsGroupPolicy` is not `File`": shown(
 		when(oldCSIDriver, "differs csidriver csidriver/ebs.csi.aws.com: useOldCSIDriver"),
 		differ("useOldCSIDriver: true").in(oldCSIDriver),

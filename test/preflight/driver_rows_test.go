@@ -165,6 +165,7 @@ func nodeLocal(toAClaim bool, annotations pairs) func(*cluster) {
 			device = c.attach(id)
 			c.values("node: {reservedVolumeAttachments: 2}")
 		}
+		c.values("controller: {enableNodeLocalVolumes: true}")
 		local := kubetest.PersistentVolume(volume.ID(volume.NodeLocalHandle(device)), "shop", "local")
 		local.Name, local.Annotations, local.Spec.AccessModes = "local", annotations, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
 		c.api.Put(local)
@@ -187,6 +188,8 @@ var controllerRows = map[string]row{
 		when(nodeLocal(true, vouched), "breaks node-local pv/local: made for the PersistentVolume theirs"),
 		when(all(nodeLocal(true, vouched), clusterOnly), "breaks node-local pv/local: made for the PersistentVolume theirs"),
 		when(nodeLocal(false, vouched)),
+		when(all(nodeLocal(false, vouched), values("controller: {enableNodeLocalVolumes: false}")), "breaks node-local pv/local: controller.enableNodeLocalVolumes"),
+		when(all(nodeLocal(false, vouched), values("controller: {enableNodeLocalVolumes: false, additionalArgs: ['\"--enable-node-local-volumes\"']}"))),
 	),
 	"Fast restore or a lock": shown(
 		when(snapshotClass("fastSnapshotRestoreAvailabilityZones: us-east-1a"), "differs snapshot-options volumesnapshotclass/x: keeps the snapshot"),
@@ -275,6 +278,9 @@ var nodeRows = map[string]row{
 		when(pv(func(s *corev1.PersistentVolumeSpec) { s.MountOptions = []string{"noatime,logdev=/dev/sdb"} }), `breaks refused-volume pv/x: "logdev"`),
 		when(func(c *cluster) { c.class("StorageClass", "mountOptions: [bind]") }, `breaks refused-class storageclass/x: "bind"`),
 	),
+	"`X-mount.owner`":  shown(when(func(c *cluster) { c.class("StorageClass", "mountOptions: [X-mount.owner=0]") }, "breaks refused-class storageclass/x: fsGroup")),
+	"`X-mount.idmap`":  shown(when(func(c *cluster) { c.class("StorageClass", "mountOptions: [X-mount.idmap=b:0:1:1]") }, "breaks refused-class storageclass/x: user namespace")),
+	"Propagation":      shown(when(func(c *cluster) { c.class("StorageClass", "mountOptions: [rshared]") }, "breaks refused-class storageclass/x: propagation")),
 	"New file systems": inEveryCluster,
 	"Attachment limit": shown(
 		when(byHand, "differs attachment-limit node/node-a: may fall by 1"),

@@ -165,3 +165,19 @@ func TestWithoutEC2TheClusterIsStillChecked(t *testing.T) {
 		t.Error("--cluster-only called EC2")
 	}
 }
+
+func TestAFileThatHelmWillNotTakeIsNamed(t *testing.T) {
+	c := newCluster(t)
+	const body = "node:\r\n  selinux: false\r\n"
+	for words, text := range map[string]string{
+		"heading": "USER-SUPPLIED VALUES:\n" + body,
+		"UTF-16":  testenv.Value(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(body)),
+	} {
+		testenv.Mentions(t, c.preflight("--values", c.write("values.yaml", text)).Expect(0).Stderr, "Helm will not take", "values.yaml", words)
+	}
+	piped := c.Command("preflight", "-f", "-", "-f", c.write("values.yaml", "\ufeff"+body))
+	piped.Stdin = strings.NewReader("USER-SUPPLIED VALUES:\n" + body)
+	if warning := testenv.Run(t, piped).Expect(0).Stderr; warning != "" {
+		t.Errorf("it printed %s", warning)
+	}
+}

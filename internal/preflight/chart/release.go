@@ -107,6 +107,10 @@ func (d DaemonSet) check(v *validator) {
 	if d.Number("volumeAttachLimit") > 0 && d.Number("reservedVolumeAttachments") > 0 {
 		v.refuse(d.Path+".reservedVolumeAttachments", "keep one", "volumeAttachLimit is set too")
 	}
+	d.checkSources(v)
+}
+
+func (d DaemonSet) checkSources(v *validator) {
 	for source := range strings.SplitSeq(strings.ToLower(withoutSpaces(d.Text("metadataSources"))), ",") {
 		cause := fmt.Sprintf("%.40q is not a source", source)
 		switch source {

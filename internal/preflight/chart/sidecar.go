@@ -71,7 +71,7 @@ func (r Release) Sidecars() (sidecars []Sidecar) {
 }
 
 func newSidecar(name string, values Values, facts sidecarFacts) Sidecar {
-	s := Sidecar{Values: values, Name: name, Path: "sidecars." + name, facts: facts, version: facts.Version, flags: readFlags(values.Texts("additionalArgs"))}
+	s := Sidecar{Values: values, Name: name, Path: "sidecars." + name, facts: facts, version: facts.Version, flags: readFlags(values.AdditionalArgs())}
 	s.upstream = upstreamRepository.MatchString(s.Text("image.repository"))
 	s.plain, s.Tag = s.upstream, "v"+string(facts.Version)
 	if !s.upstream {

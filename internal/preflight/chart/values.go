@@ -57,6 +57,18 @@ func Parse(data []byte) (Values, error) {
 	}
 }
 
+// CheckForm says why Helm would not take a file that [Parse] does. It is nil if Helm would.
+func CheckForm(data []byte) error {
+	const again = "write it again with helm get values RELEASE --namespace NAMESPACE --output yaml"
+	switch text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data); {
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}): // as Windows writes it; Helm can read the other byte order
+		return problem.Invalid.Errorf("it is in UTF-16").Remedyf("%s, and save it as UTF-8", again)
+	case heading.Match(text):
+		return problem.Invalid.Errorf("it has the heading of helm get values").Remedyf("remove that line, or %s", again)
+	}
+	return nil
+}
+
 func notValues(err error) error {
 	return problem.Invalid.Errorf("not a file of Helm values: %.200s", err).Remedyf("indent with plain spaces, or write the file again with helm get values RELEASE --namespace NAMESPACE --output yaml")
 }

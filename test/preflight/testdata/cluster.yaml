@@ -7,7 +7,7 @@ spec:
     spec:
       containers:
         - name: ebs-plugin
-          args: [controller, --endpoint=$(CSI_ENDPOINT), --batching=true, --logtostderr, --k8s-tag-cluster-id, $(CLUSTER), "--extra-tags=team=shop", --v=2]
+          args: [controller, --endpoint=$(CSI_ENDPOINT), --batching=true, --logtostderr, --k8s-tag-cluster-id, $(CLUSTER), --v=2]
           env:
             - {name: CSI_ENDPOINT, value: "unix:///csi/csi.sock"}
             - {name: CLUSTER, valueFrom: {configMapKeyRef: {name: about, key: name}}}
