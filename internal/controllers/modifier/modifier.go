@@ -120,7 +120,7 @@ func describe(handle string, shape volume.Shape, parameters map[string]string) s
 	}
 	text := fmt.Sprintf("%s is now %s", handle, shape)
 	class, _ := parameter.ParseAttributesClass(parameters) // they have been applied
-	if asked := class.Performance.IOPS; asked != 0 && asked != shape.IOPS {
+	if asked := class.IOPS; asked != 0 && asked != shape.IOPS {
 		text += fmt.Sprintf(". It cannot have the %d IOPS that the annotations ask for", asked)
 	}
 	return text
