@@ -121,3 +121,30 @@ func TestIdleAgentMakesAtMostTwoCallsAMinute(t *testing.T) {
 		kops.says(`Claim:"cilium", State:"mounted"`)
 	})
 }
+
+func TestAnEtcdClusterWhoseVolumeIsLostFailsUntilItIsForgotten(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		w.etcdVolume(newKopsTags, "main", "a")
+		events, n := w.etcdVolume(newKopsTags, "events", "a"), w.controlPlane(newKopsTags)
+		once := func() error {
+			a := n.boot()
+			return a.Once(w.T.Context(), a.Kops(claim.Claim{}), time.Minute)
+		}
+		w.Must(once())
+		clear(n.mounts)
+		w.destroy(events, n)
+		testenv.Fails(w.T, once(), problem.NotFound, "claim events")
+		n.forget("events")
+		w.Must(once())
+	})
+}
+
+func TestKopsTakesNoOldCopyOfADeletedVolume(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		id := w.used(w.etcdVolume(newKopsTags, "main", "a"))
+		w.restore("drill", w.backUp(id, ""), newKopsTags.With("k8s.io/etcd/main", "a/a,b,c"))
+		latest := w.backUp(id, "")
+		w.delete(id)
+		w.controlPlane(newKopsTags).startKops().says(string(latest))
+	})
+}

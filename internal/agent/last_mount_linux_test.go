@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/agent/config"
 	"github.com/berth-ebs/berth/internal/claim"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
@@ -43,6 +44,7 @@ func TestAnEditOnANewHostDoesNotStartEmptyBesideTheVolumeThatWasOnItsDirectory(t
 		"a mistyped name":               {"volume: pg-1", "volume: pq-1", true},
 		"a mistyped key":                {"tags: {role: db}, tagKeys: [team]", "tags: {role: db}, tagKeys: [taem]", true},
 		"a mistyped key, alone":         {"tagKeys: [team]", "tagKeys: [taem]", true},
+		"a lost hyphen":                 {"volume: pg-1", "volume: pg1", true},
 		"a lost number":                 {"volume: pg-1", "volume: pg-", true},
 		"another value":                 {"tags: {role: db}", "tags: {role: postgres}", false},
 		"two other values":              {"tags: {role: db, team: pay}", "tags: {role: postgres, team: billing}", false},
@@ -641,5 +643,101 @@ func TestAVariablesValueTellsAShardFromAnEdit(t *testing.T) {
 		}
 		testenv.Fails(w.T, run("de", "pg"), problem.Refused, "was last on")
 		testenv.Fails(w.T, run("order", "pg-data"), problem.Refused, "was last on")
+	})
+}
+
+func TestAPoolTakesNoRestoreOfAServiceWithOtherKeys(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n, id := w.rebooted(poolClaim)
+		cacheHost := w.node(sim.InstanceSpec{})
+		w.Must(cacheHost.once(w.claims("cache: {tags: {app: cache}, dir: /cache, create: {size: 1}}")))
+		own := w.backUp(id, "")
+		w.destroy(id, n)
+		wrong := w.restore("db", w.backUp(cacheHost.mounts["/cache"], ""), pooled)
+		testenv.Fails(w.T, n.once(w.claims(poolClaim)), problem.Refused, string(wrong), "no restore")
+		w.newHostRefuses(poolClaim, string(wrong), string(own))
+	})
+}
+
+func TestATypingMistakeCreatesNothingAfterALookFromAnotherDirectory(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(creating("tags: {role: orders}"))
+		n := w.node(sim.InstanceSpec{})
+		w.Must(n.once(w.claims("look: {tags: {role: orders}, dir: /look}")))
+		w.detach(id, n)
+		w.newHostRefuses(creating("tags: {role: ordres}"), string(id))
+	})
+}
+
+func TestABackupToolsSnapshotOfADrillIsNotRestored(t *testing.T) {
+	stories(t, sim.Settings{}, map[string]bool{"with the claim's marks": true, "without": false}, func(w *fleet, copiesMarks bool) {
+		tagsOf := func(id volume.ID) volume.Tags {
+			time.Sleep(time.Minute)
+			return testenv.Value(w.admin.Volume(w.T.Context(), id)).Tags
+		}
+		_, id := w.created(creatingClaim)
+		own := w.snapshot(id, tagsOf(id))
+		drill := w.restore("drill", own, pooled)
+		tags := tagsOf(drill).Changed(nil, []string{volume.TagName})
+		if copiesMarks {
+			tags = tagsOf(id)
+		}
+		ofDrill := w.snapshot(drill, tags)
+		w.delete(id, drill)
+		w.newHostRefuses(creatingClaim, string(own), string(ofDrill))
+	})
+}
+
+func TestAVolumeThatTheClaimHasLeftForAFreshCopyIsNotMountedAgain(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n, left := w.created(creatingClaim)
+		time.Sleep(time.Minute)
+		successor := w.used(w.volume("filled by hand", pooled))
+		testenv.Value(n.agent.claims.Resume(w.T.Context(), claim.ResumeRequest{Claim: "data", Volume: successor}))
+		w.Must(n.once(w.claims(creatingClaim)))
+		snapshot := w.backUp(successor, "")
+		w.retag(successor, "role", "other")
+		w.newHostRefuses(creatingClaim, string(left), string(successor))
+		w.destroy(successor, n)
+		w.newHostRefuses(creatingClaim, string(left), string(snapshot))
+	})
+}
+
+func TestAClaimByIDFormatsNoReplacementOfAVolumeThatIsStillThere(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		old, blank := w.volume("db", nil), w.volume("replacement", nil)
+		w.created("data: {volume: " + string(old) + ", dir: /mnt/data}")
+		w.retag(blank, volume.TagName, "db")
+		w.newHostRefuses("data: {volume: "+string(blank)+", dir: /mnt/data}", string(old))
+	})
+}
+
+func TestTwoClaimsThatExpectOneVolumeAreRefused(t *testing.T) {
+	_, err := config.Parse("agent.yaml", []byte("claims: {"+creatingClaim+", cache: {tags: {role: db}, dir: /cache}}"))
+	testenv.Fails(t, err, problem.Invalid, "same tags")
+}
+
+func TestAHostWithARecordTakesNoOldCopyThatANewHostWouldRefuse(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n, first := w.rebooted(poolClaim)
+		oldest := w.backUp(first, "")
+		w.destroy(first, n)
+		second := w.restore("second", oldest, pooled)
+		w.Must(n.once(w.claims(poolClaim)))
+		drill, latest := w.restore("drill", oldest, pooled), w.backUp(second, "")
+		w.destroy(second, n)
+		testenv.Fails(w.T, n.once(w.claims(poolClaim)), problem.Refused, string(drill), string(latest))
+	})
+}
+
+func TestDataThatAClaimWasToldToForgetDoesNotReturn(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n, first := w.created(plainCreate)
+		forgotten := w.backUp(first, "")
+		w.delete(first)
+		n.forget("data")
+		w.Must(n.once(w.claims(plainCreate)))
+		w.destroy(n.mounts["/mnt/data"], n)
+		testenv.Fails(w.T, n.once(w.claims(creatingClaim)), problem.Refused, string(forgotten), "--forget")
 	})
 }

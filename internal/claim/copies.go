@@ -104,10 +104,10 @@ func (r *Reconciler) checkAgainstLast(ctx context.Context, v volume.Volume) erro
 		return err
 	case origin == last && w.isMatch(last):
 		return r.refuseOldCopy(v.ID, last, "that volume still exists")
-	case w.isPool() && origin != last && (origin != unknownOrigin || w.isMatch(last)):
-		return nil // it is another member
 	case origin != last && r.isOfOtherData(v) && !w.hasUsed(v.Tags):
 		return r.checkMayReplaceDeleted(v)
+	case w.isPool() && origin != last && (origin != unknownOrigin || w.isMatch(last)):
+		return nil // it is another member
 	case slices.Contains(r.record.Twins, v.ID) && !w.hasUsed(v.Tags):
 		return r.refuseOldCopy(v.ID, last, "this host mounted that volume after the copy was made")
 	}
@@ -122,7 +122,8 @@ func (r *Reconciler) checkAgainstLast(ctx context.Context, v volume.Volume) erro
 func (r *Reconciler) isOfOtherData(v volume.Volume) bool {
 	selector, source := r.view.selector, r.sources[v.Source.Snapshot]
 	name, named := selector.Tags[volume.TagName]
-	return !isMarkedFor(selector, source) && (contradicts(selector.Tags, source.Tags) || named && cmp.Or(source.VolumeName(), name) != name)
+	hasOtherName := named && cmp.Or(source.VolumeName(), name) != name
+	return !isMarkedFor(selector, source) && (contradicts(selector.Tags, source.Tags) || hasOtherName || source.Tags.LastMount().IsUnrelatedTo(r.view.mount()))
 }
 
 // meantAsOf returns the time up to which a copy's maker can have meant to pass over later snapshots.
@@ -134,11 +135,11 @@ func (r *Reconciler) meantAsOf(v volume.Volume) time.Time {
 	return v.Created
 }
 
-// checkAgainstOriginal is for a new host. It refuses a copy while the claim has a later snapshot of the same data,
+// checkAgainstOriginal needs no record. It refuses a copy while the claim has a later snapshot of the same data,
 // from a volume that is now deleted or retagged. A copy passes that the claim has used, or whose own snapshot shows that it took over.
 func (r *Reconciler) checkAgainstOriginal(ctx context.Context, v volume.Volume) error {
 	w := r.view
-	if v.Source.IsBlank() || w.selector.ID != "" || r.claim.Kops || w.hasUsed(v.Tags) && !v.MountedSince().IsZero() {
+	if v.Source.IsBlank() || w.selector.ID != "" || w.hasUsed(v.Tags) && !v.MountedSince().IsZero() {
 		return nil
 	}
 	original, err := r.originOf(ctx, v)

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/problem"
-	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -30,7 +29,7 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 	if r.isFreeToStartEmpty() {
 		return found, nil
 	}
-	searches := []volume.Selector{provision.LastMountedBy(w.mount()), provision.LastMountedOn(w.mount())}
+	searches := []volume.Selector{{TagKeys: []string{volume.TagMountedBy}}}
 	if w.selector.size() > 1 {
 		for key, value := range w.selector.Tags {
 			searches = append(searches, volume.Selector{Tags: volume.Tags{key: value}})
@@ -82,6 +81,8 @@ func (w view) asEarlierVolume(v volume.Volume, isFree bool) earlierVolume {
 		return earlierVolume{refusal: w.refuseEarlier(v, "matches "+earlier.String()+", and only lacks the rest of")}
 	case w.wasOnDirBeforeAnEdit(v.Tags, isFree):
 		return earlierVolume{refusal: w.refuseEarlier(v, "was last on "+string(w.claim.Dir)+", and does not match"), mayBeAnothers: true}
+	case isFree && wasMounted(v) && w.isOneTypoFrom(v.Tags):
+		return earlierVolume{refusal: w.refuseEarlier(v, "has been mounted, and is one typing mistake away from"), mayBeAnothers: true}
 	case lacksOnly && !wasMounted(v):
 		return w.asUnmarkedEarlierVolume(v, earlier)
 	}

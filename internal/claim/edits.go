@@ -36,15 +36,29 @@ func (w view) wasOnDirBeforeAnEdit(tags volume.Tags, isFree bool) bool {
 	return len(differing) == 1 && isMistyped(changed[0])
 }
 
-// looksEdited is for a value that a variable could have given. It reports whether the new one
-// has only lost words, or has a typing mistake in a word that is too long to be a code, as "eu" is.
-func looksEdited(was, is string) bool {
+// isOneTypoFrom reports whether the tags would match but for a typing mistake in one value.
+func (w view) isOneTypoFrom(tags volume.Tags) bool {
+	return slices.ContainsFunc(w.selector.Tags.Keys(), func(key string) bool {
+		wanted := w.selector.Tags[key]
+		return looksMistyped(tags[key], wanted) && w.selector.MatchesTags(tags.With(key, wanted))
+	})
+}
+
+// looksEdited is for a value that a variable could have given. It reports whether the new one has only lost words, or looks mistyped.
+func looksEdited(was, is string) bool { return len(addedWords(was, is)) == 0 || looksMistyped(was, is) }
+
+// looksMistyped leaves out a word that is short enough to be a code, as "eu" is.
+func looksMistyped(was, is string) bool {
 	const longestCode = 4
+	added := addedWords(was, is)
+	return len(added) > 0 && len(added[0]) > longestCode && provision.IsMistyped(was, is)
+}
+
+func addedWords(was, is string) []string {
 	words := func(text string) []string {
 		return strings.FieldsFunc(text, func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) })
 	}
-	added := keep(words(is), func(word string) bool { return !slices.Contains(words(was), word) })
-	return len(added) == 0 || len(added[0]) > longestCode && provision.IsMistyped(was, is)
+	return keep(words(is), func(word string) bool { return !slices.Contains(words(was), word) })
 }
 
 // isForOtherClaim reports whether another claim of this host matches the volume.

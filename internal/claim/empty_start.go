@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -122,14 +123,27 @@ func (r *Reconciler) checkMayFormat(ctx context.Context, v volume.Volume) error 
 
 // checkNoEarlierVolume is for a new host. It fails if a blank volume has the claim's tags in place of one that the claim has had mounted.
 func (r *Reconciler) checkNoEarlierVolume(ctx context.Context, blank volume.Volume) error {
-	if r.hasHadData() || r.claim.Kops || r.view.selector.ID != "" {
+	if r.hasHadData() || r.claim.Kops {
 		return nil
+	} else if r.view.selector.ID != "" {
+		return r.checkNoNamesakeIsFree(ctx, blank)
 	}
 	earlier, err := r.findEarlierVolume(ctx)
 	if err != nil || earlier.refusal == nil {
 		return err
 	}
 	return fmt.Errorf("%s has no file system, and %w: %w", blank.ID, errEmptyStart, earlier.refusal)
+}
+
+// checkNoNamesakeIsFree is for a claim by ID, whose template may have the ID of a blank volume that has replaced one with its name.
+func (r *Reconciler) checkNoNamesakeIsFree(ctx context.Context, blank volume.Volume) error {
+	others, err := r.machine.Cloud.Find(ctx, provision.LastMountedOn(r.view.mount()))
+	for _, v := range others {
+		if v.ID != blank.ID && len(v.Attachments) == 0 && v.Name() == blank.Name() {
+			return r.claim.refuseEmptyStart(string(blank.ID)+" has no file system", fmt.Sprintf("%s has the same name, is free, and was last on %s", v.ID, r.claim.Dir))
+		}
+	}
+	return err
 }
 
 // snapshotOfLostVolume returns a snapshot of the claim's whose data no match has. The format rule judges the matches' own.

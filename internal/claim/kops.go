@@ -25,6 +25,12 @@ func (m *Manager) KopsClaims(ctx context.Context, base Claim, dryRun bool) ([]Cl
 		defer cancel()
 	}
 	cluster, err := m.findKopsCluster(ctx, base, saved)
+	hasDisksDir := m.host.IsDir("/mnt/disks")
+	for _, claim := range saved.claims(base, hasDisksDir) {
+		if m.store.get(claim.Key()).record.DataVolume != "" { // a claim whose volume is lost must fail, and not vanish
+			cluster.Etcd = inOrder(append(cluster.Etcd, claim.Name))
+		}
+	}
 	switch {
 	case err != nil && !known:
 		return nil, err
@@ -35,7 +41,7 @@ func (m *Manager) KopsClaims(ctx context.Context, base Claim, dryRun bool) ([]Cl
 			return nil, err
 		}
 	}
-	return cluster.claims(base, m.host.IsDir("/mnt/disks")), nil
+	return cluster.claims(base, hasDisksDir), nil
 }
 
 // A kopsCluster is saved, so that its claims are known after a reboot with EC2 down.
@@ -107,6 +113,11 @@ func etcdClusters(volumes []volume.Volume, given volume.Selector) []string {
 			}
 		}
 	}
+	return inOrder(names)
+}
+
+// inOrder sorts the names of etcd clusters, with main first and none twice.
+func inOrder(names []string) []string {
 	slices.Sort(names)
 	names = slices.Compact(names)
 	if i := slices.Index(names, "main"); i > 0 {

@@ -41,8 +41,13 @@ func (r *Reconciler) latestOfItsVolume(ctx context.Context, s volume.Snapshot) (
 	return latest, err
 }
 
-// checkNotGoneBackFrom refuses a snapshot of the data that the claim left when it went back to an earlier one.
+// checkNotGoneBackFrom refuses a snapshot of the data that the claim left when it went back to an earlier one, or started empty.
 func (r *Reconciler) checkNotGoneBackFrom(ctx context.Context, s volume.Snapshot) error {
+	beganBlankSince := r.record.RestoredFrom == "" && s.Started.Unix() < r.record.CreatedAt
+	if beganBlankSince && r.hasHadData() && r.record.selects(r.view.selector) && isMarkedFor(r.view.selector, s) && s.Volume != r.record.DataVolume {
+		return problem.Refused.Errorf("the claim went on with %s, which has no snapshot, after %s", r.record.DataVolume, describeSnapshot(s)).
+			Remedyf("to go back to that snapshot, %s", r.claim.howToForget())
+	}
 	if from := r.record.RestoredFrom; from == "" || from == s.ID || s.IsCopy() || s.Started.Unix() > r.record.CreatedAt || !r.record.selects(r.view.selector) {
 		return nil
 	}

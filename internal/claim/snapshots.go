@@ -131,6 +131,8 @@ func (s snapshotSearch) isRival(other volume.Snapshot, found foundSnapshots) boo
 	chosen := found.restore
 	isLater, isOfLast, isMarked := other.Started.After(chosen.Started), other.Volume == s.lastVolume, isMarkedFor(s.selector, other)
 	switch {
+	case chosen.Written != nil && *chosen.Written == 0 && other.Written != nil && *other.Written > 0: // as of a blank replacement
+		return true
 	case !found.isBackup: // a seed has none of the claim's writes, however new it is
 		return isOfLast || isMarked
 	case s.isNarrowed && s.wanted.MatchesTags(chosen.Tags):
@@ -138,11 +140,14 @@ func (s snapshotSearch) isRival(other volume.Snapshot, found foundSnapshots) boo
 	case isMarkedFor(s.selector, chosen):
 		name := s.selector.Tags[volume.TagName] // a backup tool may have copied the marks to a volume with another
 		isBetterNamed := name != "" && other.VolumeName() == name && cmp.Or(chosen.VolumeName(), name) != name
-		return isLater && isMarked || isBetterNamed || isOfLast && (isLater || !slices.Contains(chosen.Lineage(), s.lastVolume))
+		// The same origin in the tags of two volumes, with no mount of its own, is such a copy too.
+		mayBeCopy := s.hasUsed(chosen.Tags) && isMarked && chosen.MountedSince().IsZero() && chosen.Tags[volume.TagRestoredFrom] == other.Tags[volume.TagRestoredFrom]
+		return isLater && isMarked || isBetterNamed || mayBeCopy || isOfLast && (isLater || !slices.Contains(chosen.Lineage(), s.lastVolume))
 	}
 	// The claim is not known to have used the chosen one's volume. That may be a root volume, which is smaller, or a copy under another name.
 	hasOtherName := chosen.VolumeName() != "" && chosen.VolumeName() != other.VolumeName()
-	return isOfLast || isMarked && (isLater || chosen.Size < other.Size || hasOtherName) || s.isOwn(other) && other.VolumeName() != "" && hasOtherName
+	wouldShowAMount := chosen.Tags[volume.TagCreatedBy] != "" && s.hasUsed(other.Tags) // what took it copies Berth's tags
+	return isOfLast || isMarked && (isLater || chosen.Size < other.Size || hasOtherName || wouldShowAMount) || s.isOwn(other) && other.VolumeName() != "" && hasOtherName
 }
 
 func (s snapshotSearch) isOwn(snapshot volume.Snapshot) bool {

@@ -30,7 +30,7 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	case v.Source.IsBlank():
 		return r.checkMayReplaceDeleted(v)
 	}
-	return r.checkAgainstLast(ctx, v)
+	return cmp.Or(r.checkAgainstLast(ctx, v), r.checkAgainstOriginal(ctx, v))
 }
 
 // chosenAt returns when the claim, on any host, last took a volume in place of another.
@@ -47,6 +47,13 @@ func (w view) chosenAt(v volume.Volume) time.Time {
 
 func (w view) hasTakenOver(other, from volume.Volume) bool {
 	return w.hasUsed(other.Tags) && other.MountedSince().After(w.chosenAt(from))
+}
+
+// mayCarryOn reports whether another of the claim's volumes, with these ancestors, could have taken v's place. In a pool, any other could be another member.
+func (w view) mayCarryOn(v volume.Volume, ancestors []volume.ID) bool {
+	isShared := func(id volume.ID) bool { return slices.Contains(ancestors, id) }
+	isOnlyOne := !w.isPool() || len(w.candidates()) == 1 && slices.ContainsFunc(v.Ancestors(), isShared)
+	return isShared(v.ID) || isOnlyOne && w.hasUsed(v.Tags)
 }
 
 // usedSuccessorOf returns a twin that the claim has taken since it took v.
@@ -72,7 +79,7 @@ func (r *Reconciler) checkNotSuperseded(ctx context.Context, v volume.Volume) er
 	}
 	successor := w.usedSuccessorOf(v)
 	for _, other := range volumes {
-		if !w.selector.Matches(other) && slices.Contains(other.Ancestors(), v.ID) && w.hasTakenOver(other, v) {
+		if !w.selector.Matches(other) && w.mayCarryOn(v, other.Ancestors()) && w.hasTakenOver(other, v) {
 			successor = other.ID
 		}
 	}
@@ -90,7 +97,7 @@ func (r *Reconciler) checkNotSuperseded(ctx context.Context, v volume.Volume) er
 	}
 	latest := volume.Newest(keep(snapshots, func(s volume.Snapshot) bool {
 		isLost := !w.isMatch(s.Volume) && !slices.Contains(w.predecessors(), s.Volume)
-		isOfSuccessor := slices.Contains(s.Lineage(), v.ID) && s.Started.After(w.chosenAt(v))
+		isOfSuccessor := slices.Contains(s.Lineage(), v.ID) && s.Started.After(w.chosenAt(v)) || w.mayCarryOn(v, s.Lineage()) && s.MountedSince().After(w.chosenAt(v))
 		return isLost && (isOfSuccessor || isUnrelated && s.Started.After(w.toldAt)) && r.claim.isSameMember(s, v)
 	}))
 	if latest.ID == "" {

@@ -101,6 +101,8 @@ func (c Claim) checkBeside(other Claim) error {
 		return problem.Invalid.Errorf("the claim %q has the same volumes and the same directory", other.Name).Remedyf("give each claim its own directory")
 	case c.Volume != "" && c.Volume == other.Volume && len(c.Tags)+len(c.TagKeys) == 0:
 		return problem.Invalid.Errorf("the claim %q also picks %s", other.Name, c.Volume).Remedyf("give each claim its own volume")
+	case (c.Create != nil || other.Create != nil) && (Claim{Selector: c.Selector}).Key() == (Claim{Selector: other.Selector}).Key():
+		return problem.Invalid.Errorf("the claim %q has the same tags, and a claim with create expects one volume", other.Name).Remedyf("give each claim a tag of its own")
 	}
 	return nil
 }

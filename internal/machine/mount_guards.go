@@ -116,13 +116,28 @@ func (m *Machine) checkNoLaterSnapshot(ctx context.Context, r MountRequest) erro
 	if err != nil {
 		return ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err)) // the create then tells
 	}
-	newest, err := m.newestSnapshotOfName(ctx, r.Volume.Name, source.Volume)
+	newest, err := m.newestSnapshotOfName(ctx, r.Volume.Name, "")
 	// A seed has none of that volume's writes, however new it is.
 	isSeed := cmp.Or(source.VolumeName(), r.Volume.Name) != r.Volume.Name && !slices.Contains(source.Lineage(), newest.Volume)
 	if err != nil || newest.ID == "" || !newest.Started.After(source.Started) && !isSeed {
 		return err
 	}
 	return problem.Refused.Errorf("%s is of a volume that had the name %q, and may have later data than %s", newest.ID, r.Volume.Name, source.ID).Remedyf(remedy)
+}
+
+// checkNotAnOldCopy keeps a name from giving a restore, such as one left from a drill, if another volume with that name has had a snapshot since.
+func (m *Machine) checkNotAnOldCopy(ctx context.Context, r MountRequest, v volume.Volume) error {
+	name := r.Volume.Name
+	if name == "" || v.Source.IsBlank() || m.host.LastOn(r.Stage.Dir).Volume == v.ID {
+		return nil
+	}
+	newest, err := m.newestSnapshotOfName(ctx, name, "")
+	isOfName := cmp.Or(newest.VolumeName(), newest.Tags[volume.TagName]) == name
+	if err != nil || !isOfName || newest.Volume == v.ID || !newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot {
+		return err
+	}
+	return problem.Refused.Errorf("%s is a restore from before %s, a snapshot of %s, which had the name %q", v.ID, newest.ID, newest.Volume, name).
+		Remedyf("restore that snapshot in its place; or, if %[1]s has the current data, run berth snapshot %[1]s first", v.ID)
 }
 
 // beginFormatCheck returns a check that fails if a new file system on an existing volume would stand where there was data.

@@ -1,9 +1,16 @@
 package provision
 
 import (
+	"cmp"
 	"context"
+	"regexp"
+	"strings"
+
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -43,18 +50,36 @@ func (s *Service) CheckNotRenamed(ctx context.Context, name string, isAnothers f
 	return err
 }
 
-// IsMistyped reports whether a name or a tag's value is one typing mistake away from an earlier one, and is not another shard's.
+// emptyVariable is a text that ends where a variable gave nothing, or what programs print for nothing.
+var emptyVariable = regexp.MustCompile(`^(.+[-_.])(?:null|None|undefined)?$`)
+
+// IsMistyped reports whether a name or a tag's value is an earlier one but for a typing mistake or an empty variable, and is not another shard's.
 func IsMistyped(earlier, text string) bool {
+	if cut := emptyVariable.FindStringSubmatch(text); cut != nil && earlier != text && strings.HasPrefix(earlier, cut[1]) {
+		return true
+	}
 	return spelling.IsTypo(earlier, text) && !volume.IsAnotherShard(earlier, text)
 }
 
-// CheckNotMistyped fails if a volume that any host has had on the directory has nearly the name.
+// CheckNotMistyped fails if a volume that any host has had on the directory has nearly the name, or had it at a snapshot.
 func (s *Service) CheckNotMistyped(ctx context.Context, name string, mount volume.LastMount) error {
+	const remedy = "correct the name; if it is meant, make the volume first with berth create"
+	var reads errgroup.Group
+	var snapshots []volume.Snapshot
+	reads.Go(func() (err error) {
+		snapshots, err = s.FindSnapshots(ctx, volume.SnapshotSelector{Tags: LastMountedOn(mount).Tags})
+		return ebs.IgnoreIAMDenial(err)
+	})
 	found, err := s.Find(ctx, LastMountedOn(mount))
+	err = cmp.Or(reads.Wait(), err)
 	for _, v := range found {
 		if IsMistyped(v.Name(), name) {
-			return problem.Refused.Errorf("no volume is named %q, but %s is named %q and was last on %q", name, v.ID, v.Name(), mount.On).
-				Remedyf("correct the name; if it is meant, make the volume first with berth create")
+			return problem.Refused.Errorf("no volume is named %q, but %s is named %q and was last on %q", name, v.ID, v.Name(), mount.On).Remedyf(remedy)
+		}
+	}
+	for _, each := range snapshots {
+		if IsMistyped(each.VolumeName(), name) {
+			return problem.Refused.Errorf("no volume is named %q, but %s is a snapshot of one that was named %q and was on %q", name, each.ID, each.VolumeName(), mount.On).Remedyf(remedy)
 		}
 	}
 	return err

@@ -89,6 +89,9 @@ func snapshotTags(v volume.Volume, given volume.Tags) (tags volume.Tags, left []
 		}
 	}
 	tags = tags.WithIfRoom(v.Tags.LastMount().Tags())
+	if since := v.MountedSince(); !since.IsZero() {
+		tags = tags.WithIfRoom(v.Tags.LastMount().TagsFor(v.ID, since))
+	}
 	if len(v.Ancestors()) > 0 {
 		tags = tags.WithIfRoom(volume.Tags{volume.TagRestoredFrom: v.Tags[volume.TagRestoredFrom]})
 	}

@@ -52,15 +52,23 @@ func (m LastMount) TagsFor(id ID, since time.Time) Tags {
 // MountedSince returns when the volume's last mount first took it, or was last told to. It
 // is zero if nothing tells, as when a backup tool has only copied the tags from another volume.
 func (v Volume) MountedSince() time.Time {
-	id, text, _ := strings.Cut(v.Tags[TagMountedSince], " ")
-	switch since, err := time.Parse(time.RFC3339Nano, text); {
-	case v.Tags.LastMount().By == "":
-	case err == nil && ID(id) == v.ID:
-		return since
-	case v.Source.IsBlank() || len(v.Ancestors()) > 0: // it was created for the mount
+	since := v.Tags.mountedSince(v.ID)
+	if wasCreatedForIt := v.Source.IsBlank() || len(v.Ancestors()) > 0; since.IsZero() && wasCreatedForIt && v.Tags.LastMount().By != "" {
 		return v.Created
 	}
-	return time.Time{}
+	return since
+}
+
+// MountedSince is [Volume.MountedSince] of the snapshot's volume, if its tags tell.
+func (s Snapshot) MountedSince() time.Time { return s.Tags.mountedSince(s.Volume) }
+
+func (t Tags) mountedSince(own ID) time.Time {
+	id, text, _ := strings.Cut(t[TagMountedSince], " ")
+	since, err := time.Parse(time.RFC3339Nano, text)
+	if err != nil || ID(id) != own || t.LastMount().By == "" {
+		return time.Time{}
+	}
+	return since
 }
 
 // IsUnrelatedTo reports whether two mounts share neither their selector nor their directory.

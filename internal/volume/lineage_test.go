@@ -39,7 +39,7 @@ func TestTagsThatHaveNoRoomAreLeftOut(t *testing.T) {
 func TestShardsDifferOnlyInNumbersAndSingleLetters(t *testing.T) {
 	for pair, want := range map[[2]string]bool{
 		{"db-1", "db-2"}: true, {"a", "b"}: true, {"db", "db2"}: true, {"db-9-data", "db-10-data"}: true, {"us-east-1a", "us-east-1b"}: true,
-		{"db-1", "db-"}: false, {"db", "dc"}: false, {"db", "d"}: false, {"orders-1", "ordres-1"}: false, {"1", ""}: false,
+		{"db-1", "db-"}: false, {"db-1", "db1"}: false, {"db", "dc"}: false, {"db", "d"}: false, {"orders-1", "ordres-1"}: false, {"1", ""}: false,
 	} {
 		if got := IsAnotherShard(pair[0], pair[1]); got != want {
 			t.Errorf("%q gives %v", pair, got)

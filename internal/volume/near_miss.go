@@ -53,12 +53,17 @@ var wordsAndNumbers = regexp.MustCompile(`\pL+|\d+`)
 // IsAnotherShard reports whether a name or a tag's value differs from an earlier one only as shards
 // and members do: in its numbers and single letters, as db-2 from db-1 or db. It must not have lost one.
 func IsAnotherShard(earlier, text string) bool {
-	split := func(text string) (words []string, numbers int) {
-		all := wordsAndNumbers.FindAllString(text, -1)
-		words = slices.DeleteFunc(slices.Clone(all), func(word string) bool { return utf8.RuneCountInString(word) == 1 || unicode.IsDigit(rune(word[0])) })
-		return words, len(all) - len(words)
+	split := func(text string) (words, numbers []string) {
+		for _, part := range wordsAndNumbers.FindAllString(text, -1) {
+			if utf8.RuneCountInString(part) == 1 || unicode.IsDigit(rune(part[0])) {
+				numbers = append(numbers, part)
+			} else {
+				words = append(words, part)
+			}
+		}
+		return words, numbers
 	}
 	earlierWords, earlierNumbers := split(earlier)
 	words, numbers := split(text)
-	return slices.Equal(earlierWords, words) && numbers >= max(earlierNumbers, 1)
+	return slices.Equal(earlierWords, words) && !slices.Equal(earlierNumbers, numbers) && len(numbers) >= len(earlierNumbers)
 }

@@ -15,7 +15,7 @@ func TestABootScriptOnANewHostCreatesNothingUnderAMistypedName(t *testing.T) {
 	sh.Berth("unmount", dir).Expect(0)
 	seed := sh.JSON("snapshot", sh.JSON("create", "seed", "--size", "1").ID).ID
 	replacement := sh.As(sim.LocalXen)
-	for _, name := range []string{"ordres-1", "orders-"} {
+	for _, name := range []string{"ordres-1", "orders-", "orders1", "orders-None"} {
 		replacement.Berth("mount", name, dir, "--create", "--size", "1").Expect(3, id, `"orders-1"`)
 		replacement.Berth("mount", name, dir, "--create", "--snapshot", seed).Expect(3, id)
 	}
@@ -65,4 +65,22 @@ func TestALookAtAVolumeLeavesTheTagsOfItsBootScript(t *testing.T) {
 	sh.Berth("modify", id, "--tag", "Name=archive", "--untag", "berth:created-as", "--read-lag=100ms").Expect(0)
 	sh.Berth("mount", "archive", look, "--create", "--size", "1").Expect(0)
 	sh.As(sim.LocalXen).Berth("mount", "data", dir, "--create", "--size", "1").Expect(3, id)
+}
+
+func TestABootScriptOnANewHostGivesNoOlderDataThanItsNameHasHad(t *testing.T) {
+	sh := diskShell(t)
+	dir, replacement := sh.Path("data"), sh.As(sim.LocalXen)
+	id := sh.JSON("mount", "orders", dir, "--create", "--size", "1").ID
+	first := sh.JSON("snapshot", id).ID
+	drill := sh.JSON("create", "drill", "--snapshot", first).ID
+	latest := sh.JSON("snapshot", id).ID
+	sh.Berth("unmount", dir).Expect(0)
+	sh.Berth("delete", id, "--yes", "--read-lag=100ms").Expect(0)
+	replacement.Berth("mount", "orders", dir, "--create", "--snapshot", first).Expect(3, latest)
+	replacement.Berth("mount", "ordres", dir, "--create", "--size", "1").Expect(3, `"orders"`)
+
+	sh.Berth("modify", drill, "--tag", "Name=orders", "--read-lag=100ms").Expect(0)
+	replacement.Berth("mount", "orders", dir).Expect(3, drill, latest)
+	sh.JSON("snapshot", drill)
+	replacement.Berth("mount", "orders", dir, "--read-lag=100ms").Expect(0)
 }
