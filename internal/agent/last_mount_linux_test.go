@@ -741,3 +741,59 @@ func TestDataThatAClaimWasToldToForgetDoesNotReturn(t *testing.T) {
 		testenv.Fails(w.T, n.once(w.claims(creatingClaim)), problem.Refused, string(forgotten), "--forget")
 	})
 }
+
+func TestAFollowerFormatsNothingOfAMemberThatItsLeaderRefuses(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		claims, first := w.claims(fmt.Sprintf(memberClaims, "")), w.node(sim.InstanceSpec{})
+		pair := func(member string) (data, log volume.ID) {
+			return w.volume("data "+member, pooled.With("member", member)), w.volume("log "+member, volume.Tags{"role": "log", "member": member})
+		}
+		data, log := pair("a")
+		w.Must(first.once(claims))
+		w.detach(data, first)
+		w.detach(log, first)
+		pair("b")
+		w.retag(data, "role", "other")
+		n := w.node(sim.InstanceSpec{})
+		testenv.Fails(w.T, n.once(claims), problem.Refused, string(data))
+		w.retag(data, "role", "db")
+		w.Must(n.once(claims))
+		if n.has(data, log); len(w.formats) != 2 {
+			w.T.Fatalf("the formats are %v", w.formats)
+		}
+
+		clear(n.mounts)
+		w.retag(data, "member", "c")
+		if testenv.Fails(w.T, n.once(claims), problem.Conflict, `"a"`, `"c"`); len(n.mounts) > 0 {
+			w.T.Fatalf("the mounts are %v", n.mounts)
+		}
+	})
+}
+
+func TestARefusalToStartEmptyDoesNotLapse(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(plainCreate)
+		edited, n := w.claims(creating("tags: {role: postgres}")), w.node(sim.InstanceSpec{})
+		testenv.Fails(w.T, n.once(edited), problem.Refused, string(id))
+		looker := w.node(sim.InstanceSpec{})
+		w.attach(id, looker)
+		testenv.Fails(w.T, n.once(edited), problem.Refused, string(id))
+
+		snapshot := w.backUp(id, "")
+		w.destroy(id, looker)
+		testenv.Fails(w.T, n.once(w.claims(plainCreate)), problem.Refused, string(snapshot))
+		w.Must(w.admin.DeleteSnapshot(w.T.Context(), snapshot))
+		testenv.Fails(w.T, n.once(w.claims(plainCreate)), problem.Refused, string(snapshot))
+		n.forget("data")
+		w.Must(n.once(w.claims(plainCreate)))
+	})
+}
+
+func TestAnEditedStandbyCreatesNothingBesideTheVolumeThatItWaitedFor(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.rebooted(plainCreate)
+		standby := w.node(sim.InstanceSpec{})
+		testenv.Fails(w.T, standby.once(w.claims(plainCreate)), problem.InUse)
+		testenv.Fails(w.T, standby.once(w.claims(creating("tags: {role: postgres}"))), problem.Refused, string(id))
+	})
+}

@@ -23,10 +23,18 @@ func (w view) member() string {
 	return ""
 }
 
+// checkPaired fails if the host holds the two volumes of a pair, and they are of different members.
 func (w view) checkPaired(held volume.Volume) error {
-	if got := w.claim.Member(held); w.leading != "" && got != w.leading && !w.claim.Kops {
-		return problem.Conflict.Errorf("this host holds %s of member %q, but the claim %q has member %q", held.ID, got, w.claim.PairWith, w.leading).
-			Remedyf("detach the volume that does not belong here")
+	own, other, member := w.claim.Member(held), w.claim.PairWith, w.leading
+	for _, p := range w.partners {
+		halves := keep(p.matches, w.holds)
+		if member == "" && len(halves) > 0 && !slices.ContainsFunc(halves, func(half volume.Volume) bool { return p.claim.Member(half) == own }) {
+			other, member = p.claim.Name, p.claim.Member(halves[0])
+		}
+	}
+	if member != "" && member != own && !w.claim.Kops {
+		return problem.Conflict.Errorf("this host holds %s of member %q, but the claim %q has member %q", held.ID, own, other, member).
+			Remedyf("correct the volumes' tags, or detach the one that does not belong here")
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 
 // An earlierVolume may have been the claim's before an edit.
 type earlierVolume struct {
+	id      volume.ID
 	refusal error
 	// mayBeAnothers is set if it could as well be another claim's. It then does not stop the restore of the claim's own backup.
 	mayBeAnothers bool
@@ -48,10 +49,10 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 		if err != nil {
 			return found, err
 		}
-		if earlier := w.asEarlierVolume(v, isFree && !w.hasBlankMatch()); earlier.refusal != nil && !earlier.mayBeAnothers {
+		if earlier := w.asEarlierVolume(v, (isFree || v.ID == r.record.Suspected) && !w.hasBlankMatch()); earlier.refusal != nil && !earlier.mayBeAnothers {
 			return earlier, nil
 		} else if earlier.refusal != nil {
-			earlier.ancestors = slices.Concat(found.ancestors, v.Ancestors())
+			earlier.id, earlier.ancestors = v.ID, slices.Concat(found.ancestors, v.Ancestors())
 			found = earlier
 		}
 	}

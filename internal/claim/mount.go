@@ -54,7 +54,7 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 	}); err != nil {
 		return err
 	}
-	if r.record.previous() == v.ID && !r.shouldTryAnother(v) { // another volume may yet be given back
+	if r.record.DataVolume == v.ID || r.claim.Kops { // any other may yet be refused, or given back
 		r.registry.bind(r.entry, r.record.Member)
 	}
 	err = r.mountWith(ctx, attached.Evidence(), func(request host.StageRequest) error {
@@ -167,6 +167,7 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 	return r.save(ctx, func(saved *record) {
 		saved.DataVolume, saved.MountedAs = saved.Volume, r.claim.Key()
 		saved.NeverMounted, saved.Wanted, saved.Awaited, saved.Seen, saved.Blank, saved.Forgotten, saved.Edited = "", "", "", "", "", false, false
+		saved.Suspected, saved.RefusedForSnapshot = "", ""
 		if r.view != nil {
 			saved.Selector, saved.Twins = r.view.selector.String(), r.view.idsOfTwins(saved.Volume)
 		}

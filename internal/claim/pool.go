@@ -39,7 +39,7 @@ func (r *Reconciler) shouldTryAnother(v volume.Volume) bool {
 
 // checkNoUsedMatchIsLeftBehind keeps a pool from taking a volume that is new to it, whatever that holds, while nobody is using one that it has had.
 func (r *Reconciler) checkNoUsedMatchIsLeftBehind(ctx context.Context, v volume.Volume) error {
-	if r.view.hasUsed(v.Tags) {
+	if r.view.hasUsed(v.Tags) || v.ID == r.record.Blank { // the checks before a format will give that back
 		return nil
 	}
 	return r.checkNoneIsLeftBehind(ctx, v, keep(r.view.candidates(), r.view.isOwnLastMount))
