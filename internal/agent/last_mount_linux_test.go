@@ -770,7 +770,7 @@ func TestAFollowerFormatsNothingOfAMemberThatItsLeaderRefuses(t *testing.T) {
 	})
 }
 
-func TestARefusalToStartEmptyDoesNotLapse(t *testing.T) {
+func TestARefusalDoesNotLapseWhenAPersonAttachesTheVolumeToLookAtIt(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
 		_, id := w.created(plainCreate)
 		edited, n := w.claims(creating("tags: {role: postgres}")), w.node(sim.InstanceSpec{})
@@ -778,14 +778,6 @@ func TestARefusalToStartEmptyDoesNotLapse(t *testing.T) {
 		looker := w.node(sim.InstanceSpec{})
 		w.attach(id, looker)
 		testenv.Fails(w.T, n.once(edited), problem.Refused, string(id))
-
-		snapshot := w.backUp(id, "")
-		w.destroy(id, looker)
-		testenv.Fails(w.T, n.once(w.claims(plainCreate)), problem.Refused, string(snapshot))
-		w.Must(w.admin.DeleteSnapshot(w.T.Context(), snapshot))
-		testenv.Fails(w.T, n.once(w.claims(plainCreate)), problem.Refused, string(snapshot))
-		n.forget("data")
-		w.Must(n.once(w.claims(plainCreate)))
 	})
 }
 

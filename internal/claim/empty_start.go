@@ -47,15 +47,6 @@ func (r *Reconciler) noteAwaited(ctx context.Context) error {
 	})
 }
 
-// remember records the ground of a refusal, and returns the refusal.
-func (r *Reconciler) remember(ctx context.Context, refusal error, note func(*record)) error {
-	r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) {
-		saved.AwaitedAs = r.view.selector.String()
-		note(saved)
-	}))
-	return refusal
-}
-
 // checkMayStartEmpty is for a blank volume, which has no ID if it is still to be created. It is given a snapshot of the claim's, if that has any.
 func (r *Reconciler) checkMayStartEmpty(ctx context.Context, blank volume.Volume, snapshot volume.Snapshot) (err error) {
 	if r.isFreeToStartEmpty() {
@@ -76,13 +67,8 @@ func (r *Reconciler) checkMayStartEmpty(ctx context.Context, blank volume.Volume
 		}
 	}
 	switch older := r.view.olderPartner(blank); {
-	case snapshot.ID != "" && r.claim.MemberTag != "" && r.view.isPool(): // it says nothing of the next member that the claim tries
-		return r.claim.refuseEmptyStart(situation, "it has data in "+describeSnapshot(snapshot))
 	case snapshot.ID != "":
-		refusal := r.claim.refuseEmptyStart(situation, "it has data in "+describeSnapshot(snapshot))
-		return r.remember(ctx, refusal, func(saved *record) { saved.RefusedForSnapshot = snapshot.ID })
-	case r.record.RefusedForSnapshot != "":
-		return r.claim.refuseEmptyStart(situation, "it has had data in "+string(r.record.RefusedForSnapshot))
+		return r.claim.refuseEmptyStart(situation, "it has data in "+describeSnapshot(snapshot))
 	case r.record.Wanted != "":
 		return r.claim.refuseEmptyStart(situation, "it was told to take the data on "+string(r.record.Wanted))
 	case r.hasHadData():

@@ -167,7 +167,7 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 	return r.save(ctx, func(saved *record) {
 		saved.DataVolume, saved.MountedAs = saved.Volume, r.claim.Key()
 		saved.NeverMounted, saved.Wanted, saved.Awaited, saved.Seen, saved.Blank, saved.Forgotten, saved.Edited = "", "", "", "", "", false, false
-		saved.Suspected, saved.RefusedForSnapshot = "", ""
+		saved.Suspected = ""
 		if r.view != nil {
 			saved.Selector, saved.Twins = r.view.selector.String(), r.view.idsOfTwins(saved.Volume)
 		}

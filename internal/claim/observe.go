@@ -85,7 +85,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 			saved.Seen = matches[0].ID
 		}
 		if saved.AwaitedAs != w.selector.String() {
-			saved.Awaited, saved.AwaitedAs, saved.RefusedForSnapshot = "", "", ""
+			saved.Awaited, saved.AwaitedAs = "", ""
 		}
 	}); err != nil {
 		return nil, err

@@ -41,8 +41,6 @@ type record struct {
 	// Suspected is a volume that the claim has waited for, or has refused to start empty beside. If it
 	// is no match, it counts as free, whoever has it: that may be the primary, or a person who is looking at it.
 	Suspected volume.ID `json:"suspected,omitempty"`
-	// RefusedForSnapshot has kept the claim from starting empty, and does so even once it has expired. It counts while the claim selects AwaitedAs.
-	RefusedForSnapshot volume.SnapshotID `json:"refusedForSnapshot,omitempty"`
 	// Seen is a match in another zone, or the volume that a person unmounted from the claim's directory.
 	// The claim starts no other while that exists.
 	Seen volume.ID `json:"seen,omitempty"`
