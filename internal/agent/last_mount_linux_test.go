@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/agent/config"
 	"github.com/berth-ebs/berth/internal/claim"
+	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/sim"
@@ -386,7 +387,9 @@ func TestATypingMistakeBesideAVariableCreatesNothing(t *testing.T) {
 		shard := sim.InstanceSpec{Tags: map[string]string{"shard": "eu"}}
 		n := w.node(shard)
 		w.Must(n.once(w.claims(creating(`volume: "postgres-${instance.tags.shard}"`))))
-		testenv.Fails(w.T, w.node(shard).once(w.claims(creating(`volume: "postgers-${instance.tags.shard}"`))), problem.Refused, string(n.mounts["/mnt/data"]))
+		for _, start := range []string{"postgers-", "postgres"} {
+			testenv.Fails(w.T, w.node(shard).once(w.claims(creating(`volume: "`+start+`${instance.tags.shard}"`))), problem.Refused, string(n.mounts["/mnt/data"]))
+		}
 	})
 }
 
@@ -544,7 +547,7 @@ func TestAPoolTakesNoSpareWithAFileSystemInPlaceOfTheVolumeThatItHasUsed(t *test
 		spare, snapshot := w.used(w.volume("spare", pooled)), w.backUp(id, "")
 		w.Must(w.StopInstance(string(old.id)))
 		n := w.node(sim.InstanceSpec{})
-		w.Must(n.boot().Once(w.T.Context(), w.claims(poolClaim), 5*time.Minute))
+		w.Must(n.boot().Once(w.T.Context(), w.claims(strings.Replace(poolClaim, "/mnt/data", "/srv/db", 1)), 5*time.Minute))
 		n.has(id)
 		w.destroy(id, n)
 		w.newHostRefuses(poolClaim, string(spare), string(snapshot))
@@ -787,5 +790,21 @@ func TestAnEditedStandbyCreatesNothingBesideTheVolumeThatItWaitedFor(t *testing.
 		standby := w.node(sim.InstanceSpec{})
 		testenv.Fails(w.T, standby.once(w.claims(plainCreate)), problem.InUse)
 		testenv.Fails(w.T, standby.once(w.claims(creating("tags: {role: postgres}"))), problem.Refused, string(id))
+	})
+}
+
+func TestABackupToolsSnapshotOfARenamedCopyIsNotRestored(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(byName)
+		tags := testenv.Value(w.admin.Volume(w.T.Context(), id)).Tags
+		backUp := func(id volume.ID, name string, tags volume.Tags) volume.SnapshotID {
+			time.Sleep(time.Minute)
+			return testenv.Value(w.admin.CreateSnapshot(w.T.Context(), ebs.SnapshotRequest{Volume: id, Name: name, Tags: tags.With(volume.TagName, name)})).ID
+		}
+		own := backUp(id, "data", tags)
+		staging := w.restore("staging", own, nil)
+		ofStaging := backUp(staging, "staging", tags.Changed(testenv.Value(w.admin.Volume(w.T.Context(), staging)).Tags, nil))
+		w.delete(id, staging)
+		w.newHostRefuses(byName, string(own), string(ofStaging))
 	})
 }

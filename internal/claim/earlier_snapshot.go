@@ -1,7 +1,6 @@
 package claim
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -34,8 +33,7 @@ func (r *Reconciler) nearlyMatchingSnapshot(ctx context.Context, except ...volum
 }
 
 func (w view) nearlyMatches(s volume.Snapshot) bool {
-	// The volume's tags are the snapshot's but for the name, which a backup tool copies and berth snapshot notes.
-	v := volume.Volume{Tags: s.Tags.With(volume.TagName, cmp.Or(s.VolumeName(), s.Tags[volume.TagName]))}
+	v := volume.Volume{Tags: s.Tags.With(volume.TagName, s.LikelyVolumeName())}
 	isPresent := w.isMatch(s.Volume) || slices.Contains(w.predecessors(), s.Volume)
 	switch {
 	case w.taken[s.Volume] || w.isForStricterClaim(v):

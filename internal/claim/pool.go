@@ -42,7 +42,8 @@ func (r *Reconciler) checkNoUsedMatchIsLeftBehind(ctx context.Context, v volume.
 	if r.view.hasUsed(v.Tags) || v.ID == r.record.Blank { // the checks before a format will give that back
 		return nil
 	}
-	return r.checkNoneIsLeftBehind(ctx, v, keep(r.view.candidates(), r.view.isOwnLastMount))
+	used := keep(r.view.candidates(), func(other volume.Volume) bool { return r.view.hasUsed(other.Tags) })
+	return r.checkNoneIsLeftBehind(ctx, v, used)
 }
 
 // checkNoneIsLeftBehind keeps a pool from starting with a spare while one of its other matches, which nobody is using, may have data.

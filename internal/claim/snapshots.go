@@ -139,7 +139,7 @@ func (s snapshotSearch) isRival(other volume.Snapshot, found foundSnapshots) boo
 		return isLater && (isOfLast || isMarked)
 	case isMarkedFor(s.selector, chosen):
 		name := s.selector.Tags[volume.TagName] // a backup tool may have copied the marks to a volume with another
-		isBetterNamed := name != "" && other.VolumeName() == name && cmp.Or(chosen.VolumeName(), name) != name
+		isBetterNamed := name != "" && other.LikelyVolumeName() == name && cmp.Or(chosen.LikelyVolumeName(), name) != name
 		// The same origin in the tags of two volumes, with no mount of its own, is such a copy too.
 		mayBeCopy := s.hasUsed(chosen.Tags) && isMarked && chosen.MountedSince().IsZero() && chosen.Tags[volume.TagRestoredFrom] == other.Tags[volume.TagRestoredFrom]
 		return isLater && isMarked || isBetterNamed || mayBeCopy || isOfLast && (isLater || !slices.Contains(chosen.Lineage(), s.lastVolume))

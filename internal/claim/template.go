@@ -210,8 +210,8 @@ func (d Dir) dependsOnVolume() bool { return Template(d).uses(volumeID, volumeTa
 // couldBe reports whether some values would expand the template to dir.
 func (d Dir) couldBe(dir string) bool { return Template(d).fits(dir, "[^/]+") }
 
-// couldBe reports whether some values would expand the template to text.
-func (t Template) couldBe(text string) bool { return t.fits(text, ".+") }
+// couldBe reports whether some values would expand the template to text. Punctuation at their ends is taken to be the template's.
+func (t Template) couldBe(text string) bool { return t.fits(text, `[\pL\d](?:.*[\pL\d])?`) }
 
 // fits is given the regular expression for a variable's value.
 func (t Template) fits(text, anyValue string) bool {

@@ -132,8 +132,7 @@ func (m *Machine) checkNotAnOldCopy(ctx context.Context, r MountRequest, v volum
 		return nil
 	}
 	newest, err := m.newestSnapshotOfName(ctx, name, "")
-	isOfName := cmp.Or(newest.VolumeName(), newest.Tags[volume.TagName]) == name
-	if err != nil || !isOfName || newest.Volume == v.ID || !newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot {
+	if err != nil || newest.LikelyVolumeName() != name || newest.Volume == v.ID || !newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot {
 		return err
 	}
 	return problem.Refused.Errorf("%s is a restore from before %s, a snapshot of %s, which had the name %q", v.ID, newest.ID, newest.Volume, name).

@@ -115,6 +115,9 @@ func (s Snapshot) VolumeName() string {
 	return cmp.Or(s.Tags[TagSnapshotOfName], s.Tags[TagSnapshotOf])
 }
 
+// LikelyVolumeName is [Snapshot.VolumeName] or, for another tool's snapshot, its own name, which a backup tool copies from the volume.
+func (s Snapshot) LikelyVolumeName() string { return cmp.Or(s.VolumeName(), s.Tags[TagName]) }
+
 // SnapshotsOfName selects what berth snapshot took of a volume with this name, and these other tags.
 func SnapshotsOfName(name string, others Selector) []SnapshotSelector {
 	tags := others.Tags.Changed(nil, []string{TagName})
