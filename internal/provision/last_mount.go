@@ -21,7 +21,8 @@ import (
 // RecordMount writes a mount into its volume's tags, unless they have no room, or have had it since the given time or later.
 func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume.LastMount, notBefore time.Time) error {
 	tags := mount.TagsFor(v.ID, time.Now())
-	if v.Tags.LastMount() == mount && v.MountedSince().After(notBefore) || mount.Tags() == nil || v.Tags.Changed(tags, nil).CheckCount() != nil {
+	hasRoom := mount.Tags() != nil && v.Tags.Changed(tags, nil).CheckCount() == nil
+	if !hasRoom || v.Tags.LastMount() == mount && v.MountedSince().After(notBefore) {
 		return nil
 	}
 	return s.ebs.ChangeTags(ctx, v.ID, tags, nil)
