@@ -808,3 +808,14 @@ func TestABackupToolsSnapshotOfARenamedCopyIsNotRestored(t *testing.T) {
 		w.newHostRefuses(byName, string(own), string(ofStaging))
 	})
 }
+
+func TestAShardThatWasSeededFromAnotherDoesNotStopThatOnesRestore(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(creating("tags: {role: db, shard: 2}"))
+		last := w.backUp(id, "")
+		w.restore("split", last, pooled.With("shard", "3"))
+		w.created(creating("tags: {role: db, shard: 3}"))
+		w.delete(id)
+		w.node(sim.InstanceSpec{}).restores(creating("tags: {role: db, shard: 2}"), last)
+	})
+}

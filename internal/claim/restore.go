@@ -92,7 +92,7 @@ func (r *Reconciler) checkNotRestoredAlready(ctx context.Context, last volume.Sn
 	w := r.view
 	for _, v := range restores {
 		wasOnDir := v.Tags.LastMount().On == w.mount().On
-		isLeftBehind := wasOnDir && len(v.Attachments) == 0
+		isLeftBehind := len(v.Attachments) == 0 && w.wasOnDirBeforeAnEdit(v.Tags, true)
 		isAnothers := w.taken[v.ID] || w.isForOtherClaim(v) || contradicts(w.selector.Tags, v.Tags) && !isLeftBehind || wasMounted(v) && !wasOnDir
 		if !isAnothers && !w.selector.Matches(v) && !v.Created.Before(last.Started) {
 			return problem.Refused.Errorf("%s, named %q, is a restore of this claim's volume %s, and may have later data than %s", v.ID, v.Name(), last.Volume, describeSnapshot(last)).
