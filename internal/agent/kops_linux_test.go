@@ -133,7 +133,7 @@ func TestAnEtcdClusterWhoseVolumeIsLostFailsUntilItIsForgotten(t *testing.T) {
 		w.Must(once())
 		clear(n.mounts)
 		w.destroy(events, n)
-		testenv.Fails(w.T, once(), problem.NotFound, "claim events")
+		testenv.Fails(w.T, once(), problem.NotFound, "claim events", "berth resume events --forget")
 		n.forget("events")
 		w.Must(once())
 	})

@@ -653,10 +653,10 @@ func TestAPoolTakesNoRestoreOfAServiceWithOtherKeys(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
 		n, id := w.rebooted(poolClaim)
 		cacheHost := w.node(sim.InstanceSpec{})
-		w.Must(cacheHost.once(w.claims("cache: {tags: {app: cache}, dir: /cache, create: {size: 1}}")))
+		w.Must(cacheHost.once(w.claims("cache: {tags: {app: cache}, dir: /mnt/data, create: {size: 1}}")))
 		own := w.backUp(id, "")
 		w.destroy(id, n)
-		wrong := w.restore("db", w.backUp(cacheHost.mounts["/cache"], ""), pooled)
+		wrong := w.restore("db", w.backUp(cacheHost.mounts["/mnt/data"], ""), pooled)
 		testenv.Fails(w.T, n.once(w.claims(poolClaim)), problem.Refused, string(wrong), "no restore")
 		w.newHostRefuses(poolClaim, string(wrong), string(own))
 	})
@@ -673,7 +673,11 @@ func TestATypingMistakeCreatesNothingAfterALookFromAnotherDirectory(t *testing.T
 }
 
 func TestABackupToolsSnapshotOfADrillIsNotRestored(t *testing.T) {
-	stories(t, sim.Settings{}, map[string]bool{"with the claim's marks": true, "without": false}, func(w *fleet, copiesMarks bool) {
+	stories(t, sim.Settings{}, map[string]func(ofDrill, ofLive volume.Tags) volume.Tags{
+		"with the claim's marks":  func(_, ofLive volume.Tags) volume.Tags { return ofLive },
+		"with Berth's other tags": func(ofDrill, _ volume.Tags) volume.Tags { return ofDrill.Changed(nil, []string{volume.TagName}) },
+		"with none of Berth's":    func(_, _ volume.Tags) volume.Tags { return pooled },
+	}, func(w *fleet, pick func(ofDrill, ofLive volume.Tags) volume.Tags) {
 		tagsOf := func(id volume.ID) volume.Tags {
 			time.Sleep(time.Minute)
 			return testenv.Value(w.admin.Volume(w.T.Context(), id)).Tags
@@ -681,11 +685,7 @@ func TestABackupToolsSnapshotOfADrillIsNotRestored(t *testing.T) {
 		_, id := w.created(creatingClaim)
 		own := w.snapshot(id, tagsOf(id))
 		drill := w.restore("drill", own, pooled)
-		tags := tagsOf(drill).Changed(nil, []string{volume.TagName})
-		if copiesMarks {
-			tags = tagsOf(id)
-		}
-		ofDrill := w.snapshot(drill, tags)
+		ofDrill := w.snapshot(drill, pick(tagsOf(drill), tagsOf(id)))
 		w.delete(id, drill)
 		w.newHostRefuses(creatingClaim, string(own), string(ofDrill))
 	})
@@ -779,8 +779,11 @@ func TestARefusalDoesNotLapseWhenAPersonAttachesTheVolumeToLookAtIt(t *testing.T
 		edited, n := w.claims(creating("tags: {role: postgres}")), w.node(sim.InstanceSpec{})
 		testenv.Fails(w.T, n.once(edited), problem.Refused, string(id))
 		looker := w.node(sim.InstanceSpec{})
-		w.attach(id, looker)
+		w.Must(looker.once(w.claims("look: {tags: {role: db}, dir: /look}")))
 		testenv.Fails(w.T, n.once(edited), problem.Refused, string(id))
+		snapshot := w.backUp(id, "")
+		w.destroy(id, looker)
+		testenv.Fails(w.T, n.once(edited), problem.Refused, string(snapshot))
 	})
 }
 
@@ -817,5 +820,34 @@ func TestAShardThatWasSeededFromAnotherDoesNotStopThatOnesRestore(t *testing.T) 
 		w.created(creating("tags: {role: db, shard: 3}"))
 		w.delete(id)
 		w.node(sim.InstanceSpec{}).restores(creating("tags: {role: db, shard: 2}"), last)
+	})
+}
+
+func TestADrillWithCopiedTagsIsNotExcusedByItsOwnBackup(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(creatingClaim)
+		tags := pooled.Changed(testenv.Value(w.admin.Volume(w.T.Context(), id)).Tags.LastMount().Tags(), nil)
+		drill := w.restore("drill", w.backUp(id, ""), tags)
+		w.Must(w.admin.ChangeTags(w.T.Context(), drill, nil, []string{volume.TagRestoredFrom}))
+		latest := w.backUp(id, "")
+		w.backUp(drill, "")
+		w.delete(id)
+		w.newHostRefuses(creatingClaim, string(drill), string(latest))
+	})
+}
+
+func TestANewClaimDoesNotTakeTheVolumeOfOneWhoseTagsOverlap(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		const db = "data: {volume: db, dir: /mnt/data}"
+		id := w.volume("db", volume.Tags{"env": "prod"})
+		w.created(db)
+		for range 4 {
+			n := w.node(sim.InstanceSpec{})
+			testenv.Fails(w.T, n.once(w.claims("cache: {tags: {env: prod}, dir: /cache, create: {size: 1}}, "+db)), problem.Conflict, "claim cache")
+			if n.mounts["/mnt/data"] != id {
+				w.T.Fatalf("the mounts are %v", n.mounts)
+			}
+			w.detach(id, n)
+		}
 	})
 }

@@ -30,6 +30,7 @@ type view struct {
 	skipped    []volume.ID // for their partition tables
 	blank      []volume.ID // which come last
 	hasHadData bool        // so that no blank match will do
+	suspected  volume.ID   // as the record has it
 	toldAt     time.Time   // when a person last told the claim which volume to take
 
 	// origins has, for the restores and clones in a pool, the volumes that they were copied from.
@@ -155,7 +156,7 @@ func (w view) whyIneligible(v volume.Volume) error {
 			Remedyf("take the claim's tags off it, or add a volume; to have it examined again, %s", w.claim.howToForget())
 	case w.hasHadData && slices.Contains(w.blank, v.ID):
 		return w.claim.refuseEmptyStart(string(v.ID)+" has no file system", "it has had data on "+string(w.previous))
-	case w.taken[v.ID]:
+	case w.taken[v.ID], w.wasLastOtherClaims(v) && !w.isPrevious(v):
 		return problem.Conflict.Errorf("%s serves another claim of this host", v.ID).
 			Remedyf("give each claim tags of its own, or add a volume")
 	case w.mountedOn[v.ID] != "" && w.isPool() && w.selector.ID == "" && !w.isPrevious(v) && !w.claim.Kops:
@@ -252,7 +253,10 @@ func (w view) prefer(a, b volume.Volume) int {
 }
 
 func (w view) mayCreate() error {
-	if w.claim.Create == nil {
+	if w.claim.Kops && w.hasHadData {
+		return problem.NotFound.Errorf("no volume in the region matches %s, and this host has had %s", w.selector, w.previous).
+			Remedyf("restore the volume; or, if the etcd cluster has been removed, %s", w.claim.howToForget())
+	} else if w.claim.Create == nil {
 		return problem.NotFound.Errorf("no volume in the region matches %s", w.selector).
 			Remedyf("check the spelling and letter case with berth ls, or create the volume")
 	}

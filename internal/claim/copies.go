@@ -104,7 +104,7 @@ func (r *Reconciler) checkAgainstLast(ctx context.Context, v volume.Volume) erro
 		return err
 	case origin == last && w.isMatch(last):
 		return r.refuseOldCopy(v.ID, last, "that volume still exists")
-	case origin != last && r.isOfOtherData(v) && !w.hasUsed(v.Tags):
+	case r.isOfOtherData(v, append([]volume.ID{last}, r.record.Ancestors...)) && !w.hasUsed(v.Tags):
 		return r.checkMayReplaceDeleted(v)
 	case w.isPool() && origin != last && (origin != unknownOrigin || w.isMatch(last)):
 		return nil // it is another member
@@ -118,12 +118,13 @@ func (r *Reconciler) checkAgainstLast(ctx context.Context, v volume.Volume) erro
 	return r.refuseOldCopy(v.ID, last, "that volume has a later snapshot, "+describeSnapshot(newest))
 }
 
-// isOfOtherData reports whether a restore's snapshot, which [Reconciler.originOf] has read, says that it is of something else than the claim's volume.
-func (r *Reconciler) isOfOtherData(v volume.Volume) bool {
+// isOfOtherData reports whether a restore's snapshot, which [Reconciler.originOf] has read, says that it
+// is of something else than the claim's volume. That had its data from the volumes in the given lineage.
+func (r *Reconciler) isOfOtherData(v volume.Volume, lineage []volume.ID) bool {
 	selector, source := r.view.selector, r.sources[v.Source.Snapshot]
-	name, named := selector.Tags[volume.TagName]
-	hasOtherName := named && cmp.Or(source.VolumeName(), name) != name
-	return !isMarkedFor(selector, source) && (contradicts(selector.Tags, source.Tags) || hasOtherName || source.Tags.LastMount().IsUnrelatedTo(r.view.mount()))
+	isRelated := slices.ContainsFunc(source.Lineage(), func(id volume.ID) bool { return slices.Contains(lineage, id) })
+	namesItsVolume := source.VolumeName() != "" || source.Tags.LastMount().By != ""
+	return !isRelated && !isBackupOf(selector, source) && (namesItsVolume || contradicts(selector.Tags, source.Tags))
 }
 
 // meantAsOf returns the time up to which a copy's maker can have meant to pass over later snapshots.
@@ -136,7 +137,7 @@ func (r *Reconciler) meantAsOf(v volume.Volume) time.Time {
 }
 
 // checkAgainstOriginal needs no record. It refuses a copy while the claim has a later snapshot of the same data,
-// from a volume that is now deleted or retagged. A copy passes that the claim has used, or whose own snapshot shows that it took over.
+// from a volume that is now deleted or retagged. A copy passes that the claim has used, or, where mounts are not tagged, whose own snapshot is later still.
 func (r *Reconciler) checkAgainstOriginal(ctx context.Context, v volume.Volume) error {
 	w := r.view
 	if v.Source.IsBlank() || w.selector.ID != "" || w.hasUsed(v.Tags) && !v.MountedSince().IsZero() {
@@ -156,7 +157,7 @@ func (r *Reconciler) checkAgainstOriginal(ctx context.Context, v volume.Volume) 
 	}
 	later := r.laterSnapshotOfSameData(v, original, all)
 	own := volume.Newest(keep(all, func(s volume.Snapshot) bool { return s.Volume == v.ID }))
-	if later.ID == "" || w.isMatch(later.Volume) || own.Started.After(later.Started) && (w.hasUsed(own.Tags) || !w.hasUsed(later.Tags)) {
+	if later.ID == "" || w.isMatch(later.Volume) || own.Started.After(later.Started) && !w.hasUsed(later.Tags) {
 		return nil
 	}
 	// A read that shows it with the claim's tags is older than the search, which has missed it.

@@ -41,6 +41,9 @@ func (w view) nearlyMatches(s volume.Snapshot) bool {
 	case w.hasBlankMatch() && (!wasMounted(v) || isPresent || isBackupOf(w.selector, s)): // other checks judge the claim's own
 		return false
 	}
+	if w.isStillSuspected(s.Volume, v.Tags) {
+		return true
+	}
 	return w.wasOnDirBeforeAnEdit(v.Tags, false) && !w.isForOtherClaim(v) || w.selector.NearlyMatches(s.Tags.With(volume.TagName, s.VolumeName())) || w.isFromBeforeAGainedTag(s)
 }
 

@@ -49,7 +49,7 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 		if err != nil {
 			return found, err
 		}
-		if earlier := w.asEarlierVolume(v, (isFree || v.ID == r.record.Suspected) && !w.hasBlankMatch()); earlier.refusal != nil && !earlier.mayBeAnothers {
+		if earlier := w.asEarlierVolume(v, isFree && !w.hasBlankMatch()); earlier.refusal != nil && !earlier.mayBeAnothers {
 			return earlier, nil
 		} else if earlier.refusal != nil {
 			earlier.id, earlier.ancestors = v.ID, slices.Concat(found.ancestors, v.Ancestors())
@@ -82,6 +82,8 @@ func (w view) asEarlierVolume(v volume.Volume, isFree bool) earlierVolume {
 		return earlierVolume{refusal: w.refuseEarlier(v, "matches "+earlier.String()+", and only lacks the rest of")}
 	case w.wasOnDirBeforeAnEdit(v.Tags, isFree):
 		return earlierVolume{refusal: w.refuseEarlier(v, "was last on "+string(w.claim.Dir)+", and does not match"), mayBeAnothers: true}
+	case w.isStillSuspected(v.ID, v.Tags):
+		return earlierVolume{refusal: w.refuseEarlier(v, "is known to this host from before, and does not match"), mayBeAnothers: true}
 	case isFree && wasMounted(v) && w.isOneTypoFrom(v.Tags):
 		return earlierVolume{refusal: w.refuseEarlier(v, "has been mounted, and is one typing mistake away from"), mayBeAnothers: true}
 	case lacksOnly && !wasMounted(v):

@@ -12,12 +12,20 @@ import (
 
 // These compare the claim with the tags of a volume that is no match, to tell an edit from another claim. They do no I/O.
 
-// wasOnDirBeforeAnEdit reports whether the tags are of a volume that was last on the claim's directory, and is not another shard's.
-// Other services use the same directory. So a volume that is in use counts only after one typing mistake, or a change of keys.
+// wasOnDirBeforeAnEdit reports whether the tags are of a volume that was last on the claim's directory, and may have been the claim's.
 func (w view) wasOnDirBeforeAnEdit(tags volume.Tags, isFree bool) bool {
-	if last := tags.LastMount(); last.By == "" || last.On != w.mount().On {
-		return false
-	}
+	last := tags.LastMount()
+	return last.By != "" && last.On == w.mount().On && w.differsAsByAnEdit(tags, isFree)
+}
+
+// isStillSuspected reports whether a volume, or its snapshot, is the one that the record suspects, and has not been retired.
+func (w view) isStillSuspected(id volume.ID, tags volume.Tags) bool {
+	return id == w.suspected && tags.LastMount().By != "" && w.differsAsByAnEdit(tags, true)
+}
+
+// differsAsByAnEdit is false for another shard's tags. Other services use the same directory,
+// so a volume that is in use counts only after one typing mistake, or a change of keys.
+func (w view) differsAsByAnEdit(tags volume.Tags, isFree bool) bool {
 	wanted := w.selector.Tags
 	differing := keep(wanted.Keys(), func(key string) bool { return !volume.Selector{Tags: volume.Tags{key: wanted[key]}}.MatchesTags(tags) })
 	changed := keep(differing, func(key string) bool { _, has := tags[key]; return has })

@@ -53,7 +53,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 		}
 	}
 	w = &view{
-		self: self, claim: r.claim, previous: r.record.previous(), current: r.record.Volume, mountedOn: map[volume.ID]string{}, skipped: r.record.Skipped, hasHadData: r.hasHadData(), toldAt: r.record.ToldAt,
+		self: self, claim: r.claim, previous: r.record.previous(), current: r.record.Volume, mountedOn: map[volume.ID]string{}, skipped: r.record.Skipped, hasHadData: r.hasHadData(), toldAt: r.record.ToldAt, suspected: r.record.Suspected,
 		disks: map[volume.ID]bool{}, taken: r.registry.takenFrom(r.entry), leading: r.registry.memberOf(r.claim.PairWith),
 	}
 	if w.selector, w.matches, err = find(ctx, cloud, r.claim, w.self); err != nil {

@@ -38,8 +38,8 @@ type record struct {
 	// Awaited is the claim's one match, which it has seen in use on another instance. It counts while the claim selects AwaitedAs.
 	Awaited   volume.ID `json:"awaited,omitempty"`
 	AwaitedAs string    `json:"awaitedAs,omitempty"`
-	// Suspected is a volume that the claim has waited for, or has refused to start empty beside. If it
-	// is no match, it counts as free, whoever has it: that may be the primary, or a person who is looking at it.
+	// Suspected is a volume that the claim has waited for, or has refused to start empty beside. While it
+	// is no match, it and its snapshots stop an empty start, whoever has it and wherever.
 	Suspected volume.ID `json:"suspected,omitempty"`
 	// Seen is a match in another zone, or the volume that a person unmounted from the claim's directory.
 	// The claim starts no other while that exists.

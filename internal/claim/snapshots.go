@@ -146,7 +146,8 @@ func (s snapshotSearch) isRival(other volume.Snapshot, found foundSnapshots) boo
 	}
 	// The claim is not known to have used the chosen one's volume. That may be a root volume, which is smaller, or a copy under another name.
 	hasOtherName := chosen.VolumeName() != "" && chosen.VolumeName() != other.VolumeName()
-	wouldShowAMount := chosen.Tags[volume.TagCreatedBy] != "" && s.hasUsed(other.Tags) // what took it copies Berth's tags
+	// If the backup tool copies Berth's tags, as either snapshot may show, the chosen one would tell of a mount too.
+	wouldShowAMount := s.hasUsed(other.Tags) && (chosen.Tags[volume.TagCreatedBy] != "" || other.VolumeName() == "")
 	return isOfLast || isMarked && (isLater || chosen.Size < other.Size || hasOtherName || wouldShowAMount) || s.isOwn(other) && other.VolumeName() != "" && hasOtherName
 }
 

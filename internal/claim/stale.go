@@ -93,7 +93,7 @@ func (r *Reconciler) checkNotSuperseded(ctx context.Context, v volume.Volume) er
 		if _, err := r.originOf(ctx, v); err != nil {
 			return err
 		}
-		isUnrelated = r.isOfOtherData(v)
+		isUnrelated = r.isOfOtherData(v, volume.Newest(snapshots).Lineage())
 	}
 	latest := volume.Newest(keep(snapshots, func(s volume.Snapshot) bool {
 		isLost := !w.isMatch(s.Volume) && !slices.Contains(w.predecessors(), s.Volume)

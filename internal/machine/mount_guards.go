@@ -131,8 +131,13 @@ func (m *Machine) checkNotAnOldCopy(ctx context.Context, r MountRequest, v volum
 	if name == "" || v.Source.IsBlank() || m.host.LastOn(r.Stage.Dir).Volume == v.ID {
 		return nil
 	}
-	newest, err := m.newestSnapshotOfName(ctx, name, "")
-	if err != nil || newest.LikelyVolumeName() != name || newest.Volume == v.ID || !newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot {
+	newest, err := m.newestSnapshotOfName(ctx, name, v.ID)
+	if err != nil || newest.LikelyVolumeName() != name || !newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot {
+		return err
+	}
+	// A backup job takes every volume that has the tags, so only berth snapshot shows that a person means this one.
+	own, err := m.Cloud.NewestSnapshot(ctx, volume.SnapshotSelector{Volume: v.ID, TagKeys: []string{volume.TagSnapshotOf}})
+	if err != nil || own.Started.After(newest.Started) {
 		return err
 	}
 	return problem.Refused.Errorf("%s is a restore from before %s, a snapshot of %s, which had the name %q", v.ID, newest.ID, newest.Volume, name).
