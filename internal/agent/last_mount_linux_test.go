@@ -851,3 +851,15 @@ func TestANewClaimDoesNotTakeTheVolumeOfOneWhoseTagsOverlap(t *testing.T) {
 		}
 	})
 }
+
+func TestARunningAgentTagsItsVolumeOnceAFailureHasPassed(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		id := w.foreign("pg", pooled)
+		w.Fault(sim.Fault{Kind: sim.Fail, Action: "CreateTags", Code: "InternalError", For: 20 * time.Second})
+		w.node(sim.InstanceSpec{}).start(w.claims(poolClaim)).says(ready)
+		time.Sleep(2 * time.Minute)
+		if v, _ := w.Volume(string(id)); v.Tags[volume.TagMountedOn] != "/mnt/data" {
+			w.T.Fatalf("the tags are %v", v.Tags)
+		}
+	})
+}

@@ -79,7 +79,9 @@ func (w view) asEarlierVolume(v volume.Volume, isFree bool) earlierVolume {
 	case w.hasUsed(v.Tags):
 		return earlierVolume{refusal: w.refuseEarlier(v, "was this claim's volume and still exists, but no longer matches")}
 	case lacksOnly && (hasTheName || w.wasClaimedByPartOf(earlier, v.Tags) || wasMounted(v) && len(w.selector.TagKeys) == 0 && w.hasEveryValue(v.Tags)):
-		return earlierVolume{refusal: w.refuseEarlier(v, "matches "+earlier.String()+", and only lacks the rest of")}
+		// A snapshot of a volume that is in use may have been given the further tags, to make a copy.
+		mayBeAnothers := !isFree && !hasTheName && v.Tags[volume.TagClaim] == ""
+		return earlierVolume{refusal: w.refuseEarlier(v, "matches "+earlier.String()+", and only lacks the rest of"), mayBeAnothers: mayBeAnothers}
 	case w.wasOnDirBeforeAnEdit(v.Tags, isFree):
 		return earlierVolume{refusal: w.refuseEarlier(v, "was last on "+string(w.claim.Dir)+", and does not match"), mayBeAnothers: true}
 	case w.isStillSuspected(v.ID, v.Tags):

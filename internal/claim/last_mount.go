@@ -3,6 +3,7 @@ package claim
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
@@ -64,17 +65,35 @@ func (w view) isOnlyLooking(v volume.Volume) bool {
 	return wasMounted(v) && (w.selector.ID != "" || w.claim.ReadOnly || isUnrelated)
 }
 
-// recordMount is no condition of the mount, since not every role may tag.
+// An unrecordedMount is one that its volume's tags do not show yet.
+type unrecordedMount struct {
+	volume volume.Volume
+	mount  volume.LastMount
+	due    time.Time
+}
+
 func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
-	if r.dryRun || r.view.mount().By == "" || r.view.isOnlyLooking(v) {
+	if r.unrecorded = nil; !r.dryRun && r.view.mount().By != "" && !r.view.isOnlyLooking(v) {
+		r.unrecorded = &unrecordedMount{volume: v, mount: r.view.mount()}
+		r.tagMount(ctx)
+	}
+}
+
+// tagMount is no condition of the mount, since not every role may tag. After any other failure, a later pass tries again.
+func (r *Reconciler) tagMount(ctx context.Context) {
+	pending := r.unrecorded
+	if pending == nil || time.Now().Before(pending.due) {
 		return
 	}
 	brief, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
-	switch err := r.machine.Cloud.RecordMount(brief, v, r.view.mount(), r.record.ToldAt); {
-	case ebs.IgnoreIAMDenial(err) != nil:
-		r.log.WarnContext(ctx, "the volume's tags do not tell later hosts of this mount", "volume", v.ID, "reason", err)
-	case err != nil:
-		r.log.InfoContext(ctx, "the volume's tags do not tell later hosts of this mount", "volume", v.ID, "reason", err)
+	err := r.machine.Cloud.RecordMount(brief, pending.volume, pending.mount, r.record.ToldAt)
+	if ebs.IgnoreIAMDenial(err) != nil {
+		pending.due = time.Now().Add(confirmRetry)
+		r.log.WarnContext(ctx, "the volume's tags do not tell later hosts of this mount yet", "volume", pending.volume.ID, "reason", err)
+		return
+	} else if err != nil {
+		r.log.InfoContext(ctx, "the volume's tags do not tell later hosts of this mount", "volume", pending.volume.ID, "reason", err)
 	}
+	r.unrecorded = nil
 }

@@ -35,6 +35,8 @@ type Reconciler struct {
 	confirmAt time.Time
 	mismatch  error
 
+	unrecorded *unrecordedMount
+
 	// sources are the snapshots that matches were restored from.
 	sources map[volume.SnapshotID]volume.Snapshot
 
@@ -76,6 +78,7 @@ func (r *Reconciler) reconcile(ctx context.Context) Result {
 			return failing(err)
 		} else if r.phase() == phaseMounted {
 			r.confirmMount(ctx)
+			r.tagMount(ctx)
 			r.autoGrow(ctx)
 			return r.finish(ctx, next(r.claimState))
 		}

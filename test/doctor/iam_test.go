@@ -179,6 +179,6 @@ func TestTheControllerWorksUnderItsPolicyAndOnlyOnItsOwnCluster(t *testing.T) {
 func TestAPolicyIsRefusedForWhatDoesNotExist(t *testing.T) {
 	sh := cloudShell(t)
 	sh.Berth("iam-policy", "node").Expect(2, "needs no IAM policy")
-	sh.Berth("iam-policy", "agent", "--features", "clone").Expect(2, "choose from proof, create, restore, resize")
+	sh.Berth("iam-policy", "agent", "--features", "clone").Expect(2, "choose from proof, mount-tags, create, restore, resize")
 	sh.Berth("iam-policy", "cli", "--kms-key", "alias/absent").Expect(1, "alias/absent", "ARN")
 }
