@@ -863,3 +863,16 @@ func TestARunningAgentTagsItsVolumeOnceAFailureHasPassed(t *testing.T) {
 		}
 	})
 }
+
+func TestARestoreOfStagingDoesNotReplaceTheVolumeThatStagingWasCopiedFrom(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n, id := w.created(creatingClaim)
+		own := w.backUp(id, "")
+		staging := w.restore("staging", own, volume.Tags{"role": "staging"})
+		w.Must(w.node(sim.InstanceSpec{}).once(w.claims("data: {tags: {role: staging}, dir: /mnt/data}")))
+		w.delete(id)
+		wrong := w.restore("db", w.backUp(staging, ""), pooled)
+		testenv.Fails(w.T, n.once(w.claims(creatingClaim)), problem.Refused, string(wrong), "no restore")
+		w.newHostRefuses(creatingClaim, string(wrong), string(own))
+	})
+}

@@ -123,8 +123,10 @@ func (r *Reconciler) checkAgainstLast(ctx context.Context, v volume.Volume) erro
 func (r *Reconciler) isOfOtherData(v volume.Volume, lineage []volume.ID) bool {
 	selector, source := r.view.selector, r.sources[v.Source.Snapshot]
 	isRelated := slices.ContainsFunc(source.Lineage(), func(id volume.ID) bool { return slices.Contains(lineage, id) })
-	namesItsVolume := source.VolumeName() != "" || source.Tags.LastMount().By != ""
-	return !isRelated && !isBackupOf(selector, source) && (namesItsVolume || contradicts(selector.Tags, source.Tags))
+	if isBackupOf(selector, source) || slices.Contains(lineage, source.Volume) {
+		return false
+	}
+	return source.Tags.LastMount().By != "" || contradicts(selector.Tags, source.Tags) || source.VolumeName() != "" && !isRelated
 }
 
 // meantAsOf returns the time up to which a copy's maker can have meant to pass over later snapshots.

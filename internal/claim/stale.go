@@ -96,7 +96,8 @@ func (r *Reconciler) checkNotSuperseded(ctx context.Context, v volume.Volume) er
 		isUnrelated = r.isOfOtherData(v, volume.Newest(snapshots).Lineage())
 	}
 	latest := volume.Newest(keep(snapshots, func(s volume.Snapshot) bool {
-		isLost := !w.isMatch(s.Volume) && !slices.Contains(w.predecessors(), s.Volume)
+		wasOnlyItsSeed := isUnrelated && slices.Contains(v.Ancestors(), s.Volume)
+		isLost := !w.isMatch(s.Volume) && (wasOnlyItsSeed || !slices.Contains(w.predecessors(), s.Volume))
 		isOfSuccessor := slices.Contains(s.Lineage(), v.ID) && s.Started.After(w.chosenAt(v)) || w.mayCarryOn(v, s.Lineage()) && s.MountedSince().After(w.chosenAt(v))
 		return isLost && (isOfSuccessor || isUnrelated && s.Started.After(w.toldAt)) && r.claim.isSameMember(s, v)
 	}))
