@@ -156,7 +156,7 @@ func (w view) whyIneligible(v volume.Volume) error {
 			Remedyf("take the claim's tags off it, or add a volume; to have it examined again, %s", w.claim.howToForget())
 	case w.hasHadData && slices.Contains(w.blank, v.ID):
 		return w.claim.refuseEmptyStart(string(v.ID)+" has no file system", "it has had data on "+string(w.previous))
-	case w.taken[v.ID], w.wasLastOtherClaims(v) && !w.isPrevious(v):
+	case w.taken[v.ID], w.wasLastMountedByOtherClaim(v) && !w.isPrevious(v):
 		return problem.Conflict.Errorf("%s serves another claim of this host", v.ID).
 			Remedyf("give each claim tags of its own, or add a volume")
 	case w.mountedOn[v.ID] != "" && w.isPool() && w.selector.ID == "" && !w.isPrevious(v) && !w.claim.Kops:

@@ -75,8 +75,8 @@ func (w view) areCopies(a, b volume.Volume) bool {
 	return isBehind(a, b) || isBehind(b, a) || from == w.origins[b.ID] && from != "" && from != unknownOrigin
 }
 
-// predecessors returns the volumes whose data the matches carry on, as far as is known.
-func (w view) predecessors() (ids []volume.ID) {
+// ancestorsOfMatches returns the volumes whose data the matches carry on, as far as is known.
+func (w view) ancestorsOfMatches() (ids []volume.ID) {
 	for _, v := range w.matches {
 		ids = append(append(ids, v.Ancestors()...), w.origins[v.ID])
 	}
@@ -84,7 +84,7 @@ func (w view) predecessors() (ids []volume.ID) {
 }
 
 // checkMayReplaceDeleted keeps a volume that is no restore from taking the place of a deleted one,
-// unless it is of a named member, or another host has since created it for this claim.
+// unless it is of a named member, or the claim has since had it on another host.
 func (r *Reconciler) checkMayReplaceDeleted(v volume.Volume) error {
 	w, last := r.view, r.record.DataVolume
 	isSuccessor := wasClaimedBy(w.selector, v.Tags) && !w.isPool() && v.Created.Unix() >= r.record.CreatedAt
@@ -112,26 +112,26 @@ func (r *Reconciler) checkAgainstLast(ctx context.Context, v volume.Volume) erro
 		return r.refuseOldCopy(v.ID, last, "this host mounted that volume after the copy was made")
 	}
 	newest, err := r.machine.Cloud.LastSnapshotOf(ctx, last)
-	if err != nil || !newest.Started.After(r.meantAsOf(v)) || newest.ID == v.Source.Snapshot {
+	if err != nil || !newest.Started.After(r.laterSnapshotsCountFrom(v)) || newest.ID == v.Source.Snapshot {
 		return ebs.IgnoreIAMDenial(err)
 	}
 	return r.refuseOldCopy(v.ID, last, "that volume has a later snapshot, "+describeSnapshot(newest))
 }
 
-// isOfOtherData reports whether a restore's snapshot, which [Reconciler.originOf] has read, says that it
-// is of something else than the claim's volume. That had its data from the volumes in the given lineage.
+// isOfOtherData reports whether a restore's snapshot, which [Reconciler.originOf] has read, is of
+// another service's data. The lineage is the claim's last volume and that one's ancestors.
 func (r *Reconciler) isOfOtherData(v volume.Volume, lineage []volume.ID) bool {
 	selector, source := r.view.selector, r.sources[v.Source.Snapshot]
-	isRelated := slices.ContainsFunc(source.Lineage(), func(id volume.ID) bool { return slices.Contains(lineage, id) })
 	if isBackupOf(selector, source) || slices.Contains(lineage, source.Volume) {
 		return false
 	}
+	isRelated := slices.ContainsFunc(source.Lineage(), func(id volume.ID) bool { return slices.Contains(lineage, id) })
 	return source.Tags.LastMount().By != "" || contradicts(selector.Tags, source.Tags) || source.VolumeName() != "" && !isRelated
 }
 
-// meantAsOf returns the time up to which a copy's maker can have meant to pass over later snapshots.
+// laterSnapshotsCountFrom returns the time up to which a copy's maker can have meant to pass over later snapshots.
 // One that something else has mounted, as for a drill, was not made to replace anything.
-func (r *Reconciler) meantAsOf(v volume.Volume) time.Time {
+func (r *Reconciler) laterSnapshotsCountFrom(v volume.Volume) time.Time {
 	if source, known := r.sources[v.Source.Snapshot]; known && wasMounted(v) && !r.view.hasUsed(v.Tags) {
 		return source.Started
 	}
@@ -181,7 +181,7 @@ func (r *Reconciler) laterSnapshotOfSameData(v volume.Volume, original volume.ID
 	}
 	later := volume.Newest(keep(all, func(s volume.Snapshot) bool {
 		switch {
-		case !r.claim.isSameMember(s, v), s.Volume == v.ID || s.IsCopy() || s.ID == v.Source.Snapshot || !s.Started.After(r.meantAsOf(v)) || !wasTheClaims(s.Volume):
+		case !r.claim.isSameMember(s, v), s.Volume == v.ID || s.IsCopy() || s.ID == v.Source.Snapshot || !s.Started.After(r.laterSnapshotsCountFrom(v)) || !wasTheClaims(s.Volume):
 			return false
 		case original == unknownOrigin:
 			return len(w.candidates()) == 1 || r.claim.MemberTag != ""

@@ -34,7 +34,7 @@ func (r *Reconciler) nearlyMatchingSnapshot(ctx context.Context, except ...volum
 
 func (w view) nearlyMatches(s volume.Snapshot) bool {
 	v := volume.Volume{Tags: s.Tags.With(volume.TagName, s.LikelyVolumeName())}
-	isPresent := w.isMatch(s.Volume) || slices.Contains(w.predecessors(), s.Volume)
+	isPresent := w.isMatch(s.Volume) || slices.Contains(w.ancestorsOfMatches(), s.Volume)
 	switch {
 	case w.taken[s.Volume] || w.isForStricterClaim(v):
 		return false

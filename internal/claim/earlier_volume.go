@@ -41,11 +41,11 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 	}
 	all, err := r.machine.Cloud.Find(ctx, searches...)
 	for _, v := range all {
-		isWeakSign := !wasMounted(v) || slices.Contains(w.predecessors(), v.ID)
+		isWeakSign := !wasMounted(v) || slices.Contains(w.ancestorsOfMatches(), v.ID)
 		if w.selector.Matches(v) || w.isRoot(v) || w.taken[v.ID] || v.Tags.AreOfSelftest() || isWeakSign && w.hasBlankMatch() {
 			continue
 		}
-		isFree, err := r.isFreeOrOnPredecessor(ctx, v)
+		isFree, err := r.isFreeOrOnReplacedInstance(ctx, v)
 		if err != nil {
 			return found, err
 		}
@@ -59,9 +59,9 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 	return found, err
 }
 
-// isFreeOrOnPredecessor is also true of a volume that was last on the claim's directory, if its instance is going
+// isFreeOrOnReplacedInstance is also true of a volume that was last on the claim's directory, if its instance is going
 // down or is of this one's auto-scaling group. A rolling replacement starts the new instance while the old one runs.
-func (r *Reconciler) isFreeOrOnPredecessor(ctx context.Context, v volume.Volume) (bool, error) {
+func (r *Reconciler) isFreeOrOnReplacedInstance(ctx context.Context, v volume.Volume) (bool, error) {
 	if len(v.Attachments) == 0 || !r.view.wasOnDirBeforeAnEdit(v.Tags, true) {
 		return len(v.Attachments) == 0, nil
 	}

@@ -15,17 +15,17 @@ import (
 // wasOnDirBeforeAnEdit reports whether the tags are of a volume that was last on the claim's directory, and may have been the claim's.
 func (w view) wasOnDirBeforeAnEdit(tags volume.Tags, isFree bool) bool {
 	last := tags.LastMount()
-	return last.By != "" && last.On == w.mount().On && w.differsAsByAnEdit(tags, isFree)
+	return last.By != "" && last.On == w.mount().On && w.looksLikeAnEdit(tags, isFree)
 }
 
 // isStillSuspected reports whether a volume, or its snapshot, is the one that the record suspects, and has not been retired.
 func (w view) isStillSuspected(id volume.ID, tags volume.Tags) bool {
-	return id == w.suspected && tags.LastMount().By != "" && w.differsAsByAnEdit(tags, true)
+	return id == w.suspected && tags.LastMount().By != "" && w.looksLikeAnEdit(tags, true)
 }
 
-// differsAsByAnEdit is false for another shard's tags. Other services use the same directory,
+// looksLikeAnEdit is false for another shard's tags. Other services use the same directory,
 // so a volume that is in use counts only after one typing mistake, or a change of keys.
-func (w view) differsAsByAnEdit(tags volume.Tags, isFree bool) bool {
+func (w view) looksLikeAnEdit(tags volume.Tags, isFree bool) bool {
 	wanted := w.selector.Tags
 	differing := keep(wanted.Keys(), func(key string) bool { return !volume.Selector{Tags: volume.Tags{key: wanted[key]}}.MatchesTags(tags) })
 	changed := keep(differing, func(key string) bool { _, has := tags[key]; return has })
@@ -94,7 +94,7 @@ func (w view) selectorBefore(tags volume.Tags) (earlier ResolvedSelector, ok boo
 	has := func(key string) bool { _, has := tags[key]; return has }
 	earlier.Tags, earlier.TagKeys = maps.Clone(w.selector.Tags), keep(w.selector.TagKeys, has)
 	maps.DeleteFunc(earlier.Tags, func(key, _ string) bool { return !has(key) })
-	return earlier, earlier.String() != "" && earlier.MatchesTags(tags) && !w.selector.MatchesTags(tags) && !w.isOtherClaims(earlier)
+	return earlier, earlier.String() != "" && earlier.MatchesTags(tags) && !w.selector.MatchesTags(tags) && !w.isSelectorOfOtherClaim(earlier)
 }
 
 // isCreatedFor reports whether a claim with this selector creates its volume under the given name.
@@ -116,12 +116,12 @@ func (w view) wasClaimedByPartOf(s ResolvedSelector, tags volume.Tags) bool {
 		isDropped := func(key string) bool { return dropped>>slices.Index(keys, key)&1 == 1 }
 		part := ResolvedSelector{Selector: volume.Selector{Tags: s.Tags.Changed(nil, keep(keys, isDropped)), TagKeys: slices.DeleteFunc(slices.Clone(s.TagKeys), isDropped)}}
 		if wasClaimedBy(part, tags) {
-			return !w.isOtherClaims(part)
+			return !w.isSelectorOfOtherClaim(part)
 		}
 	}
 	return false
 }
 
-func (w view) isOtherClaims(s ResolvedSelector) bool {
+func (w view) isSelectorOfOtherClaim(s ResolvedSelector) bool {
 	return slices.ContainsFunc(w.others, func(other ResolvedSelector) bool { return other.String() == s.String() })
 }

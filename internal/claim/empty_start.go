@@ -126,7 +126,7 @@ func (r *Reconciler) checkNoEarlierVolume(ctx context.Context, blank volume.Volu
 	if r.hasHadData() || r.claim.Kops {
 		return nil
 	} else if r.view.selector.ID != "" {
-		return r.checkNoNamesakeIsFree(ctx, blank)
+		return r.checkNoVolumeOfSameNameIsFree(ctx, blank)
 	}
 	earlier, err := r.findEarlierVolume(ctx)
 	if err != nil || earlier.refusal == nil {
@@ -135,8 +135,8 @@ func (r *Reconciler) checkNoEarlierVolume(ctx context.Context, blank volume.Volu
 	return fmt.Errorf("%s has no file system, and %w: %w", blank.ID, errEmptyStart, earlier.refusal)
 }
 
-// checkNoNamesakeIsFree is for a claim by ID, whose template may have the ID of a blank volume that has replaced one with its name.
-func (r *Reconciler) checkNoNamesakeIsFree(ctx context.Context, blank volume.Volume) error {
+// checkNoVolumeOfSameNameIsFree is for a claim by ID, whose template may have the ID of a blank volume that has replaced one with its name.
+func (r *Reconciler) checkNoVolumeOfSameNameIsFree(ctx context.Context, blank volume.Volume) error {
 	others, err := r.machine.Cloud.Find(ctx, provision.LastMountedOn(r.view.mount()))
 	for _, v := range others {
 		if v.ID != blank.ID && len(v.Attachments) == 0 && v.Name() == blank.Name() {
@@ -156,7 +156,7 @@ func (r *Reconciler) snapshotOfLostVolume(ctx context.Context, blank volume.Volu
 	if w.selector.ID != "" { // a template may have the ID of a blank volume that replaced one with this name
 		w.selector = ResolvedSelector{Selector: volume.Named(blank.Name())}
 	}
-	present := w.predecessors()
+	present := w.ancestorsOfMatches()
 	for _, v := range w.matches {
 		present = append(present, v.ID)
 	}

@@ -36,8 +36,8 @@ func (w view) isOwnLastMount(v volume.Volume) bool {
 
 func wasMounted(v volume.Volume) bool { return v.Tags.LastMount().By != "" }
 
-// wasLastOtherClaims reports whether another claim of this agent last had the volume, and still matches it.
-func (w view) wasLastOtherClaims(v volume.Volume) bool {
+// wasLastMountedByOtherClaim reports whether another claim of this agent last had the volume, and still matches it.
+func (w view) wasLastMountedByOtherClaim(v volume.Volume) bool {
 	i := slices.Index(w.otherMounts, v.Tags.LastMount())
 	return i >= 0 && w.others[i].Matches(v) && !w.isOwnLastMount(v)
 }
@@ -46,7 +46,7 @@ func (w view) wasLastOtherClaims(v volume.Volume) bool {
 // is this agent's, or else the pool has a volume of its own, since it may itself have been edited.
 func (w view) isForAnotherDirectory(v volume.Volume) bool {
 	last := v.Tags.LastMount()
-	return w.isPool() && (w.wasLastOtherClaims(v) || last.IsUnrelatedTo(w.mount()) && slices.ContainsFunc(w.matches, w.isOwnLastMount))
+	return w.isPool() && (w.wasLastMountedByOtherClaim(v) || last.IsUnrelatedTo(w.mount()) && slices.ContainsFunc(w.matches, w.isOwnLastMount))
 }
 
 // checkDirNotMistyped is for a new host, where nothing else keeps a service from starting empty in the directory that was meant.

@@ -49,8 +49,8 @@ func (w view) hasTakenOver(other, from volume.Volume) bool {
 	return w.hasUsed(other.Tags) && other.MountedSince().After(w.chosenAt(from))
 }
 
-// mayCarryOn reports whether another of the claim's volumes, with these ancestors, could have taken v's place. In a pool, any other could be another member.
-func (w view) mayCarryOn(v volume.Volume, ancestors []volume.ID) bool {
+// couldHaveReplaced reports whether another of the claim's volumes, with these ancestors, could have taken v's place. In a pool, any other could be another member.
+func (w view) couldHaveReplaced(v volume.Volume, ancestors []volume.ID) bool {
 	isShared := func(id volume.ID) bool { return slices.Contains(ancestors, id) }
 	isOnlyOne := !w.isPool() || len(w.candidates()) == 1 && slices.ContainsFunc(v.Ancestors(), isShared)
 	return isShared(v.ID) || isOnlyOne && w.hasUsed(v.Tags)
@@ -79,7 +79,7 @@ func (r *Reconciler) checkNotSuperseded(ctx context.Context, v volume.Volume) er
 	}
 	successor := w.usedSuccessorOf(v)
 	for _, other := range volumes {
-		if !w.selector.Matches(other) && w.mayCarryOn(v, other.Ancestors()) && w.hasTakenOver(other, v) {
+		if !w.selector.Matches(other) && w.couldHaveReplaced(v, other.Ancestors()) && w.hasTakenOver(other, v) {
 			successor = other.ID
 		}
 	}
@@ -97,16 +97,17 @@ func (r *Reconciler) checkNotSuperseded(ctx context.Context, v volume.Volume) er
 	}
 	latest := volume.Newest(keep(snapshots, func(s volume.Snapshot) bool {
 		wasOnlyItsSeed := isUnrelated && slices.Contains(v.Ancestors(), s.Volume)
-		isLost := !w.isMatch(s.Volume) && (wasOnlyItsSeed || !slices.Contains(w.predecessors(), s.Volume))
-		isOfSuccessor := slices.Contains(s.Lineage(), v.ID) && s.Started.After(w.chosenAt(v)) || w.mayCarryOn(v, s.Lineage()) && s.MountedSince().After(w.chosenAt(v))
+		isLost := !w.isMatch(s.Volume) && (wasOnlyItsSeed || !slices.Contains(w.ancestorsOfMatches(), s.Volume))
+		isOfSuccessor := slices.Contains(s.Lineage(), v.ID) && s.Started.After(w.chosenAt(v)) || w.couldHaveReplaced(v, s.Lineage()) && s.MountedSince().After(w.chosenAt(v))
 		return isLost && (isOfSuccessor || isUnrelated && s.Started.After(w.toldAt)) && r.claim.isSameMember(s, v)
 	}))
 	if latest.ID == "" {
 		return nil
 	}
-	// Where IAM denies the tags of a mount, only a later snapshot can show that the claim has gone on with this one.
-	if own, err := r.machine.Cloud.LastSnapshotOf(ctx, v.ID); err != nil || isUnrelated && own.Started.After(latest.Started) {
-		return err
+	if isUnrelated { // where IAM denies the tags of a mount, only a later snapshot can show that the claim has gone on with this one
+		if own, err := r.machine.Cloud.LastSnapshotOf(ctx, v.ID); err != nil || own.Started.After(latest.Started) {
+			return err
+		}
 	}
 	return problem.Refused.Errorf("%s may lack this claim's data, because the claim has used %s, which has the snapshot %s", v.ID, latest.Volume, describeSnapshot(latest)).
 		Remedyf("restore that snapshot in its place; or, if %[1]s has the current data, %[2]s, and then berth snapshot %[1]s; or, to start empty, %[3]s", v.ID, r.claim.howToTake(v.ID), r.claim.howToForget())

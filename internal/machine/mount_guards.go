@@ -35,12 +35,7 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 	}
 	name, source := r.Volume.Name, r.Create.Source
 	notRenamed := inBackground(func() error { return m.Cloud.CheckNotRenamed(ctx, name, nil) })
-	notMistyped := inBackground(func() error {
-		if err := spelling.CheckSlips(name); err != nil {
-			return problem.WithRemedy(err, "correct the name; if it is meant, make the volume first with berth create")
-		}
-		return m.Cloud.CheckNotMistyped(ctx, name, r.Create.Mount)
-	})
+	notMistyped := inBackground(func() error { return m.Cloud.CheckNotMistyped(ctx, name, r.Create.Mount) })
 	if !source.IsBlank() {
 		noLater := inBackground(func() error { return m.checkNoLaterSnapshot(ctx, r) })
 		return func() error {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"regexp"
 	"strings"
-
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -62,9 +61,13 @@ func IsMistyped(earlier, text string) bool {
 	return spelling.IsTypo(earlier, text) && !volume.IsAnotherShard(earlier, text)
 }
 
-// CheckNotMistyped fails if a volume that any host has had on the directory has nearly the name, or had it at a snapshot.
+// CheckNotMistyped fails if the name has a plain slip, or if a volume that any host
+// has had on the directory has nearly the name, or had it at a snapshot.
 func (s *Service) CheckNotMistyped(ctx context.Context, name string, mount volume.LastMount) error {
 	const remedy = "correct the name; if it is meant, make the volume first with berth create"
+	if err := spelling.CheckSlips(name); err != nil {
+		return problem.WithRemedy(err, remedy)
+	}
 	var reads errgroup.Group
 	var snapshots []volume.Snapshot
 	reads.Go(func() (err error) {
