@@ -152,8 +152,8 @@ func (w view) whyIneligible(v volume.Volume) error {
 	case v.State == volume.StateError:
 		return problem.Failed.Errorf("%s is in state error", v.ID).Remedyf("restore it from a snapshot, and delete it")
 	case slices.Contains(w.skipped, v.ID):
-		return problem.Refused.Errorf("%s holds a partition table, as a root volume does, and a claim mounts only whole disks", v.ID).
-			Remedyf("take the claim's tags off it, or add a volume; to have it examined again, %s", w.claim.howToForget())
+		return problem.Refused.Errorf("%s holds a partition table, as a root volume does, and the claim names no partition", v.ID).
+			Remedyf("take the claim's tags off it, add a volume, or set %s; to have it examined again, %s", problem.Setting("partition"), w.claim.howToForget())
 	case w.hasHadData && slices.Contains(w.blank, v.ID):
 		return w.claim.refuseEmptyStart(string(v.ID)+" has no file system", "it has had data on "+string(w.previous))
 	case w.taken[v.ID], w.wasLastMountedByOtherClaim(v) && !w.isPrevious(v):

@@ -49,6 +49,7 @@ type Claim struct {
 // MountOptions says how a volume is mounted.
 type MountOptions struct {
 	FS            filesystem.Type
+	Partition     int // zero for the whole disk
 	Options       []string
 	ReadOnly      bool
 	Owner         string

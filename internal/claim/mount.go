@@ -17,7 +17,7 @@ import (
 func (r *Reconciler) stageRequest(ev volume.Evidence, dir string) (request host.StageRequest, err error) {
 	how := r.claim.MountOptions
 	request = host.StageRequest{
-		Evidence: ev, Dir: dir, FS: how.FS, Options: how.Options, ReadOnly: how.ReadOnly,
+		Evidence: ev, Dir: dir, Partition: how.Partition, FS: how.FS, Options: how.Options, ReadOnly: how.ReadOnly,
 		Format: how.Format, Mode: how.Mode, AllowNonEmpty: how.AllowNonEmpty, Tuning: filesystem.Tuning{LegacyXFS: how.LegacyXFS},
 	}
 	if how.Owner != "" {
@@ -85,7 +85,7 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 		r.log.WarnContext(ctx, "skipping a match", "volume", v.ID, "reason", found)
 		return r.save(ctx, func(saved *record) { saved.Skipped = append(saved.Skipped, v.ID) })
 	case partitioned: // nobody must be advised to erase what may be a root volume
-		return problem.Refused.Wrap(found).Remedyf("a claim mounts only whole disks: claim another volume, or use berth mount --partition N")
+		return problem.Refused.Wrap(found).Remedyf("set %s, or claim another volume", problem.Setting("partition"))
 	}
 	return err
 }

@@ -195,7 +195,7 @@ func (r *Reconciler) inspect(id volume.ID, dir string) (mountStatus, error) {
 	if err != nil {
 		return mountStatus{}, err
 	}
-	if there.Mounted && !there.Dead && there.Volume == id {
+	if there.Mounted && !there.Dead && there.Volume == id && there.Partition == r.claim.Partition {
 		status := mountStatus{live: true, diskSize: there.Disk.Size}
 		if usage, err := r.host.Usage(id, dir); err == nil && usage.Bytes > 0 { // if it has just gone, the next pass will tell
 			status.used = volume.Percent(100 * float64(usage.UsedBytes()) / float64(usage.UsedBytes()+usage.AvailableBytes))

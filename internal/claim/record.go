@@ -121,6 +121,9 @@ func (r *Reconciler) loadRecord(ctx context.Context) error {
 		r.record, r.stored, r.verified, r.blank = found.record, found.record, false, nil
 		r.registry.restore(r.entry, r.record)
 	}
+	if r.claim.Partition != 0 { // they were skipped before the claim named one
+		r.record.Skipped = nil
+	}
 	if r.claim.Dir.IsFixed() {
 		return r.takeOverDir(ctx, r.claim.Dir.Base())
 	}

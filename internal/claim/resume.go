@@ -181,6 +181,7 @@ func (m *Manager) WithHeldOptions(r host.StageRequest) host.StageRequest {
 		if held, _ := m.machine.Holds().OnHold(c.record.Volume, c.record.Dir); held && c.record.Dir == there.Path {
 			d := c.description
 			r.FS, r.Options, r.ReadOnly = cmp.Or(r.FS, d.FS), slices.Concat(d.Options, r.Options), r.ReadOnly || d.ReadOnly
+			r.Partition = cmp.Or(r.Partition, d.Partition)
 			break
 		}
 	}

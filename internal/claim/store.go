@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/host/state"
 	"github.com/berth-ebs/berth/internal/problem"
@@ -30,15 +31,17 @@ type description struct {
 	Origin string `json:"origin,omitempty"`
 	Dir    Dir    `json:"dir"`
 
-	FS       filesystem.Type `json:"fs,omitempty"`
-	Options  []string        `json:"options,omitempty"`
-	ReadOnly bool            `json:"readOnly,omitempty"`
+	FS        filesystem.Type `json:"fs,omitempty"`
+	Options   []string        `json:"options,omitempty"`
+	ReadOnly  bool            `json:"readOnly,omitempty"`
+	Partition int             `json:"partition,omitempty"`
+	Units     []host.Unit     `json:"units,omitempty"`
 
 	Status Status `json:"status"`
 }
 
 func describeClaim(c Claim, status Status) description {
-	d := description{Name: c.Name, Dir: c.Dir, FS: c.FS, Options: c.Options, ReadOnly: c.ReadOnly, Status: status}
+	d := description{Name: c.Name, Dir: c.Dir, FS: c.FS, Options: c.Options, ReadOnly: c.ReadOnly, Partition: c.Partition, Units: c.Units, Status: status}
 	if c.Kops {
 		d.Origin = "kops"
 	} else if c.Where.File != "" {

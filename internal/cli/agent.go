@@ -120,3 +120,7 @@ func (a *app) printPlans(plans []claim.Plan, failure error) error {
 	}
 	return failure
 }
+
+func (a *app) hostCommands() []*cobra.Command {
+	return []*cobra.Command{a.agentCommand(), a.resumeCommand()}
+}

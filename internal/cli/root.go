@@ -89,7 +89,6 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused to protect data.`,
 		a.createCommand(),
 		a.growCommand(),
 		a.modifyCommand(),
-		a.snapshotCommand(),
 		a.lsCommand(),
 		a.deleteCommand(),
 		a.formatCommand(),
@@ -100,9 +99,9 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused to protect data.`,
 		a.selftestCommand(),
 		a.iamPolicyCommand(),
 		a.simCommand(),
-		a.agentCommand(),
-		a.resumeCommand(),
 		a.versionCommand(),
 	)
+	root.AddCommand(a.snapshotCommands()...)
+	root.AddCommand(a.hostCommands()...)
 	return root
 }

@@ -68,3 +68,5 @@ func (a *app) snapshot(ctx context.Context, argument string, request provision.S
 	}
 	return report(a, document, "%s of %s is %s", s.ID, label(v), s.State)
 }
+
+func (a *app) snapshotCommands() []*cobra.Command { return []*cobra.Command{a.snapshotCommand()} }

@@ -10,7 +10,7 @@ const maxAncestors = 10
 // Ancestors returns the volumes whose data a restore carries on, the nearest first. There are none
 // unless Berth made the restore: a backup tool may copy the tag, which then names another snapshot.
 func (v Volume) Ancestors() []ID {
-	if snapshot, ancestors := v.Tags.restoredFrom(); snapshot == v.Source.Snapshot {
+	if snapshot, ancestors := parseLineage(v.Tags[TagRestoredFrom]); snapshot == v.Source.Snapshot {
 		return ancestors
 	}
 	return nil
@@ -21,12 +21,13 @@ func (s Snapshot) Lineage() []ID {
 	if s.Volume == "" || s.IsCopy() {
 		return nil
 	}
-	_, ancestors := s.Tags.restoredFrom()
+	_, ancestors := parseLineage(s.Tags[TagRestoredFrom])
 	return append([]ID{s.Volume}, ancestors[:min(len(ancestors), maxAncestors-1)]...)
 }
 
-func (t Tags) restoredFrom() (snapshot SnapshotID, ancestors []ID) {
-	first, rest, _ := strings.Cut(t[TagRestoredFrom], " ")
+// parseLineage reads a tag's value that has a snapshot, and then volumes.
+func parseLineage(value string) (snapshot SnapshotID, ancestors []ID) {
+	first, rest, _ := strings.Cut(value, " ")
 	for word := range strings.FieldsSeq(rest) {
 		if id, err := ParseID(word); err == nil {
 			ancestors = append(ancestors, id)
@@ -35,13 +36,13 @@ func (t Tags) restoredFrom() (snapshot SnapshotID, ancestors []ID) {
 	return SnapshotID(first), ancestors
 }
 
-func lineageTags(source SnapshotID, ancestors []ID) Tags {
+func lineageTags(key string, source SnapshotID, ancestors []ID) Tags {
 	if len(ancestors) == 0 {
 		return nil
 	}
 	value := string(source)
-	for _, id := range ancestors {
+	for _, id := range ancestors[:min(len(ancestors), maxAncestors)] {
 		value += " " + string(id)
 	}
-	return Tags{TagRestoredFrom: value}
+	return Tags{key: value}
 }

@@ -115,6 +115,8 @@ type Spec struct {
 	Mount LastMount
 	// Ancestors are the [Snapshot.Lineage] of the source. A create fills them in.
 	Ancestors []ID
+	// Predecessors are the volumes whose place the new one takes, the latest first.
+	Predecessors []ID
 }
 
 // NameKey returns the key of the tag that holds the name.
@@ -139,10 +141,11 @@ func (s Spec) AllTags() Tags {
 	case s.ForFilesystem || s.Filesystem != "":
 		tags[TagCreatedFor] = string(PurposeFilesystem)
 	}
+	tags = tags.Changed(lineageTags(TagReplaces, s.Source.Snapshot, s.Predecessors), nil)
 	if s.NameKey() == TagName {
 		tags = tags.WithIfRoom(Tags{TagCreatedAs: s.Name})
 	}
-	return tags.WithIfRoom(s.Mount.Tags()).WithIfRoom(lineageTags(s.Source.Snapshot, s.Ancestors))
+	return tags.WithIfRoom(s.Mount.Tags()).WithIfRoom(lineageTags(TagRestoredFrom, s.Source.Snapshot, s.Ancestors))
 }
 
 var initializationRates = Range[MiBps]{100, 300}
