@@ -3,6 +3,8 @@ package volume
 import (
 	"cmp"
 	"strings"
+
+	"github.com/berth-ebs/berth/internal/problem"
 )
 
 // A restore or a move replaces a volume with a new one, its successor. These tags hold the
@@ -82,4 +84,21 @@ func (v Volume) Predecessors() []ID {
 func (s Snapshot) Predecessors() []ID {
 	_, predecessors := parseLineage(s.Tags[TagReplaces])
 	return predecessors
+}
+
+// CheckNotReplaced fails for a volume that nothing may begin to use, because of a restore or a move.
+func (v Volume) CheckNotReplaced() error {
+	switch fence := v.Fence(); {
+	case v.IsRetired():
+		return problem.Refused.Errorf("%s is retired: %s has taken its place", v.ID, v.Successor()).
+			Remedyf("use that volume; to get at this one's data, run berth snapshot %s, and restore that", v.ID)
+	case v.IsPending():
+		return problem.InUse.Errorf("%s belongs to a restore or a move that has not finished", v.ID).Remedyf("wait for that command; if it has been killed, run it again")
+	case fence.Operation == Abort:
+		return problem.InUse.Errorf("a restore or a move of %s is being aborted", v.ID).Remedyf("wait for that command; if it has been killed, run berth move %s --abort", v.ID)
+	case v.IsFenced():
+		return problem.InUse.Errorf("%s is being replaced by berth %s", v.ID, fence.Operation).
+			Remedyf("wait for that command; if it has been killed, run it again, or with --abort")
+	}
+	return nil
 }
