@@ -876,3 +876,15 @@ func TestARestoreOfStagingDoesNotReplaceTheVolumeThatStagingWasCopiedFrom(t *tes
 		w.newHostRefuses(creatingClaim, string(wrong), string(own))
 	})
 }
+
+func TestAVolumeThatIsRenamedAndThenDeletedIsFoundByItsLastSnapshot(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(creating("volume: data"))
+		snapshot := w.backUp(id, "")
+		w.retag(id, volume.TagName, "orders")
+		w.created(creating("volume: orders"))
+		w.delete(id)
+		w.newHostRefuses("data: {volume: orders, dir: /mnt/data, create: {size: 1}}", string(snapshot))
+		w.node(sim.InstanceSpec{}).restores(creating("volume: orders"), snapshot)
+	})
+}

@@ -222,16 +222,21 @@ func TestTwoVolumesOfOneMemberAreTwins(t *testing.T) {
 
 func TestHalfOfAPairDoesNotStartEmpty(t *testing.T) {
 	claims := fmt.Sprintf(memberClaims, ", create: {size: 1, tags: {member: a}}")
-	stories(t, sim.Settings{}, map[string]time.Duration{"/mnt/data": time.Minute, "/mnt/log": 2 * time.Hour}, func(w *fleet, age time.Duration) {
+	type loss struct {
+		lost, kept string
+		age        time.Duration
+	}
+	stories(t, sim.Settings{}, map[string]loss{
+		"a young leader":   {"/mnt/data", "/mnt/log", time.Minute},
+		"a young follower": {"/mnt/log", "/mnt/data", time.Minute},
+		"an old follower":  {"/mnt/log", "/mnt/data", 2 * time.Hour},
+	}, func(w *fleet, l loss) {
 		n := w.node(sim.InstanceSpec{})
 		w.Must(n.once(w.claims(claims)))
-		lost, kept := n.mounts["/mnt/data"], n.mounts["/mnt/log"]
-		if age > time.Hour {
-			lost, kept = kept, lost
-		}
-		w.destroy(lost, n)
+		kept := n.mounts[l.kept]
+		w.destroy(n.mounts[l.lost], n)
 		w.detach(kept, n)
-		time.Sleep(age)
+		time.Sleep(l.age)
 		w.newHostRefuses(claims, string(kept), "pair")
 	})
 }

@@ -1,6 +1,7 @@
 package claim
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -115,20 +116,28 @@ func (r *Reconciler) snapshotOfMember(ctx context.Context, blank volume.Volume) 
 const createdTogetherWithin = time.Hour
 
 // olderPartner returns the other volume of the pair, if that shows that the member is not new.
-func (w view) olderPartner(blank volume.Volume) volume.ID {
-	created := blank.Created
-	if blank.ID == "" {
-		created = time.Now()
-	}
-	for _, p := range w.partners {
+func (r *Reconciler) olderPartner(blank volume.Volume) volume.ID {
+	for _, p := range r.view.partners {
 		for _, other := range p.matches {
-			// A follower creates its volume only once its leader has one.
-			cameAfterAnother := w.claim.PairWith == "" && other.Tags[volume.TagClaim] != "" && other.Created.Before(created)
-			isOlder := cameAfterAnother || !other.Source.IsBlank() && !p.claim.hasSnapshotTags() || created.Sub(other.Created) > createdTogetherWithin
-			if isOlder && !w.claim.Kops && !p.claim.isScratch() && p.claim.Member(other) == w.claim.Member(blank) {
+			if !r.claim.Kops && !p.claim.isScratch() && p.claim.Member(other) == r.claim.Member(blank) && r.isOlderHalf(p.claim, other, blank) {
 				return other.ID
 			}
 		}
 	}
 	return ""
+}
+
+// isOlderHalf reports whether the volume of a partner claim was in use before the blank one came.
+func (r *Reconciler) isOlderHalf(partner Claim, other, blank volume.Volume) bool {
+	created, isLeader := cmp.Or(blank.Created, time.Now()), r.claim.PairWith == ""
+	switch {
+	case created.Sub(other.Created) > createdTogetherWithin:
+		return true
+	case isLeader && other.Tags[volume.TagClaim] != "" && other.Created.Before(created):
+		return true // a follower creates its volume only once its leader has one
+	case !other.Source.IsBlank():
+		return !partner.hasSnapshotTags() // which may pick a seed
+	}
+	// One host formats both halves of a new member.
+	return wasMounted(other) && r.store.get(partner.Key()).record.Formatted != other.ID
 }

@@ -66,7 +66,7 @@ func (r *Reconciler) checkMayStartEmpty(ctx context.Context, blank volume.Volume
 			return err
 		}
 	}
-	switch older := r.view.olderPartner(blank); {
+	switch older := r.olderPartner(blank); {
 	case snapshot.ID != "":
 		return r.claim.refuseEmptyStart(situation, "it has data in "+describeSnapshot(snapshot))
 	case r.record.Wanted != "":

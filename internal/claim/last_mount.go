@@ -51,12 +51,11 @@ func (w view) isForAnotherDirectory(v volume.Volume) bool {
 
 // checkDirNotMistyped is for a new host, where nothing else keeps a service from starting empty in the directory that was meant.
 func (r *Reconciler) checkDirNotMistyped(v volume.Volume) error {
-	w, last := r.view, v.Tags.LastMount().On
-	if r.record.DataVolume != "" || !w.hasUsed(v.Tags) || slices.Contains(w.otherMounts, v.Tags.LastMount()) || !provision.IsMistyped(last, string(r.claim.Dir)) {
+	err := provision.CheckDirNotMistyped(v, r.view.mount())
+	if err == nil || r.record.DataVolume != "" || slices.Contains(r.view.otherMounts, v.Tags.LastMount()) {
 		return nil
 	}
-	return problem.Refused.Errorf("%s was last on %q, and the claim's directory is %q", v.ID, last, r.claim.Dir).
-		Remedyf("correct the directory; if it is meant, %s", r.claim.howToTake(v.ID))
+	return problem.WithRemedy(err, "correct the claim's directory; if it is meant, %s", r.claim.howToTake(v.ID))
 }
 
 // isOnlyLooking reports whether the claim seems to be a person's look at another claim's volume.

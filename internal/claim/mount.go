@@ -62,7 +62,12 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 		if err != nil {
 			return err
 		}
-		request.BeforeFormat = func() error { return r.checkMayFormat(ctx, v) }
+		request.BeforeFormat = func() error {
+			if err := r.checkMayFormat(ctx, v); err != nil {
+				return err
+			}
+			return r.save(ctx, func(saved *record) { saved.Formatted = v.ID })
+		}
 		_, err = here.MountAttached(ctx, attached, request)
 		return err
 	})
@@ -162,7 +167,8 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 			return err
 		}
 	}
-	r.verified, r.mount, r.unmatchedSince = true, mountStatus{live: true}, time.Time{}
+	there, _ := r.host.At(request.Dir) // if that fails, the next pass checks the mount again
+	r.verified, r.verifiedTop, r.mount, r.unmatchedSince = true, there.Inode, mountStatus{live: true}, time.Time{}
 	r.registry.bind(r.entry, r.record.Member)
 	return r.save(ctx, func(saved *record) {
 		saved.DataVolume, saved.MountedAs = saved.Volume, r.claim.Key()

@@ -182,6 +182,8 @@ func (r *Reconciler) dirOf(v volume.Volume, self volume.Instance) (string, error
 type mountStatus struct {
 	// With neither set, the directory has nothing on it, or something else.
 	live, dead bool
+	// top is the inode that a live mount shows on the directory.
+	top uint64
 	// diskSize is zero if the host has no disk of the volume.
 	diskSize volume.Bytes
 	// used is the share of a live mount's space that is taken, as df counts it.
@@ -196,7 +198,7 @@ func (r *Reconciler) inspect(id volume.ID, dir string) (mountStatus, error) {
 		return mountStatus{}, err
 	}
 	if there.Mounted && !there.Dead && there.Volume == id && there.Partition == r.claim.Partition {
-		status := mountStatus{live: true, diskSize: there.Disk.Size}
+		status := mountStatus{live: true, top: there.Inode, diskSize: there.Disk.Size}
 		if usage, err := r.host.Usage(id, dir); err == nil && usage.Bytes > 0 { // if it has just gone, the next pass will tell
 			status.used = volume.Percent(100 * float64(usage.UsedBytes()) / float64(usage.UsedBytes()+usage.AvailableBytes))
 		}
@@ -216,6 +218,9 @@ func (r *Reconciler) observeHost() (err error) {
 		return nil
 	}
 	r.mount, err = r.inspect(r.record.Volume, r.record.Dir)
+	if r.mount.live && r.mount.top != r.verifiedTop { // a bind mount of one of its own directories covers it
+		r.verified = false
+	}
 	// A hold is written before its unmount, so it is read after the mount was found missing.
 	if err != nil || r.mount.live {
 		return err

@@ -20,6 +20,8 @@ type Reconciler struct {
 	log   *slog.Logger
 	entry *entry
 	claimState
+	// verifiedTop is the inode that the directory showed when its mount was verified.
+	verifiedTop uint64
 	// stored is the record as it is on disk.
 	stored record
 	// blank are the matches that turned out to have no file system, and that no other instance has had since.

@@ -61,6 +61,8 @@ type record struct {
 	UnitsStopped bool      `json:"unitsStopped,omitempty"`
 	// NeverMounted is a volume that the claim attached itself and has never mounted.
 	NeverMounted volume.ID `json:"untried,omitempty"`
+	// Formatted is the last volume on which the claim, on this host, has made a file system.
+	Formatted volume.ID `json:"formatted,omitempty"`
 	// Blank is a volume that the claim has refused to format. It has no data to come back to.
 	Blank volume.ID `json:"blank,omitempty"`
 	// Skipped are the matches that turned out to hold a partition table.

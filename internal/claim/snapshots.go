@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -126,31 +125,6 @@ func (s snapshotSearch) choose(all []volume.Snapshot) (found foundSnapshots) {
 	return found
 }
 
-// isRival reports whether a snapshot of another volume may have the claim's data, rather than the one that was chosen.
-func (s snapshotSearch) isRival(other volume.Snapshot, found foundSnapshots) bool {
-	chosen := found.restore
-	isLater, isOfLast, isMarked := other.Started.After(chosen.Started), other.Volume == s.lastVolume, isMarkedFor(s.selector, other)
-	switch {
-	case chosen.Written != nil && *chosen.Written == 0 && other.Written != nil && *other.Written > 0: // as of a blank replacement
-		return true
-	case !found.isBackup: // a seed has none of the claim's writes, however new it is
-		return isOfLast || isMarked
-	case s.isNarrowed && s.wanted.MatchesTags(chosen.Tags):
-		return isLater && (isOfLast || isMarked)
-	case isMarkedFor(s.selector, chosen):
-		name := s.selector.Tags[volume.TagName] // a backup tool may have copied the marks to a volume with another
-		isBetterNamed := name != "" && other.LikelyVolumeName() == name && cmp.Or(chosen.LikelyVolumeName(), name) != name
-		// The same origin in the tags of two volumes, with no mount of its own, is such a copy too.
-		mayBeCopy := s.hasUsed(chosen.Tags) && isMarked && chosen.MountedSince().IsZero() && chosen.Tags[volume.TagRestoredFrom] == other.Tags[volume.TagRestoredFrom]
-		return isLater && isMarked || isBetterNamed || mayBeCopy || isOfLast && (isLater || !slices.Contains(chosen.Lineage(), s.lastVolume))
-	}
-	// The claim is not known to have used the chosen one's volume. That may be a root volume, which is smaller, or a copy under another name.
-	hasOtherName := chosen.VolumeName() != "" && chosen.VolumeName() != other.VolumeName()
-	// If the backup tool copies Berth's tags, as either snapshot may show, the chosen one would tell of a mount too.
-	wouldShowAMount := s.hasUsed(other.Tags) && (chosen.Tags[volume.TagCreatedBy] != "" || other.VolumeName() == "")
-	return isOfLast || isMarked && (isLater || chosen.Size < other.Size || hasOtherName || wouldShowAMount) || s.isOwn(other) && other.VolumeName() != "" && hasOtherName
-}
-
 func (s snapshotSearch) isOwn(snapshot volume.Snapshot) bool {
 	if snapshot.Volume == s.lastVolume && s.lastVolume != "" {
 		return true
@@ -182,15 +156,6 @@ func isMarkedFor(s ResolvedSelector, snapshot volume.Snapshot) bool {
 
 func isBackupOf(s ResolvedSelector, snapshot volume.Snapshot) bool {
 	return isMarkedFor(s, snapshot) || s.MatchesTags(snapshot.Tags)
-}
-
-func (r *Reconciler) refuseRivals(a, b volume.Snapshot) error {
-	remedy := fmt.Sprintf("restore the right one with berth create --snapshot, give it the tags %s, and %s", r.view.selector, r.claim.howToTake("ID"))
-	if r.claim.hasSnapshotTags() {
-		remedy += fmt.Sprintf("; or, to restore %s, %s", a.ID, r.claim.howToForget())
-	}
-	return problem.Refused.Errorf("the claim has snapshots of two volumes, and either may have its data: %s, of %s; and %s, of %s", describeSnapshot(a), a.Volume, describeSnapshot(b), b.Volume).
-		Remedyf("%s", remedy)
 }
 
 func describeSnapshot(s volume.Snapshot) string {

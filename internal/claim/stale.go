@@ -77,38 +77,68 @@ func (r *Reconciler) checkNotSuperseded(ctx context.Context, v volume.Volume) er
 	if err != nil {
 		return err
 	}
-	successor := w.usedSuccessorOf(v)
-	for _, other := range volumes {
-		if !w.selector.Matches(other) && w.couldHaveReplaced(v, other.Ancestors()) && w.hasTakenOver(other, v) {
-			successor = other.ID
-		}
-	}
-	if successor != "" {
+	if successor := cmp.Or(w.retaggedSuccessorOf(v, volumes), w.usedSuccessorOf(v)); successor != "" {
 		return problem.Refused.Errorf("%s may be out of date, because the claim has since used %s", v.ID, successor).
 			Remedyf("give the claim's tags only to the one with the current data; to keep %s, %s", v.ID, r.claim.howToTake(v.ID))
 	}
-	// A volume that is new to the claim, and began blank or as other data, has none of the data of a lost one.
-	isUnrelated := len(snapshots) > 0 && !w.hasUsed(v.Tags) && !w.isPrevious(v) && r.record.DataVolume == ""
-	if isUnrelated && !v.Source.IsBlank() {
-		if _, err := r.originOf(ctx, v); err != nil {
+	snapshots = keep(snapshots, func(s volume.Snapshot) bool { return r.claim.isSameMember(s, v) })
+	if latest := w.snapshotOfLostSuccessor(v, snapshots); latest.ID != "" {
+		return r.refuseForLostVolume(v, latest)
+	}
+	return r.checkNotInPlaceOfLostVolume(ctx, v, snapshots)
+}
+
+// retaggedSuccessorOf returns a volume that the claim has taken since it took v, and that no longer matches.
+func (w view) retaggedSuccessorOf(v volume.Volume, used []volume.Volume) volume.ID {
+	for _, other := range used {
+		if !w.selector.Matches(other) && w.couldHaveReplaced(v, other.Ancestors()) && w.hasTakenOver(other, v) {
+			return other.ID
+		}
+	}
+	return ""
+}
+
+// isLost reports whether no match is the volume, or carries on its data.
+func (w view) isLost(id volume.ID) bool {
+	return !w.isMatch(id) && !slices.Contains(w.ancestorsOfMatches(), id)
+}
+
+// snapshotOfLostSuccessor returns the newest snapshot of a lost volume that the claim has taken since it took v.
+func (w view) snapshotOfLostSuccessor(v volume.Volume, used []volume.Snapshot) volume.Snapshot {
+	return volume.Newest(keep(used, func(s volume.Snapshot) bool {
+		isOfLaterCopy := slices.Contains(s.Lineage(), v.ID) && s.Started.After(w.chosenAt(v))
+		wasTakenLater := w.couldHaveReplaced(v, s.Lineage()) && s.MountedSince().After(w.chosenAt(v))
+		return w.isLost(s.Volume) && (isOfLaterCopy || wasTakenLater)
+	}))
+}
+
+// checkNotInPlaceOfLostVolume is for a new host, and a match that is new to the claim. If that
+// began blank or as another service's data, it has none of the data of a volume that the claim has lost.
+func (r *Reconciler) checkNotInPlaceOfLostVolume(ctx context.Context, v volume.Volume, used []volume.Snapshot) error {
+	w := r.view
+	if len(used) == 0 || w.hasUsed(v.Tags) || w.isPrevious(v) || r.record.DataVolume != "" {
+		return nil
+	}
+	if !v.Source.IsBlank() {
+		if _, err := r.originOf(ctx, v); err != nil || !r.isOfOtherData(v, volume.Newest(used).Lineage()) {
 			return err
 		}
-		isUnrelated = r.isOfOtherData(v, volume.Newest(snapshots).Lineage())
 	}
-	latest := volume.Newest(keep(snapshots, func(s volume.Snapshot) bool {
-		wasOnlyItsSeed := isUnrelated && slices.Contains(v.Ancestors(), s.Volume)
-		isLost := !w.isMatch(s.Volume) && (wasOnlyItsSeed || !slices.Contains(w.ancestorsOfMatches(), s.Volume))
-		isOfSuccessor := slices.Contains(s.Lineage(), v.ID) && s.Started.After(w.chosenAt(v)) || w.couldHaveReplaced(v, s.Lineage()) && s.MountedSince().After(w.chosenAt(v))
-		return isLost && (isOfSuccessor || isUnrelated && s.Started.After(w.toldAt)) && r.claim.isSameMember(s, v)
+	latest := volume.Newest(keep(used, func(s volume.Snapshot) bool {
+		wasOnlyItsSeed := !w.isMatch(s.Volume) && slices.Contains(v.Ancestors(), s.Volume)
+		return (w.isLost(s.Volume) || wasOnlyItsSeed) && s.Started.After(w.toldAt)
 	}))
 	if latest.ID == "" {
 		return nil
 	}
-	if isUnrelated { // where IAM denies the tags of a mount, only a later snapshot can show that the claim has gone on with this one
-		if own, err := r.machine.Cloud.LastSnapshotOf(ctx, v.ID); err != nil || own.Started.After(latest.Started) {
-			return err
-		}
+	// Where IAM denies the tags of a mount, only a later snapshot can show that the claim has gone on with this one.
+	if own, err := r.machine.Cloud.LastSnapshotOf(ctx, v.ID); err != nil || own.Started.After(latest.Started) {
+		return err
 	}
+	return r.refuseForLostVolume(v, latest)
+}
+
+func (r *Reconciler) refuseForLostVolume(v volume.Volume, latest volume.Snapshot) error {
 	return problem.Refused.Errorf("%s may lack this claim's data, because the claim has used %s, which has the snapshot %s", v.ID, latest.Volume, describeSnapshot(latest)).
 		Remedyf("restore that snapshot in its place; or, if %[1]s has the current data, %[2]s, and then berth snapshot %[1]s; or, to start empty, %[3]s", v.ID, r.claim.howToTake(v.ID), r.claim.howToForget())
 }

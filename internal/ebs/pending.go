@@ -45,7 +45,7 @@ type resource string
 func creationOf[ID ~string](id ID) resource   { return "the creation of " + resource(id) }
 func deletionOf[ID ~string](id ID) resource   { return "the deletion of " + resource(id) }
 func shapeOf(id volume.ID) resource           { return "the shape of " + resource(id) }
-func tagsOf(id volume.ID) resource            { return "the tags of " + resource(id) }
+func tagsOf[ID ~string](id ID) resource       { return "the tags of " + resource(id) }
 func optionsOf(id volume.SnapshotID) resource { return "the options of " + resource(id) }
 func volumeWith(name query) resource          { return "the volume with " + resource(name.String()) }
 func snapshotWith(name query) resource        { return "the snapshot with " + resource(name.String()) }

@@ -46,6 +46,13 @@ func (c *Client) ChangeTags(ctx context.Context, id volume.ID, add volume.Tags, 
 	return err
 }
 
+// TagSnapshot adds tags to a snapshot, or replaces their values.
+func (c *Client) TagSnapshot(ctx context.Context, id volume.SnapshotID, tags volume.Tags) error {
+	request := &ec2.CreateTagsInput{Resources: []string{string(id)}, Tags: fromTags(tags)}
+	_, err := send(ctx, c.pending, tagsOf(id), opTag, c.api.CreateTags, request, nil)
+	return err
+}
+
 // CheckMayChangeTags fails if IAM would deny [Client.ChangeTags]. It changes nothing.
 func (c *Client) CheckMayChangeTags(ctx context.Context, id volume.ID, add volume.Tags, remove []string) error {
 	var removal, addition error

@@ -47,8 +47,12 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 		if err != nil || newest.ID == "" {
 			return err
 		}
-		return problem.Refused.Errorf("no volume is named %q, but %s is a snapshot of %s, which had the name %q", name, newest.ID, newest.Volume, cmp.Or(newest.VolumeName(), name)).
-			Remedyf("restore it with berth create %s --snapshot %s and any tags; to start empty, make the volume with berth create, and mount it with --assume-new", spelling.ForShell(name), newest.ID)
+		const toStartEmpty = "to start empty, make the volume with berth create, and mount it with --assume-new"
+		refusal := problem.Refused.Errorf("no volume is named %q, but %s is a snapshot of %s, which had the name %q", name, newest.ID, newest.Volume, cmp.Or(newest.VolumeName(), name))
+		if !newest.IsSound() {
+			return refusal.Remedyf("that snapshot is in state %s, so look for another backup; %s", newest.State, toStartEmpty)
+		}
+		return refusal.Remedyf("restore it with berth create %s --snapshot %s and any tags; %s", spelling.ForShell(name), newest.ID, toStartEmpty)
 	})
 	return func() error {
 		if last := m.host.LastOn(r.Stage.Dir); last.Unreadable != nil {
@@ -80,7 +84,17 @@ func (m *Machine) checkDirIsFree(ctx context.Context, dir string, id volume.ID) 
 		Remedyf("mount that volume; to give the directory another, run berth unmount %s first", spelling.ForShell(dir))
 }
 
-// newestSnapshotOfName returns the newest sound snapshot of any volume but one that had this name, or nearly.
+// checkDirNotMistyped keeps a service from starting empty in the directory that a boot script was meant to name.
+func checkDirNotMistyped(r MountRequest, v volume.Volume) error {
+	if r.Create == nil {
+		return nil
+	} else if err := provision.CheckDirNotMistyped(v, r.Create.Mount); err != nil {
+		return problem.WithRemedy(err, "correct the directory; if it is meant, run berth modify %s --untag %s first", v.ID, volume.TagMountedBy)
+	}
+	return nil
+}
+
+// newestSnapshotOfName returns the best snapshot to restore of any volume but one that had this name, or nearly. One that has failed still shows that there was data.
 // It finds none if IAM denies the look-up, since a mount needs no permission for snapshots.
 func (m *Machine) newestSnapshotOfName(ctx context.Context, name string, except volume.ID) (volume.Snapshot, error) {
 	// A backup tool copies the volume's name to the snapshot. Berth gives a snapshot a name of its own.
@@ -89,7 +103,7 @@ func (m *Machine) newestSnapshotOfName(ctx context.Context, name string, except 
 		volume.SnapshotSelector{TagKeys: []string{volume.TagSnapshotOf}}, volume.SnapshotSelector{Tags: volume.Named(name).Tags}, volume.SnapshotSelector{Tags: mountedBy.Tags})
 	return volume.Newest(slices.DeleteFunc(all, func(s volume.Snapshot) bool {
 		hadAnotherName := s.VolumeName() != "" && !volume.Alike(s.VolumeName(), name) && !mountedBy.MatchesTags(s.Tags)
-		return !s.IsSound() || s.Volume == except || hadAnotherName
+		return s.Volume == except || hadAnotherName
 	})), ebs.IgnoreIAMDenial(err)
 }
 
@@ -114,7 +128,7 @@ func (m *Machine) checkNoLaterSnapshot(ctx context.Context, r MountRequest) erro
 	newest, err := m.newestSnapshotOfName(ctx, r.Volume.Name, "")
 	// A seed has none of that volume's writes, however new it is.
 	isSeed := cmp.Or(source.VolumeName(), r.Volume.Name) != r.Volume.Name && !slices.Contains(source.Lineage(), newest.Volume)
-	if err != nil || newest.ID == "" || !newest.Started.After(source.Started) && !isSeed {
+	if err != nil || !newest.IsSound() || !newest.Started.After(source.Started) && !isSeed {
 		return err
 	}
 	return problem.Refused.Errorf("%s is of a volume that had the name %q, and may have later data than %s", newest.ID, r.Volume.Name, source.ID).Remedyf(remedy)
@@ -127,7 +141,7 @@ func (m *Machine) checkNotAnOldCopy(ctx context.Context, r MountRequest, v volum
 		return nil
 	}
 	newest, err := m.newestSnapshotOfName(ctx, name, v.ID)
-	if err != nil || newest.LikelyVolumeName() != name || !newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot {
+	if err != nil || !newest.IsSound() || newest.LikelyVolumeName() != name || !newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot {
 		return err
 	}
 	// A backup job takes every volume that has the tags, so only berth snapshot shows that a person means this one.

@@ -66,7 +66,7 @@ func (m *Machine) PlanMount(ctx context.Context, r MountRequest) (MountPlan, err
 func (m *Machine) planForExisting(ctx context.Context, v volume.Volume, r MountRequest) (MountPlan, error) {
 	p, err := m.planFor(v, r)
 	if err == nil && p.attach {
-		err = cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, v.ID), m.checkNotAnOldCopy(ctx, r, v))
+		err = cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, v.ID), checkDirNotMistyped(r, v), m.checkNotAnOldCopy(ctx, r, v))
 	}
 	if err == nil && r.Create != nil {
 		if err = m.Cloud.CheckExisting(ctx, *r.Create, v); errors.Is(err, ebs.ErrDiffers) {

@@ -24,7 +24,30 @@ func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume
 	if !hasRoom || v.Tags.LastMount() == mount && v.MountedSince().After(notBefore) {
 		return nil
 	}
+	// The snapshot comes first, because once the volume has the tags, nothing tries again.
+	if v.Tags.LastMount() != mount {
+		if err := ebs.IgnoreIAMDenial(s.recordMountInSnapshot(ctx, v.ID, mount)); err != nil {
+			return err
+		}
+	}
 	return s.ebs.ChangeTags(ctx, v.ID, tags, nil)
+}
+
+// recordMountInSnapshot lets a new host find the volume's data by its present name or tags, even if it is deleted before its next snapshot.
+func (s *Service) recordMountInSnapshot(ctx context.Context, id volume.ID, mount volume.LastMount) error {
+	newest, err := s.NewestSnapshot(ctx, volume.SnapshotSelector{Volume: id})
+	if newest.ID == "" || newest.Tags.LastMount() == mount || newest.Tags.Changed(mount.Tags(), nil).CheckCount() != nil {
+		return err
+	}
+	return problem.NotFound.Ignore(s.ebs.TagSnapshot(ctx, newest.ID, mount.Tags()))
+}
+
+// CheckDirNotMistyped fails if the same selector last had the volume on a directory that is one typing mistake away. The caller adds the remedy.
+func CheckDirNotMistyped(v volume.Volume, mount volume.LastMount) error {
+	if last := v.Tags.LastMount(); last.By == mount.By && IsMistyped(last.On, mount.On) {
+		return problem.Refused.Errorf("%s was last on %q, and is now asked for on %q", v.ID, last.On, mount.On)
+	}
+	return nil
 }
 
 // LastMountedBy picks the volumes that a selector has had mounted, whatever their other tags are now.

@@ -33,7 +33,7 @@ func TestABootScriptMakesNoNewVolumeAfterAnotherToolsVolumeIsRenamed(t *testing.
 
 func TestABootScriptThatWaitedForAVolumeMakesNoEmptyOneOnceThatIsGone(t *testing.T) {
 	sh := diskShell(t)
-	holder, there, dir := sh.As(sim.LocalXen), sh.Path("there"), sh.Path("here")
+	holder, there, dir := sh.As(sim.LocalXen), sh.Path("holder"), sh.Path("standby")
 	id := holder.JSON("mount", "data", there, "--create", "--size", "1").ID
 	sh.Berth("mount", "data", dir, "--create", "--size", "1").Expect(1, "is attached to")
 	holder.Berth("unmount", there).Expect(0)
@@ -83,4 +83,38 @@ func TestABootScriptOnANewHostGivesNoOlderDataThanItsNameHasHad(t *testing.T) {
 	replacement.Berth("mount", "orders", dir).Expect(3, drill, latest)
 	sh.JSON("snapshot", drill)
 	replacement.Berth("mount", "orders", dir, "--read-lag=100ms").Expect(0)
+}
+
+func TestABootScriptOnANewHostRefusesAMistypedDirectory(t *testing.T) {
+	sh := diskShell(t)
+	dir, mistyped, replacement := sh.Path("postgres"), sh.Path("postgers"), sh.As(sim.LocalXen)
+	id := sh.JSON("mount", "data", dir, "--create", "--size", "1").ID
+	sh.Berth("unmount", dir).Expect(0)
+	replacement.Berth("mount", "data", mistyped, "--create", "--size", "1").Expect(3, dir, "--untag berth:mounted-by")
+	hasAttachments(sh, id, 0)
+	sh.Berth("modify", id, "--untag", "berth:mounted-by", "--read-lag=100ms").Expect(0)
+	replacement.Berth("mount", "data", mistyped, "--create", "--size", "1").Expect(0)
+}
+
+func TestABootScriptOnANewHostHeedsASnapshotFromBeforeItsNewName(t *testing.T) {
+	sh := diskShell(t)
+	dir := sh.Path("data")
+	id := sh.JSON("mount", "data", dir, "--create", "--size", "1").ID
+	snapshot := sh.JSON("snapshot", id).ID
+	sh.Berth("modify", id, "--tag", "Name=orders", "--read-lag=100ms").Expect(0)
+	sh.Berth("mount", "orders", dir, "--create", "--size", "1").Expect(0)
+	sh.Berth("unmount", dir).Expect(0)
+	sh.Berth("delete", id, "--yes", "--read-lag=100ms").Expect(0)
+	sh.As(sim.LocalXen).Berth("mount", "orders", dir, "--create", "--size", "1").Expect(3, snapshot)
+}
+
+func TestASnapshotThatHasFailedStillShowsThatANameHadData(t *testing.T) {
+	sh := diskShell(t)
+	dir := sh.Path("data")
+	id := sh.JSON("mount", "data", dir, "--create", "--size", "1").ID
+	sh.Berth("unmount", dir).Expect(0)
+	sh.Fault(sim.Fault{Kind: sim.FailedSnapshot})
+	sh.Berth("snapshot", id).Expect(1, "failed")
+	sh.Berth("delete", id, "--yes", "--read-lag=100ms").Expect(0)
+	sh.As(sim.LocalXen).Berth("mount", "data", dir, "--create", "--size", "1").Expect(3, "is in state error")
 }

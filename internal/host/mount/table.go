@@ -25,8 +25,9 @@ type Mount struct {
 	// Broken is set when the file system has shut down or the device file was removed.
 	Broken bool
 
-	// Attrs is given only by [Namespace.At].
+	// Only [Namespace.At] gives these. Inode is that of the mount's top directory.
 	Attrs kernel.Attrs
+	Inode uint64
 
 	// Only [Namespace.Table] gives the rest.
 	FS      string
@@ -76,7 +77,7 @@ func (n Namespace) lookUp(path string, m Mount, statErr error) (Mount, bool, err
 }
 
 func describe(path string, node kernel.Node) Mount {
-	m := Mount{Path: path, Device: node.Device, Block: node.IsBlock}
+	m := Mount{Path: path, Device: node.Device, Block: node.IsBlock, Inode: node.Inode}
 	if m.Device.IsVirtual() {
 		return m // NFS and FUSE could hang on any further question
 	}
