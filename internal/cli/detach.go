@@ -36,8 +36,11 @@ Given a name, it first waits out --read-lag, to be sure that the volume has not 
 
 func (a *app) detach(ctx context.Context, argument string, from volume.InstanceID, force bool) error {
 	began := time.Now()
-	ref, _ := volume.ParseRef(argument) // resolve reports a mistake
-	m, v, err := a.resolve(ctx, argument, a.anyMachine)
+	ref, err := a.parseVolume(ctx, argument)
+	if err != nil {
+		return err
+	}
+	m, v, err := a.resolveRef(ctx, ref, a.anyMachine)
 	if err != nil {
 		return err
 	}

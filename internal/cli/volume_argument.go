@@ -7,20 +7,40 @@ import (
 
 	"time"
 
+	"github.com/spf13/cobra"
+
 	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/machine"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
-	"github.com/spf13/cobra"
 )
+
+// parseVolume reads a VOLUME argument: an ID, a name, or a directory that a volume is mounted on, which gives its ID.
+func (a *app) parseVolume(ctx context.Context, argument string) (volume.Ref, error) {
+	if isPath(argument) {
+		m, err := a.anyMachine(ctx)
+		if err != nil {
+			return volume.Ref{}, err
+		}
+		if id, err := m.VolumeAt(ctx, argument); id != "" || err != nil {
+			return volume.Ref{ID: id}, err
+		}
+	}
+	return volume.ParseRef(argument)
+}
 
 // resolve reads a VOLUME argument, sets up a machine with open, and finds the volume.
 func (a *app) resolve(ctx context.Context, argument string, open func(context.Context) (*machine.Machine, error)) (*machine.Machine, volume.Volume, error) {
-	ref, err := volume.ParseRef(argument)
+	ref, err := a.parseVolume(ctx, argument)
 	if err != nil {
 		return nil, volume.Volume{}, err
 	}
+	return a.resolveRef(ctx, ref, open)
+}
+
+// resolveRef is [app.resolve] for a command that also needs what [app.parseVolume] gave.
+func (a *app) resolveRef(ctx context.Context, ref volume.Ref, open func(context.Context) (*machine.Machine, error)) (*machine.Machine, volume.Volume, error) {
 	m, err := open(ctx)
 	if err != nil {
 		return nil, volume.Volume{}, err
@@ -28,14 +48,14 @@ func (a *app) resolve(ctx context.Context, argument string, open func(context.Co
 	v, err := m.Cloud.Resolve(ctx, ref)
 	if problem.KindOf(err) == problem.NotFound {
 		a.noteOwnSimulator(ctx)
-		if isPath(argument) {
-			err = notAPath(m, argument, err)
+		if isPath(ref.Name) {
+			err = problem.WithRemedy(err, "no volume is mounted on that path either; berth ls shows each volume's disk and directories")
 		}
 	}
 	return m, v, err
 }
 
-// notAPath is for a directory or a device that was given in a volume's place.
+// notAPath is for a directory or a device that was given where only an ID or a name will do.
 func notAPath(m *machine.Machine, path string, notFound error) error {
 	if there, err := m.At(path); err == nil && there.Mounted && there.Volume != "" {
 		return problem.WithRemedy(notFound, "VOLUME is an ID or a Name tag; for what is mounted there, give %s", there.Volume)
@@ -60,7 +80,7 @@ const completionTimeout = 2 * time.Second
 func (a *app) completeVolume(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	takesDir := strings.Contains(cmd.Use, "DIR")
 	switch {
-	case takesDir && (len(args) > 0 || isPath(typed)):
+	case takesDir && len(args) > 0, isPath(typed):
 		return nil, cobra.ShellCompDirectiveFilterDirs
 	case len(args) > 0 || a.applyEnvironment(cmd.Root().PersistentFlags()) != nil:
 		return nil, cobra.ShellCompDirectiveNoFileComp

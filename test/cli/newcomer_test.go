@@ -58,7 +58,7 @@ func TestADirectoryInAVolumesPlaceCreatesNothing(t *testing.T) {
 		t.Fatalf("made %+v", made)
 	}
 	mounted := sh.MountNew("data")
-	sh.Berth("grow", sh.Path("data"), "--size", "2").Expect(1, "give "+mounted.ID)
+	sh.Berth("mount", sh.Path("data"), sh.Path("other")).Expect(1, "give "+mounted.ID)
 	sh.Berth("mount", "/dev/nvme1n1", sh.Path("other")).Expect(1, "not a path")
 	sh.JSON("mount", "/named/like/a/path", sh.Path("other"), "--create", "--size", "1")
 }
