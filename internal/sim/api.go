@@ -32,6 +32,7 @@ var (
 		"AttachVolume":               (*Cloud).attachVolume,
 		"CopyVolumes":                (*Cloud).copyVolumes,
 		"CreateSnapshot":             (*Cloud).createSnapshot,
+		"CreateSnapshots":            (*Cloud).createSnapshots,
 		"CreateTags":                 (*Cloud).createTags,
 		"CreateVolume":               (*Cloud).createVolume,
 		"DeleteSnapshot":             (*Cloud).deleteSnapshot,

@@ -24,6 +24,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/berth-ebs/berth/internal/sim/guest"
 )
 
 // Where the simulated account lives. The default instances are in Zone.
@@ -122,6 +124,9 @@ func (c *Cloud) transact(change func() error) error {
 	defer unlock()
 	if err := c.load(); err != nil {
 		return err
+	}
+	if c.disks.canPlug {
+		c.report(guest.Thaw(filepath.Join(c.disks.dir, frozenName)))
 	}
 	outcome := c.step(change)
 	if err := c.journal.append(c.tables()); err != nil {

@@ -238,3 +238,45 @@ func TestContractDeleteTagsHeedsAValueOnlyIfGiven(t *testing.T) {
 		return err == nil && len(out.Tags) == 1 && *out.Tags[0].Key == "b"
 	})
 }
+
+func TestContractASetOfSnapshotsSharesItsStartAndCopiesEachVolumesTags(t *testing.T) {
+	c := newContract(t)
+	names := map[string]string{}
+	for name, device := range map[string]string{"data": "/dev/xvdby", "wal": "/dev/xvdbz"} {
+		id := c.volume(ec2.CreateVolumeInput{}, "member", name)
+		want(t, "attach", c.attach(id, device), "ok")
+		c.await(id, "attached")
+		names[id] = name
+	}
+	var root string
+	var others []string
+	self := c.self()
+	for _, m := range self.BlockDeviceMappings {
+		if *m.DeviceName == *self.RootDeviceName {
+			root = *m.Ebs.VolumeId
+		} else if names[*m.Ebs.VolumeId] == "" {
+			others = append(others, *m.Ebs.VolumeId)
+		}
+	}
+	request := func(excluded ...string) *ec2.CreateSnapshotsInput {
+		in := c.set(excluded...)
+		in.CopyTagsFromSource, in.TagSpecifications = types.CopyTagsFromSourceVolume, tagged(types.ResourceTypeSnapshot, "shared", "yes")
+		return in
+	}
+	want(t, "the root excluded by its ID", outcome(c.CreateSnapshots(c.ctx, request(append(others, root)...))) == "ok", false)
+	dry := request(others...)
+	dry.DryRun = new(true)
+	want(t, "dry run", outcome(c.CreateSnapshots(c.ctx, dry)), "DryRunOperation")
+
+	set := testenv.Value(c.CreateSnapshots(c.ctx, request(others...))).Snapshots
+	want(t, "members", len(set), 2)
+	want(t, "one start", set[0].StartTime.Equal(*set[1].StartTime), true)
+	for _, member := range set {
+		want(t, "state", member.State, types.SnapshotStatePending)
+		slowly.Until(t, "a search by both kinds of tag to show it completed", func() bool {
+			filters := slices.Concat(filter("tag:member", names[*member.VolumeId]), filter("tag:shared", "yes"), filter("tag:"+contractTag, c.run))
+			found := testenv.Value(c.DescribeSnapshots(c.ctx, &ec2.DescribeSnapshotsInput{OwnerIds: []string{"self"}, Filters: filters})).Snapshots
+			return len(found) == 1 && *found[0].SnapshotId == *member.SnapshotId && *found[0].Progress == "100%"
+		})
+	}
+}

@@ -96,7 +96,7 @@ func (c *Cloud) makeVolume(r *request, v Volume, findSource func(*request, *Volu
 	if err := c.authorize(r, append(r.creating(v.target()), from.targets...)...); err != nil {
 		return v, err
 	}
-	if err := cmp.Or(from.unready, c.checkZone(r, v.Zone)); err != nil {
+	if err := cmp.Or(from.unready, c.checkZone(r, v.Zone), c.checkStorageQuota(v.ID, v.Shape)); err != nil {
 		return v, err
 	}
 	v.ID = c.newID("vol")

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"log/slog"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth-ebs/berth/internal/sim/guest"
 )
 
 const (
@@ -25,7 +28,7 @@ func (c *Cloud) makeData(v Volume, source string) error {
 		return nil
 	}
 	if source != "" {
-		return c.copyData(source, v.ID, 0) // reconcileFile sets its size
+		return c.copyAtOneInstant(dataCopy{from: source, to: v.ID}) // reconcileFile sets its size
 	}
 	if err := os.RemoveAll(c.disks.file(v.ID)); err != nil {
 		return err
@@ -33,11 +36,55 @@ func (c *Cloud) makeData(v Volume, source string) error {
 	return growFile(c.disks.file(v.ID), v.SizeGiB, v.Key != "")
 }
 
-// copyData copies one volume's or snapshot's data to another, holes and all.
-func (c *Cloud) copyData(from, to string, leastGiB int) error {
+// A dataCopy gives one volume's or snapshot's data to another.
+type dataCopy struct {
+	from, to string
+	leastGiB int
+}
+
+// frozenName is the file that lists the file systems which a copy has frozen.
+const frozenName = "frozen.json"
+
+// copyAtOneInstant makes copies that show all their sources at one instant, even while guests write to them.
+func (c *Cloud) copyAtOneInstant(copies ...dataCopy) error {
 	if !c.keepsData() {
 		return nil
 	}
+	var plugged []guest.Disk
+	for _, each := range copies {
+		plugged = append(plugged, c.disksOf(each.from)...)
+	}
+	err := guest.AtOneInstant(plugged, filepath.Join(c.disks.dir, frozenName), func() error {
+		for _, each := range copies {
+			if err := c.copyData(each.from, each.to, each.leastGiB); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if errors.Is(err, guest.ErrNeverStill) {
+		slog.Warn("the simulator's copy may not show one instant", "source", copies[0].from, "error", err)
+		return nil
+	}
+	return err
+}
+
+// disksOf returns the disks that guests have of a volume.
+func (c *Cloud) disksOf(id string) (plugged []guest.Disk) {
+	v, _ := c.volumes.get(id)
+	for _, a := range v.Attachments {
+		i, _ := c.instances.get(a.Instance)
+		if g, err := c.disks.guest(i); err == nil {
+			if disk, err := g.Disk(id); err == nil {
+				plugged = append(plugged, disk)
+			}
+		}
+	}
+	return plugged
+}
+
+// copyData copies a file, holes and all.
+func (c *Cloud) copyData(from, to string, leastGiB int) error {
 	source, err := os.Open(c.disks.file(from))
 	if errors.Is(err, fs.ErrNotExist) { // made with the control plane only
 		return nil
@@ -61,8 +108,9 @@ func copySparsely(to, from *os.File, leastSize int64) error {
 	if err != nil {
 		return err
 	}
+	buffer := make([]byte, snapshotBlock)
 	if err := eachExtent(from, func(e extent) error {
-		_, err := io.Copy(io.NewOffsetWriter(to, e.start), io.NewSectionReader(from, e.start, e.length))
+		_, err := io.CopyBuffer(io.NewOffsetWriter(to, e.start), io.NewSectionReader(from, e.start, e.length), buffer)
 		return err
 	}); err != nil {
 		return err

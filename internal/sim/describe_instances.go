@@ -92,7 +92,7 @@ func (c *Cloud) mappings(i *Instance, at time.Time) []mappingXML {
 	if i.State == Terminated {
 		return nil
 	}
-	root := attachmentXML{Volume: idFrom("vol", i.ID), State: Attached, Since: timestamp(i.Launched), DeleteOnTermination: true}
+	root := attachmentXML{Volume: i.rootVolume().ID, State: Attached, Since: timestamp(i.Launched), DeleteOnTermination: true}
 	mappings := []mappingXML{{rootDevice, root}}
 	for _, id := range c.volumes.index.under(onInstance(i.ID)).Keys() {
 		v := c.volumes.at(id, at)

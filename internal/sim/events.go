@@ -88,12 +88,13 @@ func (c *Cloud) applyEvent(e event) {
 	}
 }
 
+const longestDelay = float64(1000 * time.Hour)
+
 // delay draws how long the next transition of a kind takes. Each kind has its
 // own sequence, so the n-th create takes as long however clients behave.
 func (c *Cloud) delay(kind eventKind, median time.Duration) time.Duration {
 	normal := c.random(string(kind), c.next(string(kind))).NormFloat64()
-	const longest = float64(1000 * time.Hour)
-	return time.Duration(min(float64(median)*math.Exp(c.settings().Sigma*normal), longest))
+	return time.Duration(min(float64(median)*math.Exp(c.settings().Sigma*normal), longestDelay))
 }
 
 func (c *Cloud) random(stream string, n uint64) *rand.Rand {

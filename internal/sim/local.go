@@ -167,6 +167,7 @@ func Reset(dir string) error {
 		return errors.Join(err, guest.FreeAll(data)) // and one whose file system has shut down
 	}
 	defer unlock()
+	_ = guest.Thaw(filepath.Join(dir, frozenName)) // what is about to be deleted needs no more than a try
 	if err := guest.FreeAll(data); err != nil {
 		return err
 	}

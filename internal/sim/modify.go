@@ -22,7 +22,7 @@ func (c *Cloud) modifyVolume(r *request) (document, error) {
 		return nil, err
 	}
 	v.ModifiedAt = slices.DeleteFunc(v.ModifiedAt, func(t time.Time) bool { return c.now.Sub(t) >= 24*time.Hour })
-	if err := cmp.Or(v.checkUsable(), c.checkModification(v, to)); err != nil {
+	if err := cmp.Or(v.checkUsable(), c.checkModification(v, to), c.checkStorageQuota(v.ID, to)); err != nil {
 		return nil, err
 	}
 	// DescribeVolumes shows the new shape well before it is true.

@@ -19,10 +19,13 @@ type Settings struct {
 	// Medians of log-normal delays, which Sigma spreads; at 0 they are exact.
 	Create, Attach, Detach, Delete time.Duration
 	Modify, Optimize               time.Duration // the stays in modifying and in optimizing
-	Snapshot                       time.Duration // the stay in pending
+	Snapshot                       time.Duration // the stay in pending, before any data is sent
 	Initialize                     time.Duration // of a restore or a copy
 	InstanceChange                 time.Duration // the stay in pending, stopping or shutting-down
 	Sigma                          float64
+
+	// SnapshotRate is how fast a snapshot sends the blocks that have changed since the last, in MiB/s. At 0 that takes no time.
+	SnapshotRate float64
 
 	DiskArrival time.Duration // from attached to the disk; negative puts the disk first
 	DiskResize  time.Duration // from optimizing to the disk's new size
@@ -39,6 +42,7 @@ type Settings struct {
 	// What AWS does here is not known.
 	PageBeforeFilter     bool // DescribeVolumes cuts its pages before it filters them, as DescribeSnapshots does
 	CompareBeforeDeleted bool // a deleted volume's token, with other parameters, gets the answer of a mismatch
+	StrictExclusions     bool // CreateSnapshots refuses to exclude a volume that is not attached to the instance
 	// StatusDelay is how long a new volume has no status.
 	StatusDelay time.Duration
 
@@ -48,6 +52,8 @@ type Settings struct {
 	// Rations applies the limits on how often: four modifications a day, 15 s
 	// between snapshots, and the caps on pending snapshots and copies.
 	Rations bool
+	// The region's quotas: of snapshots, and of GiB for each volume type. At 0 there is none.
+	SnapshotQuota, StorageQuota int
 
 	EncryptByDefault bool
 	DefaultKey       string // alias/aws/ebs if empty
@@ -71,6 +77,7 @@ func (s Settings) WithRealism() Settings {
 	s.Create, s.Attach, s.Detach, s.Delete = 2*time.Second, 1500*time.Millisecond, 4*time.Second, time.Second
 	s.Modify, s.Optimize = 2*time.Second, 5*time.Minute
 	s.Snapshot, s.Initialize, s.InstanceChange = 20*time.Second, time.Minute, 15*time.Second
+	s.SnapshotRate = 50
 	s.DiskArrival, s.DiskResize = 100*time.Millisecond, 500*time.Millisecond
 	s.ReadLag, s.Flicker = 500*time.Millisecond, true
 	s.Throttle, s.Rations = true, true
@@ -153,7 +160,8 @@ func (s *Settings) List() []Setting {
 		setting("delete", &s.Delete, parseDelay, "median time in deleting"),
 		setting("modify", &s.Modify, parseDelay, "median time in modifying"),
 		setting("optimize", &s.Optimize, parseDelay, "median time in optimizing"),
-		setting("snapshot", &s.Snapshot, parseDelay, "median time that a snapshot is pending"),
+		setting("snapshot", &s.Snapshot, parseDelay, "median time that a snapshot is pending, before it sends data"),
+		setting("snapshot-rate", &s.SnapshotRate, upTo(1e6), "MiB/s at which a snapshot sends changed blocks; 0 means at once"),
 		setting("initialize", &s.Initialize, parseDelay, "median time to load a restore or copy"),
 		setting("instance-change", &s.InstanceChange, parseDelay, "median time to start, stop or terminate"),
 		setting("sigma", &s.Sigma, upTo(5), "log-normal spread of those times"),
@@ -164,10 +172,13 @@ func (s *Settings) List() []Setting {
 		setting("page-size", &s.PageSize, parseWhole[int], "cut pages short, with empty ones between"),
 		setting("page-before-filter", &s.PageBeforeFilter, parseSwitch, "DescribeVolumes cuts pages before it filters"),
 		setting("compare-before-deleted", &s.CompareBeforeDeleted, parseSwitch, "a token's parameters are compared before its volume is looked for"),
+		setting("strict-exclusions", &s.StrictExclusions, parseSwitch, "CreateSnapshots refuses to exclude a volume that is not attached"),
 		setting("status-delay", &s.StatusDelay, parseDelay, "time for which a new volume has no status"),
 		setting("throttle", &s.Throttle, parseSwitch, "AWS's token buckets; bucket.ACTION=SIZE/REFILL for one"),
 		setting("rate-multiplier", &s.RateMultiplier, upTo(1e6), "scales AWS's buckets; 0 means 1"),
 		setting("rations", &s.Rations, parseSwitch, "limits on modifications, snapshots and copies"),
+		setting("snapshot-quota", &s.SnapshotQuota, parseWhole[int], "the most snapshots; 0 means no limit"),
+		setting("storage-quota", &s.StorageQuota, parseWhole[int], "the most GiB of each volume type; 0 means no limit"),
 		setting("encrypt-by-default", &s.EncryptByDefault, parseSwitch, "encrypt every new volume"),
 		setting("default-key", &s.DefaultKey, func(text string) (string, error) { return text, nil }, "the key when none is named; alias/aws/ebs if empty"),
 		setting("control-plane-only", &s.ControlPlaneOnly, parseSwitch, "keep no data and plug no disks"),

@@ -1,7 +1,7 @@
 package sim
 
 import (
-	"cmp"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -16,7 +16,9 @@ type Snapshot struct {
 	Description      string `json:",omitempty"`
 	Tags             Tags   `json:",omitempty"`
 	Started          time.Time
+	Due              time.Time `json:",omitzero"` // when it is to finish
 	Finished         time.Time `json:",omitzero"`
+	Set              string    `json:",omitempty"` // shared by the snapshots of one CreateSnapshots
 	FastRestoreZones []string  `json:",omitempty"`
 	Lock             Lock      `json:",omitzero"`
 }
@@ -28,6 +30,9 @@ func (s Snapshot) clone() Snapshot {
 
 func (s Snapshot) terms() []term {
 	terms := append(tagTerms(s.Tags), term{"volume-id", s.Volume})
+	if s.Set != "" {
+		terms = append(terms, inSet(s.Set))
+	}
 	if len(s.FastRestoreZones) > 0 {
 		terms = append(terms, fastRestored)
 	}
@@ -35,75 +40,6 @@ func (s Snapshot) terms() []term {
 }
 
 func (c *Cloud) putSnapshot(s Snapshot) { write(c, c.snapshots, s.ID, &s) }
-
-func (c *Cloud) createSnapshot(r *request) (document, error) {
-	v, volumeErr := c.volumes.find(r.text("VolumeId"))
-	tags, tagErr := r.tagsFor("snapshot")
-	if err := cmp.Or(volumeErr, tagErr); err != nil {
-		return nil, err
-	}
-	s := Snapshot{ID: "*", Volume: v.ID, State: Pending, SizeGiB: v.SizeGiB, Key: v.Key, Description: r.text("Description"), Tags: tags, Started: c.now}
-	if err := c.authorize(r, append(r.creating(s.target()), v.target())...); err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(v.checkUsable(), c.checkSnapshotLimit(v)); err != nil {
-		return nil, err
-	}
-	s.ID = c.newID("snap")
-	if err := c.copyData(v.ID, s.ID, s.SizeGiB); err != nil {
-		return nil, err
-	}
-	switch scope := (Fault{Action: "CreateSnapshot", Volume: v.ID}); {
-	case c.triggered(NoSnapshotSize, scope):
-	case c.triggered(SnapshotFull, scope):
-		s.WrittenBytes = new(int64(v.SizeGiB) * gib)
-	case c.triggered(SnapshotEmpty, scope):
-		s.WrittenBytes = new(int64)
-	default:
-		written, err := c.writtenBytes(s.ID, v)
-		if err != nil {
-			return nil, err
-		}
-		s.WrittenBytes = &written
-	}
-	c.putSnapshot(s)
-	c.after(c.delay(snapshotted, c.settings().Snapshot), event{Kind: snapshotted, ID: s.ID})
-	return s.xml(), nil
-}
-
-func (c *Cloud) checkSnapshotLimit(v Volume) error {
-	if !c.settings().Rations {
-		return nil
-	}
-	room := 5
-	if v.Type == "st1" || v.Type == "sc1" {
-		room = 1
-	}
-	for _, s := range c.snapshots.having(term{"volume-id", v.ID}) {
-		if c.now.Sub(s.Started) < 15*time.Second {
-			return refuse("SnapshotCreationPerVolumeRateExceeded", "The maximum per volume CreateSnapshot request rate has been exceeded. Use an increasing or variable sleep interval between requests.")
-		}
-		if s.State != Completed {
-			room--
-		}
-	}
-	if room <= 0 {
-		return refuse("ConcurrentSnapshotLimitExceeded", "Maximum allowed in-progress snapshots for a single volume exceeded.")
-	}
-	return nil
-}
-
-func (c *Cloud) finishSnapshot(id string) {
-	s, ok := c.snapshots.get(id)
-	if !ok {
-		return
-	}
-	s.State, s.Finished = Completed, c.now
-	if c.triggered(FailedSnapshot, Fault{Action: "CreateSnapshot", Volume: s.Volume}) {
-		s.State = Errored
-	}
-	c.putSnapshot(s)
-}
 
 func (c *Cloud) deleteSnapshot(r *request) (document, error) {
 	s, err := c.snapshots.find(r.text("SnapshotId"))
@@ -137,15 +73,24 @@ type snapshotXML struct {
 	Tags        *set[tagXML] `xml:"tagSet"`
 }
 
-func (s Snapshot) xml() snapshotXML {
-	progress, fullSize := "0%", s.WrittenBytes
-	if s.State == Completed {
-		progress = "100%"
-	} else if fullSize != nil {
+// progress is the share of its time that a snapshot has had.
+func (s Snapshot) progress(at time.Time) string {
+	switch {
+	case s.State == Completed:
+		return "100%"
+	case s.State != Pending || !s.Due.After(s.Started):
+		return "0%"
+	}
+	return fmt.Sprintf("%d%%", min(max(int(100*at.Sub(s.Started).Seconds()/s.Due.Sub(s.Started).Seconds()), 0), 99))
+}
+
+func (s Snapshot) xml(at time.Time) snapshotXML {
+	fullSize := s.WrittenBytes
+	if s.State != Completed && fullSize != nil {
 		fullSize = new(int64) // AWS does not say what it gives until then, so this is the answer most likely to mislead
 	}
 	return snapshotXML{
-		s.ID, s.Volume, s.State, progress, s.SizeGiB, fullSize, timestamp(s.Started), timestamp(s.Finished),
+		s.ID, s.Volume, s.State, s.progress(at), s.SizeGiB, fullSize, timestamp(s.Started), timestamp(s.Finished),
 		Account, s.Description, s.Key != "", s.Key, "standard", s.Tags.xml(),
 	}
 }
@@ -164,12 +109,13 @@ var snapshotFields = fields[Snapshot]{
 func (c *Cloud) describeSnapshots(r *request) (document, error) {
 	owners := r.list("Owner")
 	ours := len(owners) == 0 || slices.Contains(owners, "self") || slices.Contains(owners, Account)
+	at := c.readTime(r.action)
 	snapshots, next, err := search[Snapshot]{
-		catalog: c.snapshots, maxPage: 1000, pagesFirst: true, at: c.readTime(r.action),
+		catalog: c.snapshots, maxPage: 1000, pagesFirst: true, at: at,
 		fields: snapshotFields, indexed: []string{"volume-id"}, tags: func(s *Snapshot) Tags { return s.Tags },
 		keep: func(*Snapshot) bool { return ours },
 	}.run(c, r)
-	return listed("snapshotSet", each(snapshots, (*Snapshot).xml), next), err
+	return listed("snapshotSet", each(snapshots, func(s *Snapshot) snapshotXML { return s.xml(at) }), next), err
 }
 
 // Lock keeps a snapshot from being deleted.

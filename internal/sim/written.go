@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"bytes"
 	"errors"
 	"hash/maphash"
 	"io"
@@ -53,4 +54,39 @@ func noisePages(v Volume, seed maphash.Seed) map[uint64]bool {
 		}
 	}
 	return pages
+}
+
+// changedBytes counts the blocks in which a new snapshot differs from an earlier one.
+func (c *Cloud) changedBytes(snapshot, earlier string) (changed int64, _ error) {
+	if !c.keepsData() {
+		return 0, nil
+	}
+	var files [2]*os.File
+	for i, id := range []string{snapshot, earlier} {
+		file, err := os.Open(c.disks.file(id))
+		if errors.Is(err, fs.ErrNotExist) { // made with the control plane only
+			return 0, nil
+		} else if err != nil {
+			return 0, err
+		}
+		defer file.Close()
+		files[i] = file
+	}
+	blocks, counted := [2][]byte{make([]byte, snapshotBlock), make([]byte, snapshotBlock)}, int64(0) // up to this offset
+	err := eachExtent(files[0], func(e extent) error {
+		for at := max(e.start&^(snapshotBlock-1), counted); at < e.start+e.length; at += snapshotBlock {
+			for i, file := range files {
+				n, err := file.ReadAt(blocks[i], at)
+				if err != nil && !errors.Is(err, io.EOF) { // the volume may have grown since
+					return err
+				}
+				clear(blocks[i][n:])
+			}
+			if counted = at + snapshotBlock; !bytes.Equal(blocks[0], blocks[1]) {
+				changed += snapshotBlock
+			}
+		}
+		return nil
+	})
+	return changed, err
 }

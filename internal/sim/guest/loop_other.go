@@ -2,7 +2,10 @@
 
 package guest
 
-import "errors"
+import (
+	"errors"
+	"os"
+)
 
 var errNotLinux = errors.New("loop devices need Linux")
 
@@ -11,6 +14,9 @@ func Available() error { return errNotLinux }
 
 func setUpLoop(string, string, func(int) error) error { return errNotLinux }
 func makeNode(string, string, uint32, uint32) error   { return errNotLinux }
+func freezeFilesystem(*os.File) error                 { return errNotLinux }
+func thawFilesystem(*os.File) error                   { return errNotLinux }
+func openMountOf(string) *os.File                     { return nil }
 func (loop) isOurs() bool                             { return false }
 func (loop) fitToFile(string) error                   { return errNotLinux }
 func (loop) pull() error                              { return errNotLinux }
