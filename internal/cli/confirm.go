@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -38,6 +39,31 @@ func (a *app) confirm(ctx context.Context, question string, stakes ...string) er
 		fmt.Fprintln(a.stderr)
 	}
 	return declined
+}
+
+// stakes says what a command that destroys or replaces a volume would affect.
+func stakes(ctx context.Context, cloud *provision.Service, v volume.Volume) []string {
+	lines := []string{summary(v), lastSnapshot(ctx, cloud, v.ID)}
+	for _, attachment := range v.Attachments {
+		lines = append(lines, volume.HeldError{Attachment: attachment}.Error()+".")
+	}
+	if claim := kubernetesClaim(v.Tags); claim != "" {
+		lines = append(lines, "Its tags say that it belongs to "+claim+".")
+	}
+	return lines
+}
+
+// kubernetesClaim names the claim that a volume was made for or, failing that, its PersistentVolume.
+func kubernetesClaim(tags volume.Tags) (claim string) {
+	if name := tags[volume.TagPVCName]; name != "" {
+		claim = "the Kubernetes claim " + strings.TrimPrefix(tags[volume.TagPVCNamespace]+"/"+name, "/")
+	} else if name := cmp.Or(tags[volume.TagPVName], tags[volume.TagCSIVolumeName]); name != "" {
+		claim = "the Kubernetes PersistentVolume " + name
+	}
+	if clusters := tags.Clusters(); claim != "" && len(clusters) > 0 {
+		claim += ", in the cluster " + clusters[0]
+	}
+	return claim
 }
 
 func summary(v volume.Volume) string {

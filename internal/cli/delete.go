@@ -39,11 +39,7 @@ func (a *app) delete(ctx context.Context, argument string) error {
 	} else if err != nil {
 		return err
 	}
-	stakes := []string{summary(v), lastSnapshot(ctx, m.Cloud, v.ID)}
-	for _, attachment := range v.Attachments {
-		stakes = append(stakes, volume.HeldError{Attachment: attachment}.Error()+".")
-	}
-	if err := a.confirm(ctx, "Delete it and all its data?", stakes...); err != nil {
+	if err := a.confirm(ctx, "Delete it and all its data?", stakes(ctx, m.Cloud, v)...); err != nil {
 		return err
 	}
 	if err := m.Cloud.DeleteFound(ctx, ref, v.ID, began); problem.KindOf(err) == problem.InUse {

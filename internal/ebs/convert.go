@@ -2,6 +2,8 @@ package ebs
 
 import (
 	"cmp"
+	"strconv"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -124,8 +126,13 @@ func toSnapshot(s types.Snapshot) volume.Snapshot {
 	if s.State == types.SnapshotStateCompleted && s.FullSnapshotSizeInBytes != nil {
 		written = new(volume.Bytes(*s.FullSnapshotSizeInBytes))
 	}
+	percent, _ := strconv.Atoi(strings.TrimSuffix(aws.ToString(s.Progress), "%")) // a new snapshot's is empty
+	if s.State == types.SnapshotStateCompleted {
+		percent = 100
+	}
 	return volume.Snapshot{
 		Written:   written,
+		Progress:  min(max(percent, 0), 100),
 		ID:        text[volume.SnapshotID](s.SnapshotId),
 		Volume:    text[volume.ID](s.VolumeId),
 		State:     volume.SnapshotState(s.State),
@@ -135,7 +142,7 @@ func toSnapshot(s types.Snapshot) volume.Snapshot {
 		Key:       text[volume.Key](s.KmsKeyId),
 		Started:   aws.ToTime(s.StartTime),
 		Tags:      toTags(s.Tags),
-	}
+	}.WithTagsOfASingle()
 }
 
 func texts[T ~string](values []T) []string {

@@ -1,9 +1,9 @@
 package ebs
 
 import (
+	"cmp"
 	"context"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -32,21 +32,43 @@ func (c *Client) fetchSnapshots(ctx context.Context, queries []query) (map[query
 }
 
 // Snapshots yields the selected snapshots a page at a time. An error ends it.
-// Proofs are left out unless the selector has their tag's key, so that nothing takes one for a backup.
+// Working snapshots are left out unless the selector has their tag's key, so that nothing takes one for a backup.
 func (c *Client) Snapshots(ctx context.Context, selector volume.SnapshotSelector) iter.Seq2[volume.Snapshot, error] {
-	tags := volume.Selector{Tags: selector.Tags, TagKeys: selector.TagKeys}
-	request := ec2.DescribeSnapshotsInput{OwnerIds: []string{"self"}, Filters: filtersOf(tags)}
-	if selector.Volume != "" {
-		request.Filters = append(request.Filters, literal(volumeIDFilter, string(selector.Volume)))
-	}
-	wantsProofs := slices.Contains(selector.TagKeys, volume.TagProof)
 	return func(yield func(volume.Snapshot, error) bool) {
-		for s, err := range c.describeSnapshots(ctx, request) {
-			if (err != nil || tags.MatchesTags(s.Tags) && s.IsProof() == wantsProofs) && !yield(s, err) {
-				return
+		seen := map[volume.SnapshotID]bool{}
+		for _, search := range append([]volume.SnapshotSelector{selector}, selector.ForMembers()...) {
+			for s, err := range c.describeSnapshots(ctx, snapshotSearch(search)) {
+				if err != nil {
+					yield(s, err)
+					return
+				}
+				if !seen[s.ID] && selector.Matches(s) && !yield(s, nil) {
+					return
+				}
+				seen[s.ID] = true
 			}
 		}
 	}
+}
+
+func snapshotSearch(selector volume.SnapshotSelector) ec2.DescribeSnapshotsInput {
+	request := ec2.DescribeSnapshotsInput{OwnerIds: []string{"self"}, Filters: filtersOf(volume.Selector{Tags: selector.Tags, TagKeys: selector.TagKeys})}
+	if selector.Volume != "" {
+		request.Filters = append(request.Filters, literal(volumeIDFilter, string(selector.Volume)))
+	}
+	return request
+}
+
+func completionOf(id volume.SnapshotID) resource { return "the completion of " + resource(id) }
+
+// withKnownCompletion keeps a stale read from showing as pending a snapshot that this client has seen complete.
+func (c *Client) withKnownCompletion(s volume.Snapshot, read freshness) volume.Snapshot {
+	if s.State == volume.SnapshotPending {
+		if completed := c.pending.get(completionOf(s.ID), read).Reply.Snapshot; completed.ID != "" {
+			return completed
+		}
+	}
+	return s
 }
 
 func (c *Client) describeSnapshots(ctx context.Context, request ec2.DescribeSnapshotsInput) iter.Seq2[volume.Snapshot, error] {
@@ -56,7 +78,7 @@ func (c *Client) describeSnapshots(ctx context.Context, request ec2.DescribeSnap
 		var snapshots []volume.Snapshot
 		for _, described := range page.Snapshots {
 			if s := toSnapshot(described); !c.pending.isDeleted(deletionOf(s.ID), read) {
-				snapshots = append(snapshots, s)
+				snapshots = append(snapshots, c.withKnownCompletion(s, read))
 			}
 		}
 		return snapshots, page.NextToken
@@ -72,32 +94,36 @@ func (c *Client) Snapshot(ctx context.Context, id volume.SnapshotID) (volume.Sna
 	case seen.Found:
 		return seen.Value[0], nil
 	case recent:
-		return taken, nil
+		return c.withKnownCompletion(taken, c.pending.readAt(seen.Began)), nil
 	}
 	return volume.Snapshot{}, notFound(id, c.Region())
 }
 
 // AwaitNewSnapshots waits until every read must show the snapshots of a volume that this client has taken.
+// With no ID, it waits for those of every volume.
 func (c *Client) AwaitNewSnapshots(ctx context.Context, id volume.ID) (err error) {
 	var latest time.Time
 	for _, w := range c.pending.all(c.pending.now()) {
-		if s := w.Reply.Snapshot; s.Volume == id && !s.IsProof() {
+		if s := w.Reply.Snapshot; w.Operation == opCreate && s.ID != "" && cmp.Or(id, s.Volume) == s.Volume && !s.IsWorking() {
 			latest = later(latest, w.latest())
 		}
 	}
 	if latest.IsZero() {
 		return nil
 	}
-	end := progress.Beginf(ctx, progress.Wait, "until every read shows the new snapshot of %s", id)
+	end := progress.Beginf(ctx, progress.Wait, "until every read shows the new snapshot of %s", cmp.Or(string(id), "this host"))
 	defer func() { end(err) }()
 	return c.AwaitConsistency(ctx, latest)
 }
 
+// snapshotPollInterval is short, because a move's downtime includes the wait for its last snapshot.
+const snapshotPollInterval = time.Second
+
 // AwaitSnapshot waits until a snapshot can be restored, which can take hours.
 func (c *Client) AwaitSnapshot(ctx context.Context, id volume.SnapshotID) (_ volume.Snapshot, err error) {
-	end := progress.Beginf(ctx, progress.Wait, "for %s to complete", id)
-	defer func() { end(err) }()
-	for w := c.snapshots.Watch(snapshotByID(id), nil); ; {
+	meter := progress.Measuref(ctx, progress.Wait, "for %s to complete", id)
+	defer func() { meter.End(err) }()
+	for w, wasPending := c.snapshots.Watch(snapshotByID(id), nil).AtLeastEvery(snapshotPollInterval), false; ; {
 		seen, err := w.Next(ctx)
 		switch {
 		case err != nil:
@@ -106,9 +132,15 @@ func (c *Client) AwaitSnapshot(ctx context.Context, id volume.SnapshotID) (_ vol
 			return volume.Snapshot{}, notFound(id, c.Region())
 		case !seen.Found:
 		case seen.Value[0].State == volume.SnapshotCompleted:
+			if _, isNew := c.newSnapshot(id, c.pending.now()); wasPending || isNew {
+				c.pending.recordReply(completionOf(id), opModify, func(r *reply) { r.Snapshot = seen.Value[0] })
+			}
 			return seen.Value[0], nil
 		case seen.Value[0].State == volume.SnapshotError:
 			return volume.Snapshot{}, seen.Value[0].Err()
+		default:
+			wasPending = true
+			meter.Set(seen.Value[0].Progress)
 		}
 	}
 }

@@ -33,13 +33,16 @@ type StartedSnapshot struct {
 func (s *Service) TakeSnapshot(ctx context.Context, v volume.Volume, r SnapshotRequest) (started StartedSnapshot, err error) {
 	dated := fmt.Sprintf("%.200s-%s", cmp.Or(v.Name(), string(v.ID)), time.Now().UTC().Format("20060102T150405.000Z"))
 	name := cmp.Or(r.Name, r.Tags[volume.TagName], dated)
-	tags, left := snapshotTags(v, r.Tags.With(volume.TagName, name))
+	tags, left := v.SnapshotTags(r.Tags.With(volume.TagName, name))
 	if err := tags.CheckCount(); err != nil {
 		return started, problem.Invalid.Errorf("a snapshot needs the tags of %s, by which a claim finds it, and with its own, %w", v.ID, err).
 			Remedyf("give it fewer, or take some off the volume with berth modify --untag")
 	}
 	if len(left) > 0 {
 		progress.Notef(ctx, "the snapshot does not get the volume's tags %q, which are not printable text", left)
+	}
+	if _, noted := tags[volume.TagShapePrefix+string(v.ID)]; !noted {
+		progress.Notef(ctx, "the snapshot has no room for a tag with the type and speed of %s, which a restore after a delete would need", v.ID)
 	}
 	began := time.Now()
 	started.Snapshot, started.Joined, err = s.ebs.CreateOrJoinSnapshot(ctx, ebs.SnapshotRequest{Volume: v.ID, Name: name, Description: "Taken by Berth of " + string(v.ID), Tags: tags})
@@ -66,36 +69,6 @@ func checkIsRetry(s volume.Snapshot, asked time.Time, diskChanged bool) error {
 	}
 	return problem.Conflict.Errorf("the snapshot name %q is taken by %s, which is %s and %s old%s, so no snapshot was taken", s.Tags[volume.TagName], s.ID, s.State, spelling.Age(age), lacks).
 		Remedyf("choose another name, or give none to get one with the time in it")
-}
-
-// snapshotTags adds Berth's marks and the volume's own tags, by which a claim finds the
-// snapshot once the volume is gone. It also returns the keys of those that Berth cannot write.
-func snapshotTags(v volume.Volume, given volume.Tags) (tags volume.Tags, left []string) {
-	tags = given.With(volume.TagCreatedBy, "berth")
-	if of := cmp.Or(v.Tags[volume.TagClaim], v.Name()); of != "" {
-		tags[volume.TagSnapshotOf] = of
-		if v.Name() != "" && v.Name() != of {
-			tags[volume.TagSnapshotOfName] = v.Name()
-		}
-	}
-	for _, key := range v.UserTags().Keys() {
-		if _, set := tags[key]; set {
-			continue
-		}
-		if (volume.Tags{key: v.Tags[key]}).Validate() == nil {
-			tags[key] = v.Tags[key]
-		} else {
-			left = append(left, key)
-		}
-	}
-	tags = tags.WithIfRoom(v.Tags.LastMount().Tags())
-	if since := v.MountedSince(); !since.IsZero() {
-		tags = tags.WithIfRoom(v.Tags.LastMount().TagsFor(v.ID, since))
-	}
-	if len(v.Ancestors()) > 0 {
-		tags = tags.WithIfRoom(volume.Tags{volume.TagRestoredFrom: v.Tags[volume.TagRestoredFrom]})
-	}
-	return tags, left
 }
 
 // FindSnapshots returns all that the selectors pick. One that several pick is there several times.

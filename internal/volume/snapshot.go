@@ -2,6 +2,7 @@ package volume
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/problem"
@@ -28,12 +29,45 @@ type Snapshot struct {
 	Key       Key
 	Started   time.Time
 	Tags      Tags
+	// Progress is the percentage that EC2 says is done.
+	Progress int
 	// Written is how much of the volume had ever been written. It is nil unless the snapshot is completed and EC2 says.
 	Written *Bytes
 }
 
 // IsProof reports whether the snapshot was taken only to measure its volume, and so is no backup.
 func (s Snapshot) IsProof() bool { return s.Tags[TagProof] != "" }
+
+// IsWorking reports whether the snapshot only serves some work of Berth's, as a proof or a copy ahead does. It is no backup.
+func (s Snapshot) IsWorking() bool { return s.IsProof() || s.Tags[TagCopyAhead] != "" }
+
+// Matches reports whether the selector picks a snapshot. It picks a working snapshot only if it has the key of that kind's tag.
+func (s SnapshotSelector) Matches(snapshot Snapshot) bool {
+	for _, key := range []string{TagProof, TagCopyAhead} {
+		if _, asked := s.Tags[key]; snapshot.Tags[key] != "" && !asked && !slices.Contains(s.TagKeys, key) {
+			return false
+		}
+	}
+	return (s.Volume == "" || s.Volume == snapshot.Volume) && Selector{Tags: s.Tags, TagKeys: s.TagKeys}.MatchesTags(snapshot.Tags)
+}
+
+// Name returns the snapshot's own name or, for a member of a group, the group's.
+func (s Snapshot) Name() string { return s.Tags[TagName] }
+
+// NewestFirst returns the snapshots in that order, each once. The members of a group stay together.
+func NewestFirst(snapshots []Snapshot) []Snapshot {
+	seen := map[SnapshotID]bool{}
+	var sorted []Snapshot
+	for _, s := range snapshots {
+		if !seen[s.ID] {
+			seen[s.ID], sorted = true, append(sorted, s)
+		}
+	}
+	slices.SortFunc(sorted, func(a, b Snapshot) int {
+		return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(a.Group(), b.Group()), cmp.Compare(a.VolumeName(), b.VolumeName()), cmp.Compare(b.ID, a.ID))
+	})
+	return sorted
+}
 
 // Err returns the problem of a snapshot that has failed, and nil for any other.
 func (s Snapshot) Err() error {

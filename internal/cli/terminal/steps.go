@@ -29,8 +29,9 @@ type Steps struct {
 }
 
 type step struct {
-	text  string
-	began time.Time
+	text   string
+	status string // shown only on the live line
+	began  time.Time
 }
 
 const (
@@ -54,9 +55,19 @@ func NewSteps(out *os.File, verbose bool) *Steps {
 
 // Begin implements [progress.Reporter].
 func (s *Steps) Begin(kind progress.Step, detail string) func(error) {
-	current := &step{fmt.Sprintf("%-8s %s", kind, spelling.Printable(detail)), time.Now()}
+	_, end := s.BeginWithStatus(kind, detail)
+	return end
+}
+
+// IsLive implements [progress.Display].
+func (s *Steps) IsLive() bool { return s.width != nil }
+
+// BeginWithStatus implements [progress.Display].
+func (s *Steps) BeginWithStatus(kind progress.Step, detail string) (setStatus func(string), end func(error)) {
+	current := &step{text: fmt.Sprintf("%-8s %s", kind, spelling.Printable(detail)), began: time.Now()}
 	s.change(func() { s.running = append(s.running, current) })
-	return func(err error) {
+	setStatus = func(status string) { s.change(func() { current.status = ": " + spelling.Printable(status) }) }
+	return setStatus, func(err error) {
 		s.change(func() {
 			s.running = slices.DeleteFunc(s.running, func(other *step) bool { return other == current })
 			mark := "✓"
@@ -86,7 +97,9 @@ func (s *Steps) change(do func()) {
 	}
 	do()
 	if s.width != nil && len(s.running) > 0 {
-		fmt.Fprint(s.out, clip(s.running[len(s.running)-1].line("…"), s.width()-1))
+		latest := s.running[len(s.running)-1]
+		room := s.width() - 1
+		fmt.Fprint(s.out, clip(clip(latest.line("…"), room-uniseg.StringWidth(latest.status))+latest.status, room))
 		s.ticker = time.AfterFunc(tick, func() { s.change(func() {}) })
 	}
 }

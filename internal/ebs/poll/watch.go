@@ -73,6 +73,7 @@ type Watch[K comparable, V any] struct {
 	key      K
 	estimate *LatencyEstimate // may be nil
 	window   window
+	longest  time.Duration // between two polls
 	Began    time.Time
 
 	polls          int
@@ -81,13 +82,19 @@ type Watch[K comparable, V any] struct {
 
 // Watch begins a watch. The estimate may be nil.
 func (p *Poller[K, V]) Watch(key K, e *LatencyEstimate) *Watch[K, V] {
-	return &Watch[K, V]{poller: p, key: key, estimate: e, window: e.window(), Began: time.Now()}
+	return &Watch[K, V]{poller: p, key: key, estimate: e, window: e.window(), longest: time.Hour, Began: time.Now()}
+}
+
+// AtLeastEvery limits the time between two polls, as far as the poller's rate allows.
+func (w *Watch[K, V]) AtLeastEvery(interval time.Duration) *Watch[K, V] {
+	w.longest = interval
+	return w
 }
 
 // Next returns the next result. It waits out an outage, and fails only if EC2
 // refuses the read or the context ends.
 func (w *Watch[K, V]) Next(ctx context.Context) (Result[V], error) {
-	due := w.Began.Add(w.window.nextPoll(w.last))
+	due := w.Began.Add(min(w.window.nextPoll(w.last), w.last+w.longest))
 	if w.polls == 0 && w.window.opens == 0 {
 		due = w.Began
 	}
