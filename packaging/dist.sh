@@ -33,7 +33,7 @@ for ARCH; do
 	export ARCH
 	name=berth_${VERSION}_linux_$ARCH
 	mkdir "$stage/$name"
-	cp -R "bin/linux_$ARCH/berth" bin/share packaging/berth-agent.service LICENSE "$stage/$name"
+	cp -R "bin/linux_$ARCH/berth" bin/share packaging/*.service packaging/*.timer LICENSE "$stage/$name"
 	archive "$name.tar.gz" "$stage" "$name"
 	"$NFPM" package --config packaging/nfpm.yaml --target "dist/$name.deb"
 	"$NFPM" package --config packaging/nfpm.yaml --target "dist/$name.rpm"

@@ -33,6 +33,9 @@ Every size unit is binary (10G, 10GB and 10GiB are the same), and sizes round up
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			spec.Name, spec.Filesystem = args[0], string(fs)
+			if err := a.resolveSource(cmd.Context(), cmd.Flags(), spec.Name); err != nil {
+				return err
+			}
 			return a.create(cmd.Context(), spec)
 		},
 	}
@@ -40,6 +43,7 @@ Every size unit is binary (10G, 10GB and 10GiB are the same), and sizes round up
 	cmd.Flags().Var(parsedFlag(&fs, "type", filesystem.ParseType), "fs", "the file system that its first mount is to make: ext4, ext3 or xfs")
 	completeWith(cmd, "fs", filesystemNames...)
 	completeWith(cmd, "type", volume.TypeNames()...)
+	a.completeSource(cmd)
 	return cmd
 }
 

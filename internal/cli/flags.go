@@ -118,7 +118,7 @@ func specFlags(spec *volume.Spec) *pflag.FlagSet {
 	flags.Lookup("type").Usage += " (default " + string(volume.DefaultType) + ")"
 	flags.BoolVar(&spec.Encrypted, "encrypted", false, "encrypt, under the account's default key unless --kms-key names one")
 	flags.Var(parsedFlag(&spec.Key, "key", nonEmpty[volume.Key]), "kms-key", "encrypt under this KMS key: an ID, ARN or alias")
-	flags.Var(parsedFlag(&spec.Source.Snapshot, "ID", volume.ParseSnapshotID), "snapshot", "restore this snapshot")
+	flags.Var(&sourceFlag{target: &spec.Source.Snapshot}, "snapshot", "restore the snapshot with this ID or name")
 	flags.Var(parsedFlag(&spec.Zone, "zone", parseZone), "zone", "availability zone (default: this instance's)")
 	flags.Var(tagsFlag{&spec.Tags}, "tag", "add a tag; repeat for more")
 	return flags

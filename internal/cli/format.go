@@ -2,17 +2,20 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
-	"github.com/berth-ebs/berth/internal/volume"
 )
 
 func (a *app) formatCommand() *cobra.Command {
-	var request host.FormatRequest
+	var (
+		request host.FormatRequest
+		dryRun  bool
+	)
 	cmd := &cobra.Command{
 		Use:     "format VOLUME",
 		GroupID: groupDestructive,
@@ -25,22 +28,36 @@ waits out --read-lag, to be sure that the volume has not just been renamed.`,
 		Args:              arguments("VOLUME"),
 		ValidArgsFunction: a.completeVolume,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx, fs := cmd.Context(), cmp.Or(request.FS, filesystem.Default)
-			m, v, err := a.resolve(ctx, args[0], a.machine)
-			if err != nil {
-				return err
-			}
-			ref, _ := volume.ParseRef(args[0]) // resolve has read it
-			err = m.Format(ctx, ref, v, request, func(found host.Inspection) error {
-				return a.confirm(ctx, fmt.Sprintf("Erase it and make a new %s file system?", fs),
-					summary(v), found.String(), lastSnapshot(ctx, m.Cloud, v.ID))
-			})
-			if err != nil {
-				return err
-			}
-			return report(a, describe(m, v), "%s has a new %s file system", label(v), fs)
+			return a.format(cmd.Context(), args[0], request, dryRun)
 		},
 	}
+	addDryRunFlag(cmd, &dryRun)
 	filesystemFlags(cmd, &request.FS, &request.Tuning, &request.Partition, "file system: ext4, ext3 or xfs (default ext4)")
 	return cmd
+}
+
+func (a *app) format(ctx context.Context, argument string, request host.FormatRequest, dryRun bool) error {
+	ref, err := a.parseVolume(ctx, argument)
+	if err != nil {
+		return err
+	}
+	m, v, err := a.resolveRef(ctx, ref, a.machine)
+	if err != nil {
+		return err
+	}
+	if dryRun {
+		steps, holds, err := m.DescribeFormat(ctx, v, request)
+		if err != nil {
+			return err
+		}
+		return reportDryRun(a, v.ID, append(stakes(ctx, m.Cloud, v), holds), steps...)
+	}
+	fs := cmp.Or(request.FS, filesystem.Default)
+	err = m.Format(ctx, ref, v, request, func(found host.Inspection) error {
+		return a.confirm(ctx, fmt.Sprintf("Erase it and make a new %s file system?", fs), append(stakes(ctx, m.Cloud, v), found.String())...)
+	})
+	if err != nil {
+		return err
+	}
+	return report(a, describe(m, v), "%s has a new %s file system", label(v), fs)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth-ebs/berth/internal/machine"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -14,9 +15,8 @@ import (
 
 func (a *app) growCommand() *cobra.Command {
 	var (
-		want      volume.Shape
-		offline   bool
-		partition int
+		request machine.GrowRequest
+		dryRun  bool
 	)
 	cmd := &cobra.Command{
 		Use:     "grow VOLUME --size SIZE",
@@ -30,13 +30,14 @@ Where the kernel will not grow a mounted file system, unmount it and add
 With no --size, it fills the volume as it is.
 
 EC2 allows four changes to a volume in 24 hours, so change the type and
-performance in the same command.`,
+performance in the same command. A volume can never shrink, so a size of over
+ten times the present one needs confirming.`,
 		Example: `  berth grow data --size 200GiB
   berth grow db --size 2TiB --iops 16000
   berth grow data --offline`,
 		Args: cobra.MatchAll(arguments("VOLUME"), func(cmd *cobra.Command, args []string) error {
 			switch {
-			case offline:
+			case request.Offline:
 				return nil
 			case cmd.Flags().Changed("partition"):
 				return problem.Invalid.Errorf("--partition is for a file system that is not mounted").Remedyf("add --offline, or leave it out")
@@ -44,29 +45,41 @@ performance in the same command.`,
 			return someOf("size")(cmd, args)
 		}),
 		ValidArgsFunction: a.completeVolume,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if offline {
-				return a.growOffline(cmd.Context(), args[0], want, partition)
-			}
-			return a.grow(cmd.Context(), args[0], want)
-		},
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.grow(cmd.Context(), args[0], request, dryRun) },
 	}
-	sizeFlag(cmd.Flags(), &want.Size, "the new total size")
-	shapeFlags(cmd.Flags(), &want)
-	cmd.Flags().BoolVar(&offline, "offline", false, "take a snapshot, then resize the file system while it is not mounted")
-	cmd.Flags().Var(parsedFlag(&partition, "number", spelling.Count[int]), "partition", "with --offline, the partition that holds the file system")
+	sizeFlag(cmd.Flags(), &request.Size, "the new total size")
+	shapeFlags(cmd.Flags(), &request.Shape)
+	cmd.Flags().BoolVar(&request.Offline, "offline", false, "take a snapshot, then resize the file system while it is not mounted")
+	cmd.Flags().Var(parsedFlag(&request.Partition, "number", spelling.Count[int]), "partition", "with --offline, the partition that holds the file system")
+	addDryRunFlag(cmd, &dryRun)
 	completeWith(cmd, "type", volume.TypeNames()...)
 	return cmd
 }
 
-func (a *app) grow(ctx context.Context, argument string, want volume.Shape) error {
-	m, v, err := a.resolve(ctx, argument, a.anyMachine)
+func (a *app) grow(ctx context.Context, argument string, request machine.GrowRequest, dryRun bool) error {
+	open := a.anyMachine
+	if request.Offline {
+		open = a.machine
+	}
+	m, v, err := a.resolve(ctx, argument, open)
 	if err != nil {
 		return err
 	}
-	grown, err := m.Grow(ctx, v, want)
+	if dryRun {
+		steps, doubt, err := m.DescribeGrow(ctx, v, request)
+		if err != nil {
+			return err
+		} else if doubt != "" {
+			return reportDryRun(a, v.ID, []string{doubt + ", so this needs confirming."}, steps...)
+		}
+		return reportDryRun(a, v.ID, nil, steps...)
+	}
+	request.Confirm = func(doubt string) error { return a.confirm(ctx, "Grow it?", doubt+".") }
+	grown, err := m.GrowAsAsked(ctx, v, request)
 	if err != nil {
 		return err
+	} else if request.Offline {
+		return a.reportOfflineGrowth(m, v, grown)
 	}
 	rest := "its file system grows at its next mount"
 	if len(grown.Dirs) > 0 {
@@ -75,15 +88,7 @@ func (a *app) grow(ctx context.Context, argument string, want volume.Shape) erro
 	return report(a, describe(m, grown.Volume), "%s is %s; %s", label(v), grown.Volume.Size, rest)
 }
 
-func (a *app) growOffline(ctx context.Context, argument string, want volume.Shape, partition int) error {
-	m, v, err := a.resolve(ctx, argument, a.machine)
-	if err != nil {
-		return err
-	}
-	grown, err := m.GrowOffline(ctx, v, want, partition)
-	if err != nil {
-		return err
-	}
+func (a *app) reportOfflineGrowth(m *machine.Machine, v volume.Volume, grown machine.Grown) error {
 	document := struct {
 		volumeDocument
 		Backup volume.SnapshotID `json:"backup,omitempty"`

@@ -47,6 +47,9 @@ berth unmount, the directory under it is sealed, so that nothing can write there
 		RunE: func(cmd *cobra.Command, args []string) error {
 			o.request.Stage.Dir = args[1]
 			ref, err := volume.ParseRef(args[0])
+			if err == nil && o.create && ref.Name != "" {
+				err = a.resolveSource(cmd.Context(), creation, ref.Name)
+			}
 			if err := cmp.Or(err, o.validate(ref, creation)); err != nil {
 				return err
 			}
@@ -64,11 +67,12 @@ berth unmount, the directory under it is sealed, so that nothing can write there
 	flags.BoolVar(&stage.AllowNonEmpty, "allow-non-empty", false, "mount even if that hides files in DIR")
 	flags.DurationVar(&o.request.Wait, "wait", 0, "wait this long for another instance to release the volume, and take the volume if that one is proven down")
 	flags.DurationVar(&stage.Wait, "disk-wait", host.DefaultWait, "wait this long for the disk before attaching again")
-	flags.BoolVar(&o.dryRun, "dry-run", false, "show the plan, and change nothing")
+	addDryRunFlag(cmd, &o.dryRun)
 	flags.BoolVar(&o.create, "create", false, "create the volume if none has this name")
 	flags.AddFlagSet(creation)
 	completeWith(cmd, "format", formatPolicies...)
 	completeWith(cmd, "type", volume.TypeNames()...)
+	a.completeSource(cmd)
 	return cmd
 }
 

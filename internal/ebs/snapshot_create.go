@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+
 	"github.com/berth-ebs/berth/internal/ebs/api"
 	"github.com/berth-ebs/berth/internal/ebs/poll"
 	"github.com/berth-ebs/berth/internal/pause"
@@ -58,11 +59,19 @@ func (c *Client) CreateOrJoinSnapshot(ctx context.Context, request SnapshotReque
 	end := progress.Beginf(ctx, progress.Snapshot, "%s as %q", request.Volume, request.Name)
 	defer func() { end(err) }()
 
+	return findOrSend(ctx,
+		func() (volume.Snapshot, bool, error) { return c.snapshotNamed(ctx, request) },
+		func() (volume.Snapshot, error) { return c.sendSnapshot(ctx, request) })
+}
+
+// findOrSend sends a request for snapshots, which has no client token, only while a search shows that it has had no effect.
+// It also reports whether what it found came from another request.
+func findOrSend[Taken any](ctx context.Context, find func() (Taken, bool, error), send func() (Taken, error)) (_ Taken, joined bool, _ error) {
 	for attempt, unanswered := 1, false; ; attempt++ {
-		if s, found, err := c.snapshotNamed(ctx, request); found || err != nil {
-			return s, !unanswered, err
+		if taken, found, err := find(); found || err != nil {
+			return taken, !unanswered, err
 		}
-		s, err := c.sendSnapshot(ctx, request)
+		taken, err := send()
 		switch {
 		case errors.Is(err, api.ErrOutcomeUnknown):
 			unanswered = true // the next search for the name waits until reads must show this attempt
@@ -70,10 +79,10 @@ func (c *Client) CreateOrJoinSnapshot(ctx context.Context, request SnapshotReque
 			progress.Notef(ctx, "EC2 wants 15 s between snapshots of one volume; waiting")
 			_ = pause.For(ctx, 6*time.Second) // if the context ended, the check below sees it
 		default:
-			return s, false, err
+			return taken, false, err
 		}
 		if attempt == maxSnapshotAttempts || ctx.Err() != nil {
-			return s, false, err
+			return taken, false, err
 		}
 	}
 }

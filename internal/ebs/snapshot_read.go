@@ -1,7 +1,6 @@
 package ebs
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"time"
@@ -99,19 +98,29 @@ func (c *Client) Snapshot(ctx context.Context, id volume.SnapshotID) (volume.Sna
 	return volume.Snapshot{}, notFound(id, c.Region())
 }
 
+// NewSnapshots returns those that this client has just taken, which a read that begins now may not show.
+func (c *Client) NewSnapshots() (snapshots []volume.Snapshot) {
+	read := c.pending.now()
+	for _, w := range c.pending.all(read) {
+		if s := w.Reply.Snapshot; w.Operation == opCreate && s.ID != "" && !c.pending.isDeleted(deletionOf(s.ID), read) {
+			snapshots = append(snapshots, c.withKnownCompletion(s, read))
+		}
+	}
+	return snapshots
+}
+
 // AwaitNewSnapshots waits until every read must show the snapshots of a volume that this client has taken.
-// With no ID, it waits for those of every volume.
 func (c *Client) AwaitNewSnapshots(ctx context.Context, id volume.ID) (err error) {
 	var latest time.Time
 	for _, w := range c.pending.all(c.pending.now()) {
-		if s := w.Reply.Snapshot; w.Operation == opCreate && s.ID != "" && cmp.Or(id, s.Volume) == s.Volume && !s.IsWorking() {
+		if s := w.Reply.Snapshot; w.Operation == opCreate && s.Volume == id && !s.IsWorking() {
 			latest = later(latest, w.latest())
 		}
 	}
 	if latest.IsZero() {
 		return nil
 	}
-	end := progress.Beginf(ctx, progress.Wait, "until every read shows the new snapshot of %s", cmp.Or(string(id), "this host"))
+	end := progress.Beginf(ctx, progress.Wait, "until every read shows the new snapshot of %s", id)
 	defer func() { end(err) }()
 	return c.AwaitConsistency(ctx, latest)
 }

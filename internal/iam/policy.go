@@ -85,6 +85,8 @@ func For(r Request) (Policy, error) {
 	if r.Role != Doctor {
 		w.allowVolumes()
 		w.allowSnapshots()
+		w.allowBackups()
+		w.allowReplacing()
 		w.allowProofs()
 		w.allowTagging()
 		w.allowMountTags()
@@ -118,7 +120,7 @@ type writer struct {
 
 func (w *writer) has(feature Feature) bool {
 	return slices.Contains(profiles[w.Role].always, feature) ||
-		slices.ContainsFunc(w.Features, func(chosen Feature) bool { return chosen == feature || needs[chosen] == feature })
+		slices.ContainsFunc(w.Features, func(chosen Feature) bool { return chosen == feature || slices.Contains(needs[chosen], feature) })
 }
 
 // allow adds a statement, unless it has no action. Empty actions and resources are left out.
@@ -168,7 +170,8 @@ func (w *writer) allowReads() {
 		when(controller, "ec2:DescribeAvailabilityZones"),
 		when(w.Role != Doctor, "ec2:DescribeInstanceTypes"),
 		"ec2:DescribeInstances",
-		when(w.has(Snapshot) || w.has(Restore) || w.has(Proof) || w.has(Create) && !controller, "ec2:DescribeSnapshots"),
+		when(w.takesGroups() || w.deletesSnapshots() && !controller, "ec2:DescribeLockedSnapshots"),
+		when(w.has(Snapshot) || w.has(Restore) || w.has(Proof) || w.deletesSnapshots() || w.has(Create) && !controller, "ec2:DescribeSnapshots"),
 		when(controller, "ec2:DescribeVolumeStatus"),
 		"ec2:DescribeVolumes",
 		when(w.has(Resize), "ec2:DescribeVolumesModifications"),
@@ -182,6 +185,7 @@ func (w *writer) allowVolumes() {
 		"ec2:AttachVolume",
 		when(w.has(Clone), "ec2:CopyVolumes"),
 		when(w.takesSnapshots(), "ec2:CreateSnapshot"),
+		when(w.takesGroups(), "ec2:CreateSnapshots"),
 		when(w.has(Delete), "ec2:DeleteVolume"),
 		"ec2:DetachVolume",
 		when(w.has(Resize), "ec2:ModifyVolume"),
@@ -193,7 +197,7 @@ func (w *writer) allowSnapshots() {
 	w.allow("MakeSnapshots", []string{when(w.has(Snapshot), "ec2:CreateSnapshot")}, w.snapshots(), w.tagging())
 	w.allow("UseSnapshots", []string{
 		when(w.has(Restore), "ec2:CreateVolume"),
-		when(w.has(Snapshot) && w.Role == Controller, "ec2:DeleteSnapshot"),
+		when(w.deletesSnapshots(), "ec2:DeleteSnapshot"),
 		when(w.has(FastRestore), "ec2:EnableFastSnapshotRestores"),
 		when(w.has(SnapshotLock), "ec2:LockSnapshot"),
 	}, w.snapshots(), w.tagged())
@@ -219,16 +223,17 @@ func (w *writer) allowMountTags() {
 
 // allowTagging never lets a role change the tags that limit it.
 func (w *writer) allowTagging() {
-	makers := present(when(w.has(Clone), "CopyVolumes"), when(w.takesSnapshots(), "CreateSnapshot"), when(w.has(Create), "CreateVolume"))
+	makers := present(when(w.has(Clone), "CopyVolumes"), when(w.takesSnapshots(), "CreateSnapshot"), when(w.takesGroups(), "CreateSnapshots"), when(w.has(Create), "CreateVolume"))
 	made := []string{when(w.has(Create), w.arn("volume/*")), when(w.takesSnapshots(), w.arn("snapshot/*"))}
 	w.allow("TagAtCreation", []string{when(len(makers) > 0, "ec2:CreateTags")}, made, Condition{}.and("StringEquals", "ec2:CreateAction", makers...))
-	if !w.has(Retag) {
-		return
+	w.allow("ChangeTags", []string{when(w.has(Retag), "ec2:CreateTags"), when(w.has(Retag) || w.has(Replace), "ec2:DeleteTags")}, w.volumes(), w.sparingLimits())
+}
+
+// sparingLimits passes a change to any tags of a volume but those that limit the role.
+func (w *writer) sparingLimits() Condition {
+	if len(w.Tags) == 0 {
+		return nil
 	}
-	condition := w.tagged()
-	if len(w.Tags) > 0 {
-		// A DeleteTags that names no key removes every tag.
-		condition = condition.and("ForAllValues:StringNotEquals", "aws:TagKeys", w.Tags.Keys()...).and("Null", "aws:TagKeys", "false")
-	}
-	w.allow("ChangeTags", []string{"ec2:CreateTags", "ec2:DeleteTags"}, w.volumes(), condition)
+	// A DeleteTags that names no key removes every tag.
+	return w.tagged().and("ForAllValues:StringNotEquals", "aws:TagKeys", w.Tags.Keys()...).and("Null", "aws:TagKeys", "false")
 }

@@ -41,6 +41,8 @@ const (
 	Proof Feature = "proof"
 	// MountTags are the tags that tell a later host what had a volume mounted.
 	MountTags Feature = "mount-tags"
+	// Replace is a restore or a move, which puts a new volume in the place of an old one.
+	Replace Feature = "replace"
 )
 
 // profile gives the features that a role always has, has unless told otherwise, and has on request.
@@ -53,11 +55,11 @@ var profiles = map[Role]profile{
 		extra:  []Feature{Clone, Retag, FastRestore, SnapshotLock},
 	},
 	Agent: {usual: []Feature{Proof, MountTags}, extra: []Feature{Create, Restore, Resize}},
-	CLI:   {usual: []Feature{Create, Delete, Resize, Snapshot, Restore, Retag, Proof, MountTags}},
+	CLI:   {usual: []Feature{Create, Delete, Resize, Snapshot, Restore, Retag, Proof, MountTags, Replace}},
 }
 
-// needs gives the feature without which another is of no use.
-var needs = map[Feature]Feature{Restore: Create, FastRestore: Snapshot, SnapshotLock: Snapshot}
+// needs gives the features without which another is of no use.
+var needs = map[Feature][]Feature{Restore: {Create}, FastRestore: {Snapshot}, SnapshotLock: {Snapshot}, Replace: {Create, Restore, Snapshot}}
 
 // ParseRole reads a role's name, ignoring letter case and outer spaces.
 func ParseRole(text string) (Role, error) {

@@ -17,12 +17,42 @@ type Grown struct {
 	Snapshot volume.SnapshotID
 }
 
-// Grow enlarges a volume, along with any other change of shape, and then each
-// of its file systems that is mounted here. It succeeds only once all have grown.
+// A GrowRequest is a person's order to enlarge a volume.
+type GrowRequest struct {
+	volume.Shape
+	// Offline resizes a file system that is not mounted, in Partition if that is set. With no size, the volume keeps its own.
+	Offline   bool
+	Partition int
+	// Confirm is asked about a size that looks like a mistake. Without it, such a size is refused.
+	Confirm func(doubt string) error
+}
+
+// Grow is [Machine.GrowAsAsked] with nothing but a shape.
 func (m *Machine) Grow(ctx context.Context, v volume.Volume, want volume.Shape) (Grown, error) {
-	if err := checkNotSmaller(v, want); err != nil {
-		return Grown{}, err
+	return m.GrowAsAsked(ctx, v, GrowRequest{Shape: want})
+}
+
+// GrowAsAsked enlarges a volume, along with any other change of shape, and then each
+// of its file systems that is mounted here. It succeeds only once all have grown.
+func (m *Machine) GrowAsAsked(ctx context.Context, v volume.Volume, r GrowRequest) (Grown, error) {
+	doubt, err := m.checkGrow(v, &r)
+	switch {
+	case err != nil || doubt == "":
+	case r.Confirm == nil:
+		err = problem.Refused.Errorf("%s", doubt).Remedyf("check the size and its unit")
+	default:
+		err = r.Confirm(doubt)
 	}
+	switch {
+	case err != nil:
+		return Grown{}, err
+	case r.Offline:
+		return m.growOffline(ctx, v, r.Shape, r.Partition)
+	}
+	return m.growOnline(ctx, v, r.Shape)
+}
+
+func (m *Machine) growOnline(ctx context.Context, v volume.Volume, want volume.Shape) (Grown, error) {
 	v, err := m.withTrueSlot(ctx, v)
 	if err != nil {
 		return Grown{}, err
@@ -48,14 +78,6 @@ func (m *Machine) Grow(ctx context.Context, v volume.Volume, want volume.Shape) 
 		}
 	}
 	return Grown{Volume: v, Dirs: dirs}, nil
-}
-
-func checkNotSmaller(v volume.Volume, want volume.Shape) error {
-	if want.Size >= v.Size {
-		return nil
-	}
-	return problem.Invalid.Errorf("%s is %s, and a volume cannot shrink to %s", v.ID, v.Size, want.Size).
-		Remedyf("give the new total size, not the amount to add")
 }
 
 func notGrown(v volume.Volume, cause error) error {

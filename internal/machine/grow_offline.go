@@ -1,28 +1,18 @@
 package machine
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
-	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// GrowOffline is [Machine.Grow] for a file system that is not mounted, which it resizes only
-// once a snapshot is complete. With no size, the volume keeps its own. A volume
+// growOffline resizes the file system only once a snapshot is complete. A volume
 // that it had to attach is detached again, unless a failure leaves it to be examined.
-func (m *Machine) GrowOffline(ctx context.Context, v volume.Volume, want volume.Shape, partition int) (Grown, error) {
-	want.Size = cmp.Or(want.Size, v.Size)
-	if err := cmp.Or(checkNotSmaller(v, want), m.checkZone(v)); err != nil {
-		return Grown{}, err
-	}
-	if m.Evidence(v).MultiAttach {
-		return Grown{}, problem.Refused.Errorf("%s is a Multi-Attach volume, which another instance may be using", v.ID).Remedyf("turn Multi-Attach off first")
-	}
+func (m *Machine) growOffline(ctx context.Context, v volume.Volume, want volume.Shape, partition int) (Grown, error) {
 	ctx, unlock, err := m.host.Lock(ctx, v.ID)
 	if err != nil {
 		return Grown{}, err

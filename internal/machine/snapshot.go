@@ -18,21 +18,48 @@ type SnapshotResult struct {
 }
 
 // Snapshot starts a crash-consistent snapshot, which has all that was written on this host before the call.
-func (m *Machine) Snapshot(ctx context.Context, v volume.Volume, request provision.SnapshotRequest) (result SnapshotResult, err error) {
-	if v, err = m.withTrueSlot(ctx, v); err != nil {
-		return result, err
-	}
-	initBefore := m.revisionOf(v).InitAfter
-	mounts, err := m.flush(ctx, v)
+func (m *Machine) Snapshot(ctx context.Context, v volume.Volume, request provision.SnapshotRequest) (SnapshotResult, error) {
+	results, err := m.SnapshotTogether(ctx, []volume.Volume{v}, request)
 	if err != nil {
-		return result, err
+		return SnapshotResult{}, err
 	}
-	frozenBefore := m.allFrozen(mounts)
-	request.Revision = m.revisionOf(v)
-	request.Revision.InitBefore = initBefore
-	result.StartedSnapshot, err = m.Cloud.TakeSnapshot(ctx, v, request)
-	result.Frozen = !result.Joined && frozenBefore && m.allFrozen(mounts)
-	return result, err
+	return results[0], nil
+}
+
+// SnapshotTogether is [Machine.Snapshot] for one volume or, as a group at one instant, for several. The results are in the order of the volumes.
+func (m *Machine) SnapshotTogether(ctx context.Context, volumes []volume.Volume, request provision.SnapshotRequest) (results []SnapshotResult, err error) {
+	volumes = slices.Clone(volumes)
+	mounts, revisions := make([][]host.MountPoint, len(volumes)), map[volume.ID]volume.Revision{}
+	initBefore, frozenBefore := make([]int, len(volumes)), make([]bool, len(volumes))
+	for i := range volumes {
+		if volumes[i], err = m.withTrueSlot(ctx, volumes[i]); err != nil {
+			return nil, err
+		}
+		initBefore[i] = m.revisionOf(volumes[i]).InitAfter
+		if mounts[i], err = m.flush(ctx, volumes[i]); err != nil {
+			return nil, err
+		}
+	}
+	for i, v := range volumes { // only now, since the flush of one may write to another
+		frozenBefore[i] = m.allFrozen(mounts[i])
+		revision := m.revisionOf(v)
+		revision.InitBefore = initBefore[i]
+		revisions[v.ID] = revision
+	}
+	started := make([]provision.StartedSnapshot, 1)
+	if len(volumes) == 1 {
+		request.Revision = revisions[volumes[0].ID]
+		started[0], err = m.Cloud.TakeSnapshot(ctx, volumes[0], request)
+	} else {
+		started, err = m.Cloud.TakeGroup(ctx, volumes, request, revisions)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for i, s := range started {
+		results = append(results, SnapshotResult{s, !s.Joined && frozenBefore[i] && m.allFrozen(mounts[i])})
+	}
+	return results, nil
 }
 
 // flush sends to a volume all that this host has written to it, and returns its writable mounts.

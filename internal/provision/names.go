@@ -66,7 +66,8 @@ func (s *Service) CheckGone(ctx context.Context, ref volume.Ref) error {
 	}
 	for snapshot, err := range s.Snapshots(ctx, volume.SnapshotSelector{Tags: volume.Named(ref.Name).Tags}) {
 		if err == nil { // not every caller may list snapshots
-			return problem.Invalid.Errorf("%q is the name of the snapshot %s, and of no volume", ref.Name, snapshot.ID).Remedyf("give a volume's ID or name, as berth ls shows them")
+			return problem.Invalid.Errorf("no volume is named %q; the snapshot %s is, but that may be the name of a deleted volume", ref.Name, snapshot.ID).
+				Remedyf("to delete the snapshot, give its ID")
 		}
 	}
 	return s.CheckNoNearMiss(ctx, volume.Named(ref.Name))

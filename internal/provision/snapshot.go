@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
@@ -20,6 +21,42 @@ type SnapshotRequest struct {
 	Tags volume.Tags
 	// Revision tells a retry from a repeat after further writes.
 	Revision volume.Revision
+	// Keep marks the snapshot as one of a series that [Service.Prune] may thin out.
+	Keep volume.Retention
+}
+
+// nameAndTags returns the snapshot's name, and all the tags that the request gives it.
+func (r SnapshotRequest) nameAndTags(volumes ...volume.Volume) (string, volume.Tags, error) {
+	var names []string
+	for _, v := range volumes {
+		names = append(names, cmp.Or(v.Name(), string(v.ID)))
+	}
+	dated := fmt.Sprintf("%.200s-%s", strings.Join(names, "+"), time.Now().UTC().Format("20060102T150405.000Z"))
+	name := cmp.Or(r.Name, r.Tags[volume.TagName], dated)
+	tags := r.Tags.With(volume.TagName, name)
+	if keep := r.Keep.String(); keep != "" {
+		tags[volume.TagKeep] = keep
+	}
+	return name, tags, cmp.Or(volume.ValidateName(name), r.Tags.CheckGivenToSnapshot())
+}
+
+// checkNameKind fails if the name of a new group is a single snapshot's, or the other way round.
+func (s *Service) checkNameKind(ctx context.Context, r SnapshotRequest, forGroup bool) error {
+	name := cmp.Or(r.Name, r.Tags[volume.TagName])
+	if name == "" {
+		return nil
+	}
+	key := volume.TagGroupName
+	if forGroup {
+		key = volume.TagName
+	}
+	named, err := s.currentSnapshots(ctx, volume.SnapshotSelector{Tags: volume.Tags{key: name}})
+	for _, other := range named {
+		if (other.Group() != "") != forGroup && other.Name() == name {
+			return problem.Conflict.Errorf("the snapshot name %q is taken by %s", name, cmp.Or(string(other.Group()), string(other.ID))).Remedyf("choose another name")
+		}
+	}
+	return err
 }
 
 // StartedSnapshot is the answer to a [SnapshotRequest].
@@ -29,14 +66,19 @@ type StartedSnapshot struct {
 	Joined bool
 }
 
-// TakeSnapshot starts a snapshot. It does not wait for it to complete.
-func (s *Service) TakeSnapshot(ctx context.Context, v volume.Volume, r SnapshotRequest) (started StartedSnapshot, err error) {
-	dated := fmt.Sprintf("%.200s-%s", cmp.Or(v.Name(), string(v.ID)), time.Now().UTC().Format("20060102T150405.000Z"))
-	name := cmp.Or(r.Name, r.Tags[volume.TagName], dated)
-	tags, left := v.SnapshotTags(r.Tags.With(volume.TagName, name))
+// planSnapshot returns a single snapshot's name and tags.
+func (s *Service) planSnapshot(ctx context.Context, v volume.Volume, r SnapshotRequest) (string, volume.Tags, error) {
+	name, given, err := r.nameAndTags(v)
+	if err != nil {
+		return "", nil, err
+	}
+	tags, left := v.SnapshotTags(given)
 	if err := tags.CheckCount(); err != nil {
-		return started, problem.Invalid.Errorf("a snapshot needs the tags of %s, by which a claim finds it, and with its own, %w", v.ID, err).
+		return "", nil, problem.Invalid.Errorf("a snapshot needs the tags of %s, by which a claim finds it, and with its own, %w", v.ID, err).
 			Remedyf("give it fewer, or take some off the volume with berth modify --untag")
+	}
+	if err := tags.Validate(); err != nil {
+		return "", nil, err
 	}
 	if len(left) > 0 {
 		progress.Notef(ctx, "the snapshot does not get the volume's tags %q, which are not printable text", left)
@@ -44,16 +86,32 @@ func (s *Service) TakeSnapshot(ctx context.Context, v volume.Volume, r SnapshotR
 	if _, noted := tags[volume.TagShapePrefix+string(v.ID)]; !noted {
 		progress.Notef(ctx, "the snapshot has no room for a tag with the type and speed of %s, which a restore after a delete would need", v.ID)
 	}
-	began := time.Now()
-	started.Snapshot, started.Joined, err = s.ebs.CreateOrJoinSnapshot(ctx, ebs.SnapshotRequest{Volume: v.ID, Name: name, Description: "Taken by Berth of " + string(v.ID), Tags: tags})
-	if err = cmp.Or(err, started.Err()); err != nil {
+	return name, tags, s.checkNameKind(ctx, r, false)
+}
+
+// TakeSnapshot starts a snapshot. It does not wait for it to complete.
+func (s *Service) TakeSnapshot(ctx context.Context, v volume.Volume, r SnapshotRequest) (started StartedSnapshot, err error) {
+	name, tags, err := s.planSnapshot(ctx, v, r)
+	if err != nil {
 		return started, err
 	}
-	if started.Joined {
-		return started, checkIsRetry(started.Snapshot, began, r.Revision.IsPast(s.ebs.RevisionOf(started.ID)))
+	began := time.Now()
+	started.Snapshot, started.Joined, err = s.ebs.CreateOrJoinSnapshot(ctx, ebs.SnapshotRequest{Volume: v.ID, Name: name, Description: "Taken by Berth of " + string(v.ID), Tags: tags})
+	if err != nil {
+		return started, err
 	}
-	s.ebs.NoteRevision(started.ID, r.Revision, 2*pendingRetryWindow)
-	return started, nil
+	return started, s.accept(started, began, r.Revision)
+}
+
+// accept checks a snapshot that was asked for at the given time, and remembers the revision that a new one holds.
+func (s *Service) accept(started StartedSnapshot, asked time.Time, revision volume.Revision) error {
+	if err := started.Err(); err != nil {
+		return err
+	} else if started.Joined {
+		return checkIsRetry(started.Snapshot, asked, revision.IsPast(s.ebs.RevisionOf(started.ID)))
+	}
+	s.ebs.NoteRevision(started.ID, revision, 2*pendingRetryWindow)
+	return nil
 }
 
 // A request joins a snapshot of the same name only if that is this young, or is still pending and this young.

@@ -9,21 +9,25 @@ import (
 	"time"
 
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
 // AllSnapshots returns the account's snapshots in the region, newest first.
 func (s *Service) AllSnapshots(ctx context.Context) ([]volume.Snapshot, error) {
-	return s.currentSnapshots(ctx, "", volume.SnapshotSelector{})
+	return s.currentSnapshots(ctx, volume.SnapshotSelector{})
 }
 
-// currentSnapshots searches, newest first, on reads that must show what this host has just taken of a volume or, with no ID, of any.
-func (s *Service) currentSnapshots(ctx context.Context, of volume.ID, selectors ...volume.SnapshotSelector) ([]volume.Snapshot, error) {
-	if err := s.ebs.AwaitNewSnapshots(ctx, of); err != nil {
+// currentSnapshots searches, newest first. It adds what this host has just taken, if the reads do not show that yet.
+func (s *Service) currentSnapshots(ctx context.Context, selectors ...volume.SnapshotSelector) ([]volume.Snapshot, error) {
+	taken := slices.DeleteFunc(s.ebs.NewSnapshots(), func(each volume.Snapshot) bool {
+		return !slices.ContainsFunc(selectors, func(selector volume.SnapshotSelector) bool { return selector.Matches(each) })
+	})
+	found, err := s.FindSnapshots(ctx, selectors...)
+	if err != nil {
 		return nil, err
 	}
-	found, err := s.FindSnapshots(ctx, selectors...)
-	return volume.NewestFirst(found), err
+	return volume.NewestFirst(append(found, taken...)), nil
 }
 
 func ofVolumes(ids ...volume.ID) (selectors []volume.SnapshotSelector) {
@@ -39,13 +43,13 @@ func (s *Service) SnapshotsOf(ctx context.Context, ref volume.Ref) ([]volume.Sna
 	v, err := s.Resolve(ctx, ref)
 	switch {
 	case err == nil:
-		return s.currentSnapshots(ctx, v.ID, ofVolumes(append(v.Predecessors(), v.ID)...)...)
+		return s.currentSnapshots(ctx, ofVolumes(append(v.Predecessors(), v.ID)...)...)
 	case problem.KindOf(err) != problem.NotFound:
 		return nil, err
 	case ref.ID == "":
 		return s.snapshotsOfFormerName(ctx, ref.Name)
 	}
-	own, err := s.currentSnapshots(ctx, ref.ID, ofVolumes(ref.ID)...)
+	own, err := s.currentSnapshots(ctx, ofVolumes(ref.ID)...)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +66,7 @@ func predecessorsOf(snapshots []volume.Snapshot) (ids []volume.ID) {
 
 func (s *Service) snapshotsOfFormerName(ctx context.Context, name string) ([]volume.Snapshot, error) {
 	selectors := append(volume.SnapshotsOfName(name, volume.Selector{}), volume.SnapshotSelector{Tags: volume.Named(name).Tags})
-	named, err := s.currentSnapshots(ctx, "", selectors...)
+	named, err := s.currentSnapshots(ctx, selectors...)
 	if err != nil {
 		return nil, err
 	}
@@ -84,20 +88,16 @@ func (s *Service) snapshotsOfFormerName(ctx context.Context, name string) ([]vol
 
 // SnapshotsInGroup returns the members of a group that still exist. There are fewer than [volume.Snapshot.GroupSize] if some were deleted.
 func (s *Service) SnapshotsInGroup(ctx context.Context, id volume.GroupID) ([]volume.Snapshot, error) {
-	read := func() ([]volume.Snapshot, error) {
-		found, err := s.FindSnapshots(ctx, volume.SnapshotSelector{Tags: volume.Tags{volume.TagGroup: string(id)}})
-		return slices.DeleteFunc(volume.NewestFirst(found), func(each volume.Snapshot) bool { return each.Group() != id }), err
+	read := func() (volume.SnapshotSet, error) {
+		found, err := s.currentSnapshots(ctx, volume.SnapshotSelector{Tags: volume.Tags{volume.TagGroup: string(id)}})
+		return slices.DeleteFunc(found, func(each volume.Snapshot) bool { return each.Group() != id }), err
 	}
 	members, err := read()
-	switch {
-	case err != nil || len(members) > 0 && len(members) >= members[0].GroupSize():
+	if err != nil || len(members) == 0 || members.IsWhole() {
 		return members, err
-	case len(members) == 0:
-		err = s.ebs.AwaitNewSnapshots(ctx, "")
-	default: // a read may show only some members of a new group
-		err = s.ebs.AwaitConsistency(ctx, slices.MinFunc([]time.Time{members[0].Started, time.Now()}, time.Time.Compare))
 	}
-	if err != nil {
+	// A read may show only some members of a new group.
+	if err := s.ebs.AwaitConsistency(ctx, slices.MinFunc([]time.Time{members[0].Started, time.Now()}, time.Time.Compare)); err != nil {
 		return nil, err
 	}
 	return read()
@@ -125,14 +125,45 @@ func (s *Service) ResolveSnapshot(ctx context.Context, text string) ([]volume.Sn
 	return s.snapshotsNamed(ctx, ref.Name)
 }
 
-func (s *Service) snapshotsNamed(ctx context.Context, name string) ([]volume.Snapshot, error) {
-	named := volume.SnapshotSelector{Tags: volume.Named(name).Tags}
-	found, err := s.FindSnapshots(ctx, named)
-	if err == nil && len(found) == 0 {
-		found, err = s.currentSnapshots(ctx, "", named)
+// ResolveSource finds the one snapshot that the volume with this name is to be made from. Of a group, that is the member whose volume had the name.
+func (s *Service) ResolveSource(ctx context.Context, ref volume.SnapshotRef, name string) (volume.SnapshotID, error) {
+	if ref.ID != "" {
+		return ref.ID, nil
 	}
+	found, err := s.ResolveSnapshot(ctx, ref.String())
+	switch {
+	case problem.KindOf(err) == problem.NotFound:
+		return s.deletedSourceOf(ctx, name, err)
+	case err != nil:
+		return "", err
+	case found[0].Group() == "":
+		return found[0].ID, nil
+	}
+	var members []string
+	for _, member := range found {
+		if member.VolumeName() == name {
+			return member.ID, nil
+		}
+		members = append(members, fmt.Sprintf("%s of %s", member.ID, cmp.Or(member.VolumeName(), string(member.Volume))))
+	}
+	return "", problem.Invalid.Errorf("%q is a group, which has %s", ref, strings.Join(members, ", ")).Remedyf("give the ID of the member to restore")
+}
+
+// deletedSourceOf lets the repeat of a restore succeed once its snapshot, and so that snapshot's name, has been deleted.
+func (s *Service) deletedSourceOf(ctx context.Context, name string, notFound error) (volume.SnapshotID, error) {
+	if v, err := s.Resolve(ctx, volume.Ref{Name: name}); err == nil && v.Source.Snapshot != "" {
+		if _, err := s.Snapshot(ctx, v.Source.Snapshot); problem.KindOf(err) == problem.NotFound {
+			progress.Notef(ctx, "%v, but %s was restored earlier from %s, which has been deleted", notFound.Error(), v.ID, v.Source.Snapshot)
+			return v.Source.Snapshot, nil
+		}
+	}
+	return "", notFound
+}
+
+func (s *Service) snapshotsNamed(ctx context.Context, name string) ([]volume.Snapshot, error) {
+	found, err := s.currentSnapshots(ctx, volume.SnapshotSelector{Tags: volume.Named(name).Tags})
 	// A group counts once.
-	found = slices.CompactFunc(volume.NewestFirst(found), func(a, b volume.Snapshot) bool { return a.Group() != "" && a.Group() == b.Group() })
+	found = slices.CompactFunc(found, func(a, b volume.Snapshot) bool { return a.Group() != "" && a.Group() == b.Group() })
 	switch {
 	case err != nil:
 		return nil, err

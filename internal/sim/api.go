@@ -20,6 +20,7 @@ var (
 		"DescribeFastSnapshotRestores": (*Cloud).describeFastRestores,
 		"DescribeInstanceTypes":        (*Cloud).describeInstanceTypes,
 		"DescribeInstances":            (*Cloud).describeInstances,
+		"DescribeLockedSnapshots":      (*Cloud).describeLockedSnapshots,
 		"DescribeSnapshots":            (*Cloud).describeSnapshots,
 		"DescribeTags":                 (*Cloud).describeTags,
 		"DescribeVolumeStatus":         (*Cloud).describeVolumeStatus,

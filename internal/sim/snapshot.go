@@ -184,3 +184,22 @@ func (c *Cloud) lockSnapshot(r *request) (document, error) {
 		Expires  string `xml:"lockExpiresOn"`
 	}{s.ID, lock.state(c.now), r.number("LockDuration"), r.number("CoolOffPeriod"), timestamp(lock.CoolsOff), timestamp(lock.Created), timestamp(lock.Expires)}, nil
 }
+
+type lockXML struct {
+	ID      string `xml:"snapshotId"`
+	Owner   string `xml:"ownerId"`
+	State   string `xml:"lockState"`
+	Created string `xml:"lockCreatedOn"`
+	Expires string `xml:"lockExpiresOn"`
+}
+
+func (c *Cloud) describeLockedSnapshots(r *request) (document, error) {
+	snapshots, next, err := search[Snapshot]{
+		catalog: c.snapshots, maxPage: 1000, at: c.readTime(r.action),
+		fields: fields[Snapshot]{"lock-state": func(s *Snapshot) []string { return one(s.Lock.state(c.now)) }},
+		keep:   func(s *Snapshot) bool { return s.Lock.Mode != "" },
+	}.run(c, r)
+	return listed("snapshotSet", each(snapshots, func(s *Snapshot) lockXML {
+		return lockXML{s.ID, Account, s.Lock.state(c.now), timestamp(s.Lock.Created), timestamp(s.Lock.Expires)}
+	}), next), err
+}

@@ -13,8 +13,8 @@ type SnapshotRef struct {
 	Name  string
 }
 
-// nearSnapshotID is an ID, or one with a digit or its hyphen mistyped. A name such as snap-before-upgrade is not.
-var nearSnapshotID = regexp.MustCompile(`(?i)^snap(?:-[0-9a-f]*|-[0-9][0-9a-z]{7,17}|[\s_\p{Pd}]?[0-9a-f]{17})$`)
+// nearSnapshotID is an ID, one with a digit or its hyphen mistyped, or a volume's. A name such as snap-1 or snap-before-upgrade is not.
+var nearSnapshotID = regexp.MustCompile(`(?i)^snap(?:-[0-9a-f]{7,}|-[0-9][0-9a-z]{15,17}|[\s_\p{Pd}]?[0-9a-f]{17})$|^vol-[0-9a-f]+$`)
 
 // ParseSnapshotRef reads a snapshot's or a group's ID or name.
 func ParseSnapshotRef(text string) (SnapshotRef, error) {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/berth-ebs/berth/internal/problem"
 )
 
 // A snapshot outlives its volume, so its tags say what the volume was. All are given at
@@ -29,6 +31,16 @@ const (
 func isSnapshotsOwn(key string) bool {
 	keys := []string{TagSnapshotOf, TagSnapshotOfName, TagAdded, TagGroup, TagGroupName, TagKeep, TagProof, TagCopyAhead, TagAttempt}
 	return slices.Contains(keys, key) || strings.HasPrefix(key, TagShapePrefix) || strings.HasPrefix(key, TagVolumePrefix)
+}
+
+// CheckGivenToSnapshot refuses a tag that Berth alone writes, since it decides what is restored together and what is pruned.
+func (t Tags) CheckGivenToSnapshot() error {
+	for _, key := range t.Keys() {
+		if slices.Contains([]string{TagAdded, TagGroup, TagGroupName, TagKeep}, key) || strings.HasPrefix(key, TagShapePrefix) {
+			return problem.Invalid.Errorf("the tag key %q is reserved for Berth", key).Remedyf("choose another key")
+		}
+	}
+	return nil
 }
 
 // outlivesVolume reports whether a volume's tag still means something once the volume has gone.
@@ -207,7 +219,7 @@ func (s Snapshot) originalTags() Tags {
 	tags := s.Tags.Changed(nil, s.Tags.addedKeys())
 	maps.DeleteFunc(tags, func(key, _ string) bool { return !outlivesVolume(key) })
 	of, name := s.Tags[TagSnapshotOf], s.Tags[TagSnapshotOfName]
-	if s.hasOwnName() {
+	if s.HasOwnName() {
 		delete(tags, TagName)
 	}
 	if name != "" {
@@ -223,12 +235,12 @@ func (s Snapshot) originalTags() Tags {
 	return tags
 }
 
-// hasOwnName reports whether the snapshot's name is known not to be a copy of its volume's.
-func (s Snapshot) hasOwnName() bool {
+// HasOwnName reports whether the snapshot's name is known not to be a copy of its volume's.
+func (s Snapshot) HasOwnName() bool {
 	return s.isBerths() || s.VolumeName() != "" || s.Tags[TagCSISnapshotName] != "" || s.Volume != "" && strings.HasPrefix(s.Name(), string(s.Volume))
 }
 
 // IsOfVolumeNamed reports whether the tags say that the snapshot's volume had this name.
 func (s Snapshot) IsOfVolumeNamed(name string) bool {
-	return s.VolumeName() == name || !s.hasOwnName() && s.Name() == name
+	return s.VolumeName() == name || !s.HasOwnName() && s.Name() == name
 }

@@ -75,7 +75,7 @@ func TestDeleteNeverSucceedsForWhatItDidNotLookFor(t *testing.T) {
 	sh := cloudShell(t)
 	id := sh.JSON("create", "data", "--size", "1").ID
 	snapshot := sh.JSON("snapshot", "data", "--name", "nightly").ID
-	for _, argument := range []string{snapshot, "nightly", sh.Self, "/mnt/data", "arn:aws:ec2:us-east-1:123456789012:volume/" + id, strings.Replace(id, "-", "", 1)} {
+	for _, argument := range []string{snapshot[:len(snapshot)-1], sh.Self, "/mnt/data", "arn:aws:ec2:us-east-1:123456789012:volume/" + id, strings.Replace(id, "-", "", 1)} {
 		sh.Berth("delete", argument, "--yes").Expect(2)
 	}
 	sh.Berth("delete", "Data", "--yes").Expect(3, id, "letter case")

@@ -33,6 +33,6 @@ func TestACapacityThatTheVolumeLacksIsFoundWithBothSizes(t *testing.T) {
 		testenv.Mentions(t, lines(found.Commands), "patch pv pv-"+id, `'{"spec": {"capacity": {"storage": "1Gi"}}}'`)
 		testenv.Mentions(t, found.Remedy, "berth grow "+id+" --size")
 	}
-	sh.Berth("grow", id, "--size", "20").Expect(0)
+	sh.Berth("grow", id, "--size", "20", "--yes").Expect(0)
 	sh.healthy("--kubeconfig", c.kubeconfig)
 }

@@ -81,6 +81,9 @@ func TestTheAWSCLIDrivesAVolumesWholeLife(t *testing.T) {
 	aws.prints("2 True", "ec2 create-volume --availability-zone us-east-1b --query [Size,Encrypted] --snapshot-id "+snapshot)
 	aws.run("ec2 delete-snapshot --snapshot-id " + snapshot)
 
+	aws.prints(id+" pending data", "ec2 create-snapshots --copy-tags-from-source volume --query Snapshots[].[VolumeId,State,Tags[0].Value]"+
+		" --instance-specification ExcludeBootVolume=true,InstanceId="+instance)
+
 	aws.prints("detaching", "ec2 detach-volume --query State"+volume)
 	aws.run("ec2 delete-volume" + volume)
 	aws.fails("InvalidVolume.NotFound", "ec2 describe-volumes --volume-ids "+id)

@@ -15,6 +15,7 @@ type Methods struct {
 	DescribeAvailabilityZones    Call[ec2.DescribeAvailabilityZonesInput, ec2.DescribeAvailabilityZonesOutput]
 	DescribeInstanceTypes        Call[ec2.DescribeInstanceTypesInput, ec2.DescribeInstanceTypesOutput]
 	DescribeInstances            Call[ec2.DescribeInstancesInput, ec2.DescribeInstancesOutput]
+	DescribeLockedSnapshots      Call[ec2.DescribeLockedSnapshotsInput, ec2.DescribeLockedSnapshotsOutput]
 	DescribeSnapshots            Call[ec2.DescribeSnapshotsInput, ec2.DescribeSnapshotsOutput]
 	DescribeVolumeStatus         Call[ec2.DescribeVolumeStatusInput, ec2.DescribeVolumeStatusOutput]
 	DescribeVolumes              Call[ec2.DescribeVolumesInput, ec2.DescribeVolumesOutput]
@@ -30,6 +31,7 @@ type Methods struct {
 	AttachVolume               Change[ec2.AttachVolumeInput, ec2.AttachVolumeOutput]
 	CopyVolumes                Change[ec2.CopyVolumesInput, ec2.CopyVolumesOutput]
 	CreateSnapshot             Change[ec2.CreateSnapshotInput, ec2.CreateSnapshotOutput]
+	CreateSnapshots            Change[ec2.CreateSnapshotsInput, ec2.CreateSnapshotsOutput]
 	CreateTags                 Change[ec2.CreateTagsInput, ec2.CreateTagsOutput]
 	CreateVolume               Change[ec2.CreateVolumeInput, ec2.CreateVolumeOutput]
 	DeleteSnapshot             Change[ec2.DeleteSnapshotInput, ec2.DeleteSnapshotOutput]
@@ -46,6 +48,7 @@ func newMethods(s *sender, compute *ec2.Client, keys *kms.Client, queues *sqs.Cl
 		DescribeAvailabilityZones:    newCall(s, "ec2:DescribeAvailabilityZones", compute.DescribeAvailabilityZones),
 		DescribeInstanceTypes:        newCall(s, "ec2:DescribeInstanceTypes", compute.DescribeInstanceTypes),
 		DescribeInstances:            newCall(s, "ec2:DescribeInstances", compute.DescribeInstances),
+		DescribeLockedSnapshots:      newCall(s, "ec2:DescribeLockedSnapshots", compute.DescribeLockedSnapshots),
 		DescribeSnapshots:            newCall(s, "ec2:DescribeSnapshots", compute.DescribeSnapshots),
 		DescribeVolumeStatus:         newCall(s, "ec2:DescribeVolumeStatus", compute.DescribeVolumeStatus),
 		DescribeVolumes:              newCall(s, "ec2:DescribeVolumes", compute.DescribeVolumes),
@@ -61,6 +64,7 @@ func newMethods(s *sender, compute *ec2.Client, keys *kms.Client, queues *sqs.Cl
 		AttachVolume:               newCall(s, "ec2:AttachVolume", compute.AttachVolume).change(notIdempotent),
 		CopyVolumes:                newCall(s, "ec2:CopyVolumes", compute.CopyVolumes).change(idempotent),
 		CreateSnapshot:             newCall(s, "ec2:CreateSnapshot", compute.CreateSnapshot).change(notIdempotent),
+		CreateSnapshots:            newCall(s, "ec2:CreateSnapshots", compute.CreateSnapshots).change(notIdempotent),
 		CreateTags:                 newCall(s, "ec2:CreateTags", compute.CreateTags).change(idempotent),
 		CreateVolume:               newCall(s, "ec2:CreateVolume", compute.CreateVolume).change(idempotent),
 		DeleteSnapshot:             newCall(s, "ec2:DeleteSnapshot", compute.DeleteSnapshot).change(idempotent),
