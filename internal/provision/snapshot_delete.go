@@ -35,8 +35,7 @@ func (s *Service) FindDeleteTarget(ctx context.Context, ref volume.Ref) (target 
 	switch {
 	case mistyped != nil && target.Volume.ID == "":
 		return target, mistyped
-	case mistyped != nil:
-		return target, nil
+	case mistyped != nil: // the volume's name only looks like a snapshot's ID
 	case asSnapshot.Name == "":
 		target.Snapshots, err = s.ResolveSnapshot(ctx, ref.Name)
 	default:

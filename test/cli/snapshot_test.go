@@ -167,7 +167,7 @@ func TestALockedSnapshotKeepsItsGroupAndTheRestArePruned(t *testing.T) {
 			for _, name := range volumes {
 				attachNew(sh, name, sim.Local)
 			}
-			series := append(volumes, "--keep-last", "1", "--json")
+			series := slices.Concat(volumes, []string{"--keep-last", "1", "--json"})
 			oldest := snapshot(sh, series...)
 			locked := append([]snapshotDocument{oldest}, oldest.Snapshots...)[len(oldest.Snapshots)].ID // a group's is the last to be deleted
 			sh.Must(sh.Client(sim.Local).ApplySnapshotOptions(t.Context(), volume.SnapshotID(locked), volume.SnapshotOptions{Lock: volume.Lock{Mode: volume.Governance, Days: 1}}))
