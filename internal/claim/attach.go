@@ -127,7 +127,9 @@ func (r *Reconciler) giveBack(ctx context.Context, id volume.ID, why string) err
 // checkStillMatches judges by the read that shows an attachment, which is later than any change of tags that the search could have missed.
 func (r *Reconciler) checkStillMatches(ctx context.Context, v volume.Volume) (err error) {
 	selector := r.view.selector
-	if selector.Matches(v) {
+	if fenced := v.CheckNotFenced(); fenced != nil && v.ID != r.view.mounted {
+		return cmp.Or(r.giveBack(ctx, v.ID, "is being replaced"), error(problem.Unavailable.Wrap(fenced)))
+	} else if selector.Matches(v) {
 		return nil
 	}
 	if v.ID == r.record.Attaching && v.ID != r.record.DataVolume {

@@ -41,6 +41,8 @@ type view struct {
 	passedOver []volume.Volume
 	// unmatched is the previous volume, if it exists and is no longer a match.
 	unmatched volume.Volume
+	// retired is the previous volume, if a restore or a move has replaced it.
+	retired volume.Volume
 
 	// partners are the leader of a follower, or the followers of a leader.
 	partners []partner
@@ -63,7 +65,7 @@ type choice struct {
 
 // choose picks the one volume that this host holds, or else ranks the free ones.
 func (w view) choose() (choice, error) {
-	if err := w.checkPrevious(); err != nil {
+	if err := cmp.Or(w.checkNotBeingReplaced(), w.checkPrevious()); err != nil {
 		return choice{}, err
 	}
 	candidates, twins := w.withoutTwins(w.candidates())
@@ -144,6 +146,8 @@ func (w view) whyIneligible(v volume.Volume) error {
 	switch {
 	case w.isRoot(v):
 		return problem.Refused.Errorf("%s is an instance's root volume", v.ID).Remedyf("claim a data volume")
+	case v.ID != w.mounted && v.CheckNotReplaced() != nil:
+		return v.CheckNotReplaced()
 	case !v.IsIn(w.self.Zone):
 		return volume.WrongZone(v, w.self.ID, w.self.Zone)
 	case v.MultiAttach:

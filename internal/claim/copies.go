@@ -78,7 +78,7 @@ func (w view) areCopies(a, b volume.Volume) bool {
 // ancestorsOfMatches returns the volumes whose data the matches carry on, as far as is known.
 func (w view) ancestorsOfMatches() (ids []volume.ID) {
 	for _, v := range w.matches {
-		ids = append(append(ids, v.Ancestors()...), w.origins[v.ID])
+		ids = append(slices.Concat(ids, v.Ancestors(), v.Predecessors()), w.origins[v.ID])
 	}
 	return ids
 }

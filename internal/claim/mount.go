@@ -129,7 +129,7 @@ func (r *Reconciler) confirmMount(ctx context.Context) {
 	if err != nil || readErr != nil {
 		return
 	}
-	if selector.Matches(v) {
+	if selector.Matches(v) && !v.IsRetired() {
 		r.confirmAt, r.mismatch = time.Time{}, nil
 		return
 	}

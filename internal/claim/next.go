@@ -74,6 +74,7 @@ type action string
 const (
 	actClearDead      action = "clear-dead"      // stop the units, and remove the dead mount
 	actDetachRejected action = "detach-rejected" // detach a rejected volume
+	actDetachFenced   action = "detach-fenced"   // detach a volume that is being replaced
 	actRemount        action = "remount"         // mount the recorded volume without EC2
 	actReadCloud      action = "read-cloud"
 	actCreate         action = "create"
@@ -88,6 +89,7 @@ const (
 	actLeaveOnHold   action = "leave-on-hold"
 	actWaitForVolume action = "wait-for-volume"
 	actWaitForLeader action = "wait-for-leader"
+	actWaitForSwitch action = "wait-for-switch" // of a restore or a move
 	actFail          action = "fail"
 )
 
@@ -118,6 +120,8 @@ func next(s claimState) step {
 		return step{action: actReadCloud}
 	case phase == phaseAttaching:
 		return step{action: actFinishAttach, volume: volume.AttachedVolume{Volume: volume.Volume{ID: s.record.Attaching}}}
+	case s.fencedHere() != "":
+		return step{action: actDetachFenced}
 	}
 	return nextCandidate(s)
 }
@@ -126,6 +130,8 @@ func next(s claimState) step {
 func nextCandidate(s claimState) step {
 	c, err := s.view.choose()
 	switch {
+	case errors.Is(err, volume.ErrBeingReplaced):
+		return step{action: actWaitForSwitch, err: err}
 	case err != nil:
 		return step{action: actFail, err: err}
 	case c.create && s.created == nil:

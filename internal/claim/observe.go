@@ -62,6 +62,9 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 	if err := w.findPrevious(ctx, cloud); err != nil {
 		return nil, err
 	}
+	if err := r.followSuccessor(ctx, w); err != nil {
+		return nil, err
+	}
 	if wanted := r.record.Wanted; wanted != "" {
 		w.passedOver = keep(w.matches, func(v volume.Volume) bool { return v.ID != wanted })
 		if w.matches = keep(w.matches, w.isPrevious); len(w.matches) == 0 {
@@ -80,7 +83,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 	}
 	r.noteMatches(w)
 	if err := r.save(ctx, func(saved *record) {
-		saved.Unmatched = w.unmatched.ID != "" || slices.ContainsFunc(w.matches, func(v volume.Volume) bool { return w.isPrevious(v) && w.usedSuccessorOf(v) != "" })
+		saved.Unmatched = w.unmatched.ID != "" || slices.ContainsFunc(w.matches, func(v volume.Volume) bool { return w.isPrevious(v) && (w.usedSuccessorOf(v) != "" || v.IsFenced()) })
 		if matches := w.candidates(); len(matches) == 1 && !matches[0].IsIn(self.Zone) {
 			saved.Seen = matches[0].ID
 		}
@@ -137,15 +140,20 @@ func (r *Reconciler) noteMatches(w *view) {
 
 // findPrevious reads the claim's last volume by its ID, since a search by tags can miss it.
 func (w *view) findPrevious(ctx context.Context, cloud *provision.Service) error {
-	if w.previous == "" || slices.ContainsFunc(w.matches, w.isPrevious) {
+	if i := slices.IndexFunc(w.matches, w.isPrevious); i >= 0 && w.matches[i].IsRetired() {
+		w.retired = w.matches[i]
+	}
+	if w.previous == "" || w.isMatch(w.previous) {
 		return nil
 	}
 	switch v, err := cloud.Volume(ctx, w.previous); {
 	case problem.KindOf(err) == problem.NotFound, v.State.Gone():
 	case err != nil:
 		return err
+	case v.IsRetired():
+		w.retired = v
 	case w.selector.Matches(v):
-		w.matches = append(w.matches, v)
+		w.matches = volume.Current(append(w.matches, v))
 	default:
 		w.unmatched = v
 	}
@@ -160,10 +168,12 @@ func find(ctx context.Context, cloud *provision.Service, claim Claim, self volum
 	}
 	if selector.ID == "" {
 		matches, err := cloud.Find(ctx, selector.Selector)
-		return selector, matches, err
+		return selector, currentMatches(matches), err
 	}
 	v, err := cloud.Volume(ctx, selector.ID)
-	if err == nil && !selector.Matches(v) {
+	if v.IsRetired() {
+		err = problem.WithRemedy(v.RefuseRetired(), "give the claim that ID, or the volume's name")
+	} else if err == nil && !selector.Matches(v) {
 		err = problem.NotFound.Errorf("%s lacks the claim's tags", v.ID).Remedyf("tag it, or correct the claim")
 	}
 	return selector, []volume.Volume{v}, err

@@ -131,6 +131,8 @@ func (r *Reconciler) takeSteps(ctx context.Context) step {
 				why = "holds a partition table"
 			}
 			err = r.giveBack(ctx, id, why)
+		case actDetachFenced:
+			err = r.giveBack(ctx, r.record.Volume, "is being replaced")
 		case actRemount:
 			r.remount(ctx)
 		case actReadCloud:
@@ -169,6 +171,11 @@ func (r *Reconciler) finish(ctx context.Context, last step) Result {
 		return Result{State: OnHold, Err: problem.InUse.Errorf("%s is on hold since berth unmount", id).Remedyf("%s ends the hold", r.claim.resumeCommand())}
 	case actWaitForLeader:
 		return Result{State: Waiting, ForLeader: true, Err: problem.Unavailable.Errorf("waiting for the leading claim, %s, to get its volume", r.claim.PairWith)}
+	case actWaitForSwitch:
+		if r.record.DataVolume != "" && !r.record.UnitsStopped { // whoever has stopped them, they start again after the switch
+			r.warn(ctx, &r.entry.recordWarning, r.stopUnits(ctx))
+		}
+		return Result{State: Waiting, Err: last.err}
 	case actWaitForVolume:
 		last.err = cmp.Or(last.err, r.noteAwaited(ctx))
 		if why := r.waitForHolders(ctx, last.held); last.err == nil {

@@ -52,7 +52,7 @@ type record struct {
 	Forgotten bool `json:"forgotten,omitempty"`
 	// Edited is set from a change to the claim's selector or directory until its next mount.
 	Edited bool `json:"edited,omitempty"`
-	// Unmatched is set while EC2 last showed that the claim's volume no longer matches, or has been left for a restore.
+	// Unmatched is set while EC2 last showed that the claim's volume no longer matches, is fenced, or has been left for a restore.
 	Unmatched bool `json:"unmatched,omitempty"`
 	// Attaching is a volume whose attach has no known outcome yet.
 	Attaching volume.ID `json:"trying,omitempty"`

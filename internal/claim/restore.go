@@ -20,8 +20,12 @@ func (r *Reconciler) latestOfItsVolume(ctx context.Context, s volume.Snapshot) (
 	if err := problem.NotFound.Ignore(err); err != nil {
 		return s, err
 	}
+	if v.IsRetired() && s.Tags[volume.TagAttempt] == "" && !r.record.Forgotten {
+		return s, problem.Refused.Errorf("the claim went on with %s, which has no snapshot, in place of %s", v.Successor(), v.ID).
+			Remedyf("choose a snapshot with berth restore --from; or, to restore %s, %s", describeSnapshot(s), r.claim.howToForget())
+	}
 	if err == nil && !v.State.Gone() {
-		if r.record.Forgotten || !r.wasTheClaims(v, s) {
+		if r.record.Forgotten || v.IsRetired() || !r.wasTheClaims(v, s) {
 			return s, nil
 		}
 		return s, r.view.refuseToLeave(v)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"path"
 	"reflect"
 	"slices"
@@ -155,8 +156,24 @@ func (m *Manager) resume(ctx context.Context, key string, r ResumeRequest) error
 			return err
 		}
 	}
+	return m.store.markResumed(c)
+}
+
+// markResumed asks the claim's agent for a pass. An earlier request keeps its time, which shows that no agent is running. The claim's lock must be held.
+func (s store) markResumed(c storedClaim) error {
+	if c.description.Status.State == resumed {
+		return nil
+	}
 	c.description.Status = Status{Claim: c.description.Name, State: resumed}
-	return state.Save(m.store.descriptionFile(key), c.description)
+	return state.Save(s.descriptionFile(c.key), c.description)
+}
+
+func (s store) describedAt(key string) time.Time {
+	info, err := os.Stat(s.descriptionFile(key))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
 }
 
 // IsResumed reports whether a person has asked for the claim to be tried again now.

@@ -11,6 +11,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/berth-ebs/berth/internal/awsconfig"
 	"github.com/berth-ebs/berth/internal/ebs/api"
@@ -92,6 +93,9 @@ func (c *Client) Close() { c.close() }
 
 // Region returns the region that the client works on. It may be empty until the client has connected.
 func (c *Client) Region() volume.Region { return c.api.Region() }
+
+// Timeout is the most that one operation may take.
+func (c *Client) Timeout() time.Duration { return c.config.Timeout }
 
 func (c *Client) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, c.config.Timeout)

@@ -125,9 +125,18 @@ func (c *Client) sendCreate(ctx context.Context, spec volume.Spec, token string)
 	if spec.Zone == "" && spec.ZoneID == "" {
 		return volume.Volume{}, problem.Invalid.Errorf("a new volume needs a zone").Remedyf("name a zone of %s", c.Region())
 	}
-	// Fields are set as the AWS driver sets them: a token replays only the same request.
+	request := createRequest(spec)
+	request.ClientToken = &token
+	made, err := send(ctx, c.pending, volumeWith(nameOf(spec)), opCreate, c.api.CreateVolume, request, nil)
+	if err != nil {
+		return volume.Volume{}, err
+	}
+	return toVolume(types.Volume{VolumeId: made.VolumeId, State: made.State, KmsKeyId: made.KmsKeyId, Encrypted: made.Encrypted}), nil
+}
+
+// createRequest sets the fields as the AWS driver sets them: a token replays only the same request.
+func createRequest(spec volume.Spec) *ec2.CreateVolumeInput {
 	request := &ec2.CreateVolumeInput{
-		ClientToken:              &token,
 		AvailabilityZone:         optionalText(spec.Zone),
 		OutpostArn:               optionalText(spec.OutpostARN),
 		VolumeType:               types.VolumeType(cmp.Or(spec.Type, volume.DefaultType)),
@@ -144,11 +153,7 @@ func (c *Client) sendCreate(ctx context.Context, spec volume.Spec, token string)
 	if spec.Zone == "" {
 		request.AvailabilityZoneId = optionalText(spec.ZoneID)
 	}
-	made, err := send(ctx, c.pending, volumeWith(nameOf(spec)), opCreate, c.api.CreateVolume, request, nil)
-	if err != nil {
-		return volume.Volume{}, err
-	}
-	return toVolume(types.Volume{VolumeId: made.VolumeId, State: made.State, KmsKeyId: made.KmsKeyId, Encrypted: made.Encrypted}), nil
+	return request
 }
 
 // sendCopy clones a volume. A clone is always in its source's zone, under its source's key.

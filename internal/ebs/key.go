@@ -13,6 +13,7 @@ import (
 	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+
 	"github.com/berth-ebs/berth/internal/ebs/api"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -52,6 +53,11 @@ func (c *Client) checkKey(ctx context.Context, key volume.Key) error {
 	if key == "" || provenKey.has(c.cache, key) {
 		return nil
 	}
+	return c.checkKeyNow(ctx, key)
+}
+
+// checkKeyNow asks KMS even about a key that has worked.
+func (c *Client) checkKeyNow(ctx context.Context, key volume.Key) error {
 	if status := c.knownKeyStatus(ctx, key); status != volume.KeyUsable {
 		return problem.KeyUnusable.Errorf("the KMS key %s %s", key, status).Remedyf("repair the key, or choose another")
 	}

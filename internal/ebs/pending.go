@@ -102,6 +102,9 @@ func (c *Client) AssumeUnknownWrites() { c.pending.unknownUntil = time.Now() }
 // IsConsistentWith reports whether every read from now on must show what had happened by the given time.
 func (c *Client) IsConsistentWith(t time.Time) bool { return c.pending.now().reflects(t) }
 
+// ConsistentAt returns the first moment at which every read must show what had happened by the given time.
+func (c *Client) ConsistentAt(t time.Time) time.Time { return c.pending.reflectedAt(t) }
+
 // AwaitConsistency waits until every read must show what had happened by the given time.
 func (c *Client) AwaitConsistency(ctx context.Context, t time.Time) error {
 	return pause.For(ctx, time.Until(c.pending.reflectedAt(t)))

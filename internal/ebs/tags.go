@@ -46,6 +46,16 @@ func (c *Client) ChangeTags(ctx context.Context, id volume.ID, add volume.Tags, 
 	return err
 }
 
+// RemoveTagIf removes a tag only if it has this value, which EC2 checks on its current state.
+func (c *Client) RemoveTagIf(ctx context.Context, id volume.ID, key, value string) error {
+	request := &ec2.DeleteTagsInput{Resources: []string{string(id)}, Tags: fromTags(volume.Tags{key: value})}
+	_, err := send(ctx, c.pending, tagsOf(id), opTag, c.api.DeleteTags, request, func(r *reply, _ *ec2.DeleteTagsOutput) {
+		r.Tags = maps.Collect(maps.All(r.Tags))
+		delete(r.Tags, key) // the reply does not say whether it was removed, so only reads can tell
+	})
+	return err
+}
+
 // TagSnapshot adds tags to a snapshot, or replaces their values.
 func (c *Client) TagSnapshot(ctx context.Context, id volume.SnapshotID, tags volume.Tags) error {
 	request := &ec2.CreateTagsInput{Resources: []string{string(id)}, Tags: fromTags(tags)}

@@ -117,7 +117,7 @@ func (c *Client) Resolve(ctx context.Context, ref volume.Ref) (volume.Volume, er
 // volumesNamed reads again while it misses a volume that this client has just given
 // the name, or shows one to which a change with no known outcome was just sent.
 func (c *Client) volumesNamed(ctx context.Context, name query) ([]volume.Volume, error) {
-	return c.readVolumes(ctx, name, func(found []volume.Volume, read freshness) (again time.Time) {
+	found, err := c.readVolumes(ctx, name, func(found []volume.Volume, read freshness) (again time.Time) {
 		if expected := c.justNamed(name, read); expected != "" && !slices.ContainsFunc(found, volume.HasID(expected)) {
 			return time.Now().Add(poll.MinInterval)
 		}
@@ -128,6 +128,7 @@ func (c *Client) volumesNamed(ctx context.Context, name query) ([]volume.Volume,
 		}
 		return again
 	})
+	return volume.Current(found), err
 }
 
 // justNamed returns the volume that this client has just given a name, unless it has since deleted or renamed it.

@@ -75,6 +75,17 @@ func (h *Host) CheckUnmount(ev volume.Evidence, dir string) error {
 	return nil
 }
 
+// CheckNotBusy is [problem.InUse] if a process or another mount would keep one of the volume's mounts from being unmounted.
+func (h *Host) CheckNotBusy(ev volume.Evidence) error {
+	inventory, err := h.Inventory()
+	for _, m := range inventory.MountsOf(ev) {
+		if err == nil && !m.Dead {
+			err = h.ns.CheckNotBusy(m.Mount)
+		}
+	}
+	return err
+}
+
 // Unmount takes a volume's mounts, and any dead ones, off a directory, which stays.
 // It is never lazy: a busy mount is [problem.InUse], naming the holder. Any other
 // live mount is left alone, which is Refused only if it covers the volume's.

@@ -128,6 +128,7 @@ type Host interface {
 	Unseal(_ context.Context, _ volume.ID, dir string)
 	CheckUnmount(_ volume.Evidence, dir string) error
 	CheckNotOpen(volume.Evidence) error
+	CheckNotBusy(volume.Evidence) error
 	Unmount(_ context.Context, _ volume.ID, dir string) error
 	UnmountAll(context.Context, volume.Evidence) ([]string, error)
 	Released(context.Context, volume.Evidence) error

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,8 +71,16 @@ func (m *Machine) steps(ctx context.Context, p MountPlan, mounted *Mounted) (ste
 // Mount carries out a plan: it creates the volume, attaches it, proves its disk, formats it if it is
 // blank, mounts it, and ends its hold there. A volume that is refused stays attached, so that it can be examined.
 func (m *Machine) Mount(ctx context.Context, p MountPlan) (mounted Mounted, _ error) {
+	deadline := time.Now().Add(p.request.Wait)
 	for _, step := range m.steps(ctx, p, &mounted) {
-		if err := step.take(); err != nil {
+		// The instance that it waited for may have released the volume for a restore or a move.
+		if err := step.take(); errors.Is(err, volume.ErrBeingReplaced) && time.Now().Before(deadline) {
+			p.request.Wait = time.Until(deadline)
+			if p, err = m.PlanMount(ctx, p.request); err != nil {
+				return mounted, err
+			}
+			return m.Mount(ctx, p)
+		} else if err != nil {
 			return mounted, err
 		}
 	}
@@ -127,12 +136,12 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 			return mounted, err
 		}
 	}
-	// The read that shows a new attachment is later than any rename that the first read could have missed.
-	if renamed := provision.CheckStillNamed(p.request.Volume, attached.Volume); renamed != nil {
+	// The read that shows a new attachment is later than any rename or fence that the first read could have missed.
+	if changed := cmp.Or(provision.CheckStillNamed(p.request.Volume, attached.Volume), p.checkNotFenced(attached.Volume)); changed != nil {
 		if p.here.State == "" {
 			err = m.detachIdle(ctx, attached.Evidence(), ebs.DetachRequest{Volume: p.Volume.ID, Instance: m.Self.Instance})
 		}
-		return mounted, problem.Join(renamed, err)
+		return mounted, problem.Join(changed, err)
 	}
 	p.request.Stage.BeforeFormat = mayFormat
 	if mounted, err = m.MountAttached(ctx, attached, p.request.Stage); err != nil {

@@ -18,9 +18,10 @@ type ClaimedDir struct {
 type ClaimedDirs []ClaimedDir
 
 // check refuses any volume but the claim's on a claim's directory, where it would last only until the next boot.
-func (all ClaimedDirs) check(id volume.ID, dir string) error {
+func (all ClaimedDirs) check(v volume.Volume, dir string) error {
+	id := v.ID
 	i := slices.IndexFunc(all, func(c ClaimedDir) bool { return c.Dir == dir })
-	if i < 0 || all[i].Volume == id {
+	if i < 0 || all[i].Volume == id || slices.Contains(v.Predecessors(), all[i].Volume) {
 		return nil
 	}
 	if id == "" {

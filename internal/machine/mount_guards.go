@@ -39,7 +39,7 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 	if !source.IsBlank() {
 		noLater := inBackground(func() error { return m.checkNoLaterSnapshot(ctx, r) })
 		return func() error {
-			return cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, ""), notRenamed(), noLater(), notMistyped())
+			return cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, volume.Volume{}), notRenamed(), noLater(), notMistyped())
 		}
 	}
 	noSnapshot := inBackground(func() error {
@@ -70,17 +70,17 @@ func refuseEmpty(situation string, last host.LastVolume) error {
 }
 
 // checkDirIsFree keeps a directory for its last volume, while that exists and no other instance has it.
-func (m *Machine) checkDirIsFree(ctx context.Context, dir string, id volume.ID) error {
+func (m *Machine) checkDirIsFree(ctx context.Context, dir string, wanted volume.Volume) error {
 	record := m.host.LastOn(dir)
 	last, dir := record.Expected(), record.Dir
-	if last == "" || last == id {
+	if last == "" || last == wanted.ID || slices.Contains(wanted.Predecessors(), last) {
 		return nil
 	}
-	v, err := m.Cloud.Volume(ctx, last)
+	v, err := m.Cloud.Latest(ctx, last)
 	if _, here := m.attachmentHere(v); err != nil || len(v.Attachments) > 0 && !here {
 		return problem.NotFound.Ignore(err)
 	}
-	return problem.Refused.Errorf("%s, named %q, was last on %q and still exists", last, v.Name(), dir).
+	return problem.Refused.Errorf("%s, named %q, was last on %q and still exists", v.ID, v.Name(), dir).
 		Remedyf("mount that volume; to give the directory another, run berth unmount %s first", spelling.ForShell(dir))
 }
 
@@ -141,7 +141,7 @@ func (m *Machine) checkNotAnOldCopy(ctx context.Context, r MountRequest, v volum
 		return nil
 	}
 	newest, err := m.newestSnapshotOfName(ctx, name, v.ID)
-	if err != nil || !newest.IsSound() || newest.LikelyVolumeName() != name || !newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot {
+	if err != nil || !newest.IsSound() || newest.LikelyVolumeName() != name || !newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot || slices.Contains(v.Predecessors(), newest.Volume) {
 		return err
 	}
 	// A backup job takes every volume that has the tags, so only berth snapshot shows that a person means this one.

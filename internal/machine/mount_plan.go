@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -29,7 +32,22 @@ type MountPlan struct {
 }
 
 // PlanMount finds the volume, and what would make its mount fail whatever the disk holds. It changes nothing.
+// Given time to wait, it waits for a restore or a move of the volume to finish.
 func (m *Machine) PlanMount(ctx context.Context, r MountRequest) (MountPlan, error) {
+	for deadline, told := time.Now().Add(r.Wait), false; ; told = true {
+		p, err := m.planMount(ctx, r)
+		if !errors.Is(err, volume.ErrBeingReplaced) || !time.Now().Before(deadline) {
+			return p, err
+		} else if !told {
+			progress.Notef(ctx, "waiting, because %s", err.Error())
+		}
+		if pause.For(ctx, time.Second) != nil {
+			return p, err
+		}
+	}
+}
+
+func (m *Machine) planMount(ctx context.Context, r MountRequest) (MountPlan, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if r.Create != nil {
@@ -41,7 +59,7 @@ func (m *Machine) PlanMount(ctx context.Context, r MountRequest) (MountPlan, err
 	mayCreate := m.beginCreateCheck(ctx, r)
 	v, err := m.Cloud.Resolve(ctx, r.Volume)
 	// A volume that is still being created may yet vanish, which only a create can explain.
-	if r.Create == nil || problem.KindOf(err) != problem.NotFound && v.State != volume.StateCreating {
+	if r.Create == nil || problem.KindOf(err) != problem.NotFound && (v.State != volume.StateCreating || v.IsPending()) {
 		if err != nil {
 			return MountPlan{}, err
 		}
@@ -65,11 +83,18 @@ func (m *Machine) PlanMount(ctx context.Context, r MountRequest) (MountPlan, err
 
 func (m *Machine) planForExisting(ctx context.Context, v volume.Volume, r MountRequest) (MountPlan, error) {
 	p, err := m.planFor(v, r)
+	if refusal := v.CheckNotReplaced(); refusal != nil && (p.attach || v.IsRetired()) {
+		return p, refusal
+	}
 	if err == nil && p.attach {
-		err = cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, v.ID), checkDirNotMistyped(r, v), m.checkNotAnOldCopy(ctx, r, v))
+		err = cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, v), checkDirNotMistyped(r, v), m.checkNotAnOldCopy(ctx, r, v))
 	}
 	if err == nil && r.Create != nil {
-		if err = m.Cloud.CheckExisting(ctx, *r.Create, v); errors.Is(err, ebs.ErrDiffers) {
+		asked := *r.Create
+		if v.Replaces() != "" && v.Tags.LastMount() == asked.Mount { // the flags of its boot script tell only how its predecessor began
+			asked.Shape, asked.Placement, asked.Source, asked.Key, asked.Encrypted = volume.Shape{Size: asked.Size}, volume.Placement{}, volume.Source{}, "", asked.Encrypted || asked.Key != ""
+		}
+		if err = m.Cloud.CheckExisting(ctx, asked, v); errors.Is(err, ebs.ErrDiffers) {
 			return p, problem.WithRemedy(err, "ask for the volume as it is, or leave out %s", problem.Setting("create"))
 		}
 		err = cmp.Or(err, provision.CheckHasTags(*r.Create, v))
@@ -85,7 +110,15 @@ func (m *Machine) planFor(v volume.Volume, r MountRequest) (MountPlan, error) {
 	p.dir = there.Path
 	p.attach = err != nil || !there.Mounted || there.Dead || there.Volume != v.ID || p.here.State != volume.Attached || !there.Disk.Matches(r.Stage.Evidence)
 	p.confirmName = p.attach && p.here.State != "" && r.Create == nil && m.host.LastOn(p.dir).Expected() != v.ID
-	return p, cmp.Or(m.checkZone(v), r.Claimed.check(v.ID, p.dir), m.host.Preflight(r.Stage))
+	return p, cmp.Or(m.checkZone(v), r.Claimed.check(v, p.dir), m.host.Preflight(r.Stage))
+}
+
+// checkNotFenced passes a volume that is already on its directory, since a fence stops only new mounts.
+func (p MountPlan) checkNotFenced(v volume.Volume) error {
+	if !p.attach {
+		return nil
+	}
+	return v.CheckNotFenced()
 }
 
 // predictAttachAndStage has only reads to go by, where a real attach has EC2's answer and the disk.

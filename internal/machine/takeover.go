@@ -41,6 +41,20 @@ func (m *Machine) waitForRelease(ctx context.Context, held volume.HeldError, dea
 	return nil // out of time: one last attach reports who holds it now
 }
 
+// awaitDetach is [Machine.waitForRelease] where no attach follows to show whether the volume is free.
+func (m *Machine) awaitDetach(ctx context.Context, held volume.Attachment, deadline time.Time) error {
+	if err := m.waitForRelease(ctx, volume.HeldError{Attachment: held}, deadline); err != nil {
+		return err
+	}
+	hasLeft := func(v volume.Volume) bool { _, still := v.AttachmentTo(held.Instance); return !still }
+	if time.Now().Before(deadline) {
+		return nil
+	} else if v, err := m.ebs.AwaitVolume(ctx, held.Volume, hasLeft); err != nil || hasLeft(v) {
+		return err
+	}
+	return volume.HeldError{Attachment: held}.Problem()
+}
+
 // TakeIfDown detaches a volume from another instance only on proof that the
 // instance is down. It never takes an instance's root volume.
 func (m *Machine) TakeIfDown(ctx context.Context, held volume.Attachment) (taken bool, err error) {

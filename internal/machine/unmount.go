@@ -37,7 +37,14 @@ func (m *Machine) Unmount(ctx context.Context, v volume.Volume, r UnmountRequest
 	if r.Volume = v.ID; m.isElsewhere(v) {
 		return false, release() // the read may be stale, so the work is still done
 	}
-	return true, m.Holds().place(ctx, v.ID, release)
+	if err := m.Holds().place(ctx, v.ID, release); err != nil || r.KeepAttached {
+		return true, err
+	}
+	// The fence of a restore or a move does the work of a hold, and the claim then goes on by itself.
+	if latest, _ := m.Cloud.Volume(ctx, v.ID); latest.IsFenced() { // if the read fails, the hold stays
+		return true, m.Holds().Resume(v.ID, "")
+	}
+	return true, nil
 }
 
 // UnmountDir is [Machine.Unmount] for whichever volume is on r.Dir, whose ID it returns. That is empty if

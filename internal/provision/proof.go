@@ -30,7 +30,7 @@ func (s *Service) MeasureWritten(ctx context.Context, v volume.Volume, key strin
 	if problem.KindOf(err) == problem.Unavailable {
 		return nil, problem.WithRemedy(err, "try again, which goes on waiting for it")
 	}
-	s.deleteProof(ctx, taken.ID)
+	s.deleteWorkingSnapshot(ctx, taken.ID)
 	if err != nil {
 		return nil, problem.Unavailable.Wrap(err).Remedyf("try again")
 	}
@@ -44,7 +44,7 @@ func (s *Service) DeleteProofs(ctx context.Context, id volume.ID, keep string) e
 		if err != nil {
 			return err
 		} else if old.Tags[volume.TagProof] != keep {
-			s.deleteProof(ctx, old.ID)
+			s.deleteWorkingSnapshot(ctx, old.ID)
 		}
 	}
 	return nil
@@ -62,7 +62,8 @@ func proofTags(v volume.Volume) volume.Tags {
 	return tags
 }
 
-func (s *Service) deleteProof(ctx context.Context, id volume.SnapshotID) {
+// deleteWorkingSnapshot only notes a failure, since one that is left over does no harm.
+func (s *Service) deleteWorkingSnapshot(ctx context.Context, id volume.SnapshotID) {
 	if err := s.ebs.DeleteSnapshot(ctx, id); err != nil {
 		progress.Notef(ctx, "%s is no backup and is not needed, but is left over: %v", id, err)
 	}

@@ -50,6 +50,18 @@ func (s *Service) Find(ctx context.Context, selectors ...volume.Selector) ([]vol
 	return collect(ctx, selectors, s.Volumes)
 }
 
+// Latest returns a volume or, if that is retired, the one that now stands in its place. After NotFound, that has only its ID.
+func (s *Service) Latest(ctx context.Context, id volume.ID) (volume.Volume, error) {
+	for seen := []volume.ID{}; ; {
+		v, err := s.Volume(ctx, id)
+		if err != nil || !v.IsRetired() || slices.Contains(seen, id) {
+			v.ID = id
+			return v, err
+		}
+		seen, id = append(seen, id), v.Successor()
+	}
+}
+
 // collect makes the searches at the same time, and joins what they find.
 func collect[Selector, Item any](ctx context.Context, selectors []Selector, search func(context.Context, Selector) iter.Seq2[Item, error]) ([]Item, error) {
 	var reads errgroup.Group
@@ -101,6 +113,12 @@ func (s *Service) Delete(ctx context.Context, id volume.ID) error {
 // Attach attaches a volume. With awaitInitialized, it also waits for a restore or a clone to load its blocks.
 func (s *Service) Attach(ctx context.Context, id volume.ID, to volume.InstanceID, awaitInitialized bool) (volume.AttachedVolume, error) {
 	attached, err := s.ebs.Attach(ctx, ebs.AttachRequest{Volume: id, Instance: to})
+	if refusal := attached.Volume.CheckNotReplaced(); err == nil && refusal != nil {
+		if attached.WasDetached {
+			err = s.Detach(ctx, id, to)
+		}
+		return attached, problem.Join(refusal, err)
+	}
 	if err == nil && awaitInitialized && !attached.Volume.Source.IsBlank() {
 		err = s.ebs.AwaitInitialized(ctx, attached.Volume)
 	}

@@ -2,6 +2,8 @@ package volume
 
 import (
 	"cmp"
+	"errors"
+	"slices"
 	"strings"
 
 	"github.com/berth-ebs/berth/internal/problem"
@@ -18,6 +20,8 @@ const (
 	TagReplacedBy = "berth:replaced-by"
 	// TagReplaces holds the snapshot that a successor was made from, and then its [Volume.Predecessors].
 	TagReplaces = "berth:replaces"
+	// TagCreatedIn holds the attempt that made a successor.
+	TagCreatedIn = "berth:created-in"
 	// TagAttempt holds the attempt that took a move's last snapshot.
 	TagAttempt = "berth:attempt"
 	// TagCopyAhead marks a snapshot that only makes a move's last one quicker. It is no backup. It holds the attempt.
@@ -86,19 +90,62 @@ func (s Snapshot) Predecessors() []ID {
 	return predecessors
 }
 
+// Replaces returns the volume that this one was made to replace, if any.
+func (v Volume) Replaces() ID { return append(v.Predecessors(), "")[0] }
+
+// Attempt returns the attempt that made a successor.
+func (v Volume) Attempt() AttemptID {
+	if v.Replaces() == "" {
+		return ""
+	}
+	return AttemptID(v.Tags[TagCreatedIn])
+}
+
+// Current leaves, of a volume and its successor, the one that stands for their data.
+// Both have the same name and tags for a while, and a read may show either of them late.
+func Current(all []Volume) []Volume {
+	return slices.DeleteFunc(slices.Clone(all), func(v Volume) bool {
+		return slices.ContainsFunc(all, func(other Volume) bool {
+			switch {
+			case v.Replaces() == other.ID:
+				return v.IsPending() && other.Successor() != v.ID
+			case other.Replaces() == v.ID:
+				return v.Successor() == other.ID || v.IsFenced() && !other.IsPending()
+			}
+			return v.IsRetired() && !v.IsFenced() && !other.IsRetired()
+		})
+	})
+}
+
+// ErrBeingReplaced marks a refusal that lasts only until a restore or a move has finished.
+var ErrBeingReplaced = errors.New("a restore or a move has not finished")
+
 // CheckNotReplaced fails for a volume that nothing may begin to use, because of a restore or a move.
 func (v Volume) CheckNotReplaced() error {
+	if v.IsPending() {
+		return problem.InUse.Errorf("%s is not in use yet, because %w", v.ID, ErrBeingReplaced).Remedyf("wait for that command; if it has been killed, run it again")
+	}
+	return v.CheckNotFenced()
+}
+
+// CheckNotFenced is [Volume.CheckNotReplaced] for a later read of a volume that has passed that. Only a stale read can show it pending again.
+func (v Volume) CheckNotFenced() error {
 	switch fence := v.Fence(); {
+	case v.IsRetired() && v.IsFenced():
+		return problem.InUse.Errorf("%s has been replaced by %s, and %w", v.ID, v.Successor(), ErrBeingReplaced).Remedyf("wait for that command; if it has been killed, run it again")
 	case v.IsRetired():
-		return problem.Refused.Errorf("%s is retired: %s has taken its place", v.ID, v.Successor()).
-			Remedyf("use that volume; to get at this one's data, run berth snapshot %s, and restore that", v.ID)
-	case v.IsPending():
-		return problem.InUse.Errorf("%s belongs to a restore or a move that has not finished", v.ID).Remedyf("wait for that command; if it has been killed, run it again")
+		return v.RefuseRetired()
 	case fence.Operation == Abort:
-		return problem.InUse.Errorf("a restore or a move of %s is being aborted", v.ID).Remedyf("wait for that command; if it has been killed, run berth move %s --abort", v.ID)
+		return problem.InUse.Errorf("%s is fenced, because the abort of %w", v.ID, ErrBeingReplaced).Remedyf("wait for that command; if it has been killed, run berth move %s --abort", v.ID)
 	case v.IsFenced():
-		return problem.InUse.Errorf("%s is being replaced by berth %s", v.ID, fence.Operation).
+		return problem.InUse.Errorf("%s is fenced for berth %s: %w", v.ID, fence.Operation, ErrBeingReplaced).
 			Remedyf("wait for that command; if it has been killed, run it again, or with --abort")
 	}
 	return nil
+}
+
+// RefuseRetired is the problem of a request that names a retired volume.
+func (v Volume) RefuseRetired() error {
+	return problem.Refused.Errorf("%s is retired: %s has taken its place", v.ID, v.Successor()).
+		Remedyf("use that volume; to get at this one's data, run berth snapshot %s, and restore that", v.ID)
 }

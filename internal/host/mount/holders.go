@@ -85,7 +85,19 @@ func loopsOn(devices []kernel.Device, onlyWriters bool) (loops []string) {
 	return loops
 }
 
+// CheckNotBusy fails if something that can be seen from here would keep a mount from being unmounted.
+func (n Namespace) CheckNotBusy(m Mount) error {
+	if len(n.holdersOf(m)) == 0 {
+		return nil
+	}
+	return n.busyMount(m)
+}
+
 func (n Namespace) busyMount(m Mount) error {
+	return inUse(fmt.Sprintf("%q is busy", m.Path), n.holdersOf(m))
+}
+
+func (n Namespace) holdersOf(m Mount) []string {
 	holders := n.users([]kernel.Device{m.Device})
 	table, _ := readTable(n.process()) // the error is worth giving even with no names
 	for _, below := range table {
@@ -93,7 +105,7 @@ func (n Namespace) busyMount(m Mount) error {
 			holders = append(holders, fmt.Sprintf("the mount on %q", below.Path))
 		}
 	}
-	return inUse(fmt.Sprintf("%q is busy", m.Path), holders)
+	return holders
 }
 
 func inUse(fact string, holders []string) error {

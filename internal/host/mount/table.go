@@ -37,6 +37,13 @@ type Mount struct {
 	// WentReadOnly is set when a writable mount's file system has stopped taking writes.
 	WentReadOnly bool
 	params       string // the file system's options
+	flags        string // the mount's own
+}
+
+// Options returns those with which a mount from [Namespace.Table] could be made again.
+func (m Mount) Options() []string {
+	_, params, _ := strings.Cut(m.params, ",") // the first is ro or rw, of which the mount's own counts
+	return []string{m.flags, strings.Replace(params, "emergency_ro", "", 1)}
 }
 
 // At returns the top mount on a resolved path. It reads the table only before
@@ -163,7 +170,7 @@ func fromInfos(infos []*mountinfo.Info) []Mount {
 			Path:     info.Mountpoint,
 			Device:   kernel.Device{Major: uint32(info.Major), Minor: uint32(info.Minor)},
 			ReadOnly: readOnly || stopped, WentReadOnly: stopped && !readOnly,
-			FS: info.FSType, Source: info.Source, Subpath: info.Root, params: info.VFSOptions,
+			FS: info.FSType, Source: info.Source, Subpath: info.Root, params: info.VFSOptions, flags: info.Options,
 			Hidden: covered[place{info.ID, info.Mountpoint}],
 		}
 	}

@@ -1,0 +1,111 @@
+package machine
+
+import (
+	"context"
+	"os"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/host"
+	"github.com/berth-ebs/berth/internal/host/filesystem"
+	"github.com/berth-ebs/berth/internal/host/state"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/progress"
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// Start implements [provision.Workload]. It returns once each mount that this host gave up is back.
+func (w *Workload) Start(ctx context.Context, members []provision.Replacement) error {
+	stopped := make([][]stoppedMount, len(members))
+	for i, member := range members {
+		if stopped[i], _ = state.Load[[]stoppedMount](w.stoppedFile(member.Old.ID)); len(stopped[i]) > 0 {
+			if err := w.identify(ctx); err != nil {
+				return err
+			}
+		}
+		if err := w.claims.Wake(ctx, member.Old.ID); err != nil && len(stopped[i]) > 0 { // any other claim finds out by itself
+			return err
+		}
+	}
+	var mounting errgroup.Group
+	unattended := make([][]string, len(members))
+	for i, member := range members {
+		mounting.Go(func() (err error) { unattended[i], err = w.mountAgain(ctx, member, stopped[i]); return err })
+	}
+	if err := mounting.Wait(); err != nil {
+		return err
+	}
+	// Units start only now, since one service may use several volumes.
+	for i, member := range members {
+		for _, key := range unattended[i] {
+			if err := w.claims.Adopt(ctx, key, member.InUse()); err != nil {
+				return err
+			}
+		}
+		if stopped[i] != nil {
+			_ = os.Remove(w.stoppedFile(member.Old.ID)) // one that stays names only mounts that are back
+		}
+	}
+	return nil
+}
+
+// mountAgain returns the keys of the claims that it has mounted itself, for want of an agent.
+func (w *Workload) mountAgain(ctx context.Context, member provision.Replacement, mounts []stoppedMount) (unattended []string, _ error) {
+	v := member.InUse()
+	for _, mount := range mounts {
+		claim := w.claims.On(mount.Dir, member.Old.ID)
+		held, _ := w.m.Holds().OnHold(member.Old.ID, mount.Dir)
+		last := w.m.host.LastOn(mount.Dir).Expected()
+		switch {
+		case held, mount.Claim == "" && last != member.Old.ID && last != v.ID: // a person has since unmounted it
+			continue
+		case !v.IsIn(w.m.Self.Zone):
+			progress.Notef(ctx, "%s stays unmounted, because %s is in %s", mount.Dir, v.ID, v.Zone)
+			continue
+		case claim.ByID && v.ID != member.Old.ID:
+			return nil, problem.Failed.Errorf("the claim %s names %s by its ID", claim.Name, member.Old.ID).Remedyf("give it the ID %s, or the volume's name, and reload the agent", v.ID)
+		case mount.Claim != "":
+			if hasAgent, err := w.awaitAgent(ctx, mount.Claim, v.ID); err != nil {
+				return nil, err
+			} else if hasAgent {
+				continue
+			}
+			unattended = append(unattended, mount.Claim)
+		}
+		if err := w.mount(ctx, v, mount); err != nil {
+			return nil, err
+		}
+	}
+	return unattended, nil
+}
+
+func (w *Workload) awaitAgent(ctx context.Context, key string, id volume.ID) (hasAgent bool, err error) {
+	end := progress.Beginf(ctx, progress.Wait, "for the agent to mount %s", id)
+	defer func() { end(err) }()
+	ctx, cancel := context.WithTimeout(ctx, w.m.ebs.Timeout())
+	defer cancel()
+	return w.claims.AwaitMount(ctx, key, id)
+}
+
+func (w *Workload) mount(ctx context.Context, v volume.Volume, mount stoppedMount) error {
+	ctx, unlock, err := w.m.host.Lock(ctx, v.ID)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	attached, err := w.m.AttachToMount(ctx, v, ebs.AttachRequest{Volume: v.ID, Instance: w.m.Self.Instance})
+	if err != nil {
+		return err
+	}
+	// The directory has had a mount, so any files in it were hidden before.
+	request := host.StageRequest{Dir: mount.Dir, Partition: mount.Partition, Options: mount.Options, Format: filesystem.Never, AllowNonEmpty: true}
+	if _, err := w.m.MountAttached(ctx, attached, request); err != nil {
+		return err
+	}
+	if mount.Claim == "" {
+		w.m.host.SealUnder(ctx, v.ID, mount.Dir)
+	}
+	return nil
+}

@@ -1,0 +1,156 @@
+package machine
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-ebs/berth/internal/host/state"
+	"github.com/berth-ebs/berth/internal/pause"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/progress"
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// A stoppedMount is one that a replacement has taken away. It is recorded first, so that a rerun can bring it back.
+type stoppedMount struct {
+	Dir       string   `json:"dir"`
+	Partition int      `json:"partition,omitempty"`
+	Options   []string `json:"options,omitempty"`
+	// Claim is the key of the claim that keeps it, if any.
+	Claim string `json:"claim,omitempty"`
+}
+
+func (w *Workload) stoppedDir() string { return filepath.Join(w.m.Config().StateDir, "stopped") }
+
+func (w *Workload) stoppedFile(id volume.ID) string {
+	return filepath.Join(w.stoppedDir(), string(id)+".json")
+}
+
+// VolumeStoppedOn returns the volume that an unfinished replacement has taken off a directory, if any.
+func (w *Workload) VolumeStoppedOn(dir string) volume.ID {
+	there, _ := w.m.At(dir)                // a path that cannot be resolved has had no mount
+	files, _ := os.ReadDir(w.stoppedDir()) // no directory, no records
+	for _, file := range files {
+		id := volume.ID(strings.TrimSuffix(file.Name(), ".json"))
+		if mounts, _ := state.Load[[]stoppedMount](w.stoppedFile(id)); slices.ContainsFunc(mounts, func(m stoppedMount) bool { return m.Dir == there.Path }) {
+			return id
+		}
+	}
+	return ""
+}
+
+// mountsOf describes a volume's mounts well enough to make them again.
+func (w *Workload) mountsOf(v volume.Volume) (mounts []stoppedMount, _ error) {
+	inventory, err := w.m.inventory()
+	for _, m := range inventory.MountsOf(w.m.Evidence(v)) {
+		claim := w.claims.On(m.Path, v.ID)
+		switch {
+		case m.Dead && claim.Key == "":
+		case !m.Dead && (m.Block || m.Subpath != "/"):
+			return nil, problem.Refused.Errorf("%q is a bind mount of %s, which Berth could not make again", m.Path, v.ID).Remedyf("remove it with umount first")
+		default:
+			mounts = append(mounts, stoppedMount{Dir: m.Path, Partition: m.Partition, Options: m.Options(), Claim: claim.Key})
+		}
+	}
+	return mounts, err
+}
+
+// Stop implements [provision.Workload].
+func (w *Workload) Stop(ctx context.Context, members []provision.Replacement) error {
+	deadline := time.Now().Add(w.Wait)
+	var local []volume.Volume
+	for _, member := range members {
+		if member.Deleted {
+			continue
+		}
+		here, err := w.isHere(member.Old)
+		if err == nil && here {
+			local, err = append(local, member.Old), w.identify(ctx)
+		}
+		if err == nil && !w.LeaveAttached {
+			err = w.awaitRelease(ctx, member.Old, deadline)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// Every unit stops before any volume goes, since one service may use several.
+	for _, v := range local {
+		mounts, err := w.record(ctx, v)
+		if err != nil {
+			return err
+		}
+		for _, mount := range slices.DeleteFunc(mounts, func(m stoppedMount) bool { return m.Claim == "" }) {
+			unlock, err := w.claims.Pause(ctx, mount.Claim)
+			if err != nil {
+				return err
+			}
+			defer unlock()
+		}
+	}
+	var releases errgroup.Group
+	for _, v := range local {
+		releases.Go(func() error { return w.release(ctx, v.ID, deadline) })
+	}
+	return releases.Wait()
+}
+
+// record adds a volume's mounts to those that a killed run has taken away, and returns them all.
+func (w *Workload) record(ctx context.Context, v volume.Volume) ([]stoppedMount, error) {
+	mounts, err := w.mountsOf(v)
+	if err != nil {
+		return nil, err
+	}
+	for _, mount := range mounts {
+		if mount.Claim == "" { // a service that starts meanwhile must not use the root disk
+			w.m.host.SealUnder(ctx, v.ID, mount.Dir)
+		}
+	}
+	earlier, _ := state.Load[[]stoppedMount](w.stoppedFile(v.ID))
+	for _, mount := range earlier {
+		if !slices.ContainsFunc(mounts, func(other stoppedMount) bool { return other.Dir == mount.Dir }) {
+			mounts = append(mounts, mount)
+		}
+	}
+	if err := state.Save(w.stoppedFile(v.ID), mounts); err != nil {
+		return nil, problem.Failed.Errorf("record the mounts of %s: %w", v.ID, err).Remedyf("make %s writable", w.stoppedDir())
+	}
+	return mounts, nil
+}
+
+func (w *Workload) release(ctx context.Context, id volume.ID, deadline time.Time) error {
+	for told := false; ; told = true {
+		err := w.m.Release(ctx, UnmountRequest{Volume: id})
+		if kind := problem.KindOf(err); kind != problem.InUse && kind != problem.Refused || !time.Now().Before(deadline) {
+			return err
+		} else if !told {
+			progress.Notef(ctx, "now stop what uses %s; waiting, because %s", id, err.Error())
+		}
+		if err := pause.For(ctx, time.Second); err != nil {
+			return err
+		}
+	}
+}
+
+// awaitRelease returns once a read shows that no other instance has the volume. Under its fence, none mounts it again.
+func (w *Workload) awaitRelease(ctx context.Context, v volume.Volume, deadline time.Time) (err error) {
+	if w.Wait == 0 {
+		return w.checkNotHeld(ctx, v)
+	}
+	for _, a := range w.heldElsewhere(v) {
+		progress.Notef(ctx, "now, on %s, stop what uses %s, and run: sudo berth unmount %s", a.Instance, v.ID, v.ID)
+		if err := w.m.awaitDetach(ctx, a, deadline); problem.KindOf(err) == problem.InUse {
+			return problem.InUse.Errorf("after %s, %w", w.Wait, err).Remedyf("release it there, or stop that instance, and try again")
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/progress"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// rollBack puts everything back after a failure, and says how that has left the volumes.
+func (a *attempt) rollBack(ctx context.Context, failure error) error {
+	progress.Notef(ctx, "putting everything back, because %v", failure)
+	switch err := a.undo(ctx); {
+	case errors.Is(err, errSwitched):
+		return err
+	case err != nil:
+		return problem.Join(failure, problem.KindOf(err).Errorf("no volume was replaced and no data has changed, but not all could be put back: %w", err).
+			Remedyf("run the same command again, or with --abort"))
+	case len(existing(a.Members)) == 0:
+		return failure
+	case slices.ContainsFunc(a.Members, a.isTakenOver):
+		return failure
+	}
+	return problem.KindOf(failure).Errorf("the %s has not happened, and %s can be used as before: %w", a.Operation, idsOf(existing(a.Members)), failure)
+}
+
+func (a *attempt) isTakenOver(m Replacement) bool {
+	_, wasOwn := a.fences[m.Old.ID]
+	return m.Old.IsFenced() && (!wasOwn || a.ebs.IsConsistentWith(a.fenced) && m.Old.Fence().Attempt != a.id)
+}
+
+// undo lifts the attempt's own fences, gives the workload its old volumes again, and deletes what the attempt has made.
+func (a *attempt) undo(ctx context.Context) error {
+	if a.mayHaveSwitched {
+		if err := a.writeFences(ctx, volume.Abort); err != nil {
+			return err
+		}
+		if err := a.awaitVoid(ctx); err != nil {
+			return err
+		}
+	}
+	ended := time.Now()
+	for id, fence := range a.fences {
+		if err := a.ebs.RemoveTagIf(ctx, id, volume.TagFence, fence.String()); problem.NotFound.Ignore(err) != nil {
+			return fmt.Errorf("lift the fence of %s: %w", id, err)
+		}
+	}
+	var err error
+	if len(a.fences) > 0 {
+		// Until then, a read may show the fence.
+		err = a.ebs.AwaitConsistency(ctx, time.Now())
+	}
+	if len(a.fences) > 0 && !slices.ContainsFunc(a.Members, a.isTakenOver) || a.Operation == volume.Abort {
+		err = cmp.Or(err, a.workload.Start(ctx, existing(a.Members)))
+	}
+	if a.Operation == volume.Abort {
+		a.deleteCopiesAhead(ctx, a.Members, nil)
+		return problem.Join(err, a.deletePending(ctx, ""))
+	}
+	for _, id := range a.taken {
+		a.deleteWorkingSnapshot(ctx, id)
+	}
+	if a.mayHaveCreated {
+		err = problem.Join(err, a.ebs.AwaitConsistency(ctx, ended), a.deletePending(ctx, a.id))
+	}
+	return err
+}
+
+// Abort voids an unfinished restore or move, and puts everything back. The plan is one for [volume.Abort].
+func (s *Service) Abort(ctx context.Context, plan ReplacePlan, w Workload) error {
+	if len(plan.Members) == 0 {
+		return nil
+	}
+	a := s.newAttempt(plan, w)
+	a.mayHaveSwitched = slices.ContainsFunc(a.Members, func(m Replacement) bool { return m.Old.IsFenced() })
+	if err := a.undo(ctx); !errors.Is(err, errSwitched) {
+		return err
+	}
+	return tooLateToAbort(a.Members)
+}
+
+func tooLateToAbort(members []Replacement) error {
+	return problem.Refused.Errorf("the switch from %s is made, so it is too late to abort", idsOf(members)).
+		Remedyf("run the restore or the move again, which finishes it, and says how to go back")
+}

@@ -1,0 +1,98 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/progress"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// A snapshot sends only the blocks that have changed since the last. So a move takes
+// snapshots while the workload runs, and the one that it stops for has little to send.
+
+const (
+	maxCopiesAhead = 5
+	// A copy that is this quick leaves too few changes to be worth another.
+	quickCopy = 15 * time.Second
+)
+
+func isInUse(m Replacement) bool { return len(m.Old.Attachments) > 0 }
+
+// copyAhead goes on while each copy takes less than half as long as the one before.
+func (a *attempt) copyAhead(ctx context.Context) error {
+	if !slices.ContainsFunc(a.Members, isInUse) {
+		return nil
+	}
+	for pass, before := 1, time.Duration(math.MaxInt64); ; pass++ {
+		began := time.Now()
+		if err := a.workload.Flush(ctx, a.Members); err != nil {
+			return err
+		}
+		if err := a.snapshotAll(ctx, func(old volume.Volume) (volume.Snapshot, error) {
+			return a.ebs.CreateSnapshot(ctx, ebs.SnapshotRequest{
+				Volume: old.ID, NameTag: volume.TagCopyAhead, Name: fmt.Sprintf("%s %s %d", a.id, old.ID, pass), Tags: copyAheadTags(old),
+				Description: fmt.Sprintf("Not a backup. Berth copies %s ahead of a move, and deletes this afterwards", old.ID),
+			})
+		}); err != nil {
+			return err
+		}
+		took := time.Since(began)
+		if took < quickCopy || took > before/2 || pass == maxCopiesAhead {
+			return nil
+		}
+		before = took
+	}
+}
+
+// copyAheadTags has the tags by which an IAM policy may limit the caller.
+func copyAheadTags(old volume.Volume) volume.Tags { return proofTags(old).Changed(old.UserTags(), nil) }
+
+// takeLastSnapshots takes ordinary snapshots, which stay as backups.
+func (a *attempt) takeLastSnapshots(ctx context.Context) error {
+	return a.snapshotAll(ctx, func(old volume.Volume) (volume.Snapshot, error) {
+		name := fmt.Sprintf("%.200s-moved-%s", cmp.Or(old.Name(), string(old.ID)), a.id)
+		started, err := a.TakeSnapshot(ctx, old, SnapshotRequest{Name: name, Tags: volume.Tags{volume.TagAttempt: string(a.id)}})
+		return started.Snapshot, err
+	})
+}
+
+// snapshotAll gives each member a new, completed snapshot.
+func (a *attempt) snapshotAll(ctx context.Context, begin func(old volume.Volume) (volume.Snapshot, error)) error {
+	for i, m := range a.Members {
+		s, err := begin(m.Old)
+		if s.ID != "" {
+			a.Members[i].Snapshot, a.taken = s, append(a.taken, s.ID)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return forEach(a.Members, func(m *Replacement) (err error) {
+		m.Snapshot, err = a.AwaitSnapshot(ctx, m.Snapshot.ID)
+		return err
+	})
+}
+
+// deleteCopiesAhead deletes those of any attempt, and the given snapshots, which reads may not show yet.
+func (s *Service) deleteCopiesAhead(ctx context.Context, members []Replacement, known []volume.SnapshotID) {
+	doomed := slices.Clone(known)
+	for _, m := range members {
+		found, err := s.FindSnapshots(ctx, volume.SnapshotSelector{Volume: m.Old.ID, TagKeys: []string{volume.TagCopyAhead}})
+		if err != nil {
+			progress.Notef(ctx, "snapshots of %s that are not needed may be left over: %v", m.Old.ID, err)
+		}
+		for _, each := range found {
+			doomed = append(doomed, each.ID)
+		}
+	}
+	slices.Sort(doomed)
+	for _, id := range slices.Compact(doomed) {
+		s.deleteWorkingSnapshot(ctx, id)
+	}
+}

@@ -1,0 +1,197 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// findDeleted returns a deleted volume as its newest snapshot recorded it.
+func (s *Service) findDeleted(ctx context.Context, ref volume.Ref) (volume.Volume, error) {
+	all, err := s.SnapshotsOf(ctx, ref)
+	if problem.NotFound.Ignore(err) != nil {
+		return volume.Volume{}, err
+	} else if len(all) == 0 {
+		return volume.Volume{}, problem.NotFound.Errorf("%s has no volume %q, and no snapshot of one", s.Region(), ref).Remedyf("see berth ls and berth snapshots")
+	}
+	old := all[0].Original()
+	if ref.Name != "" {
+		old.Tags = old.Tags.With(volume.TagName, ref.Name)
+	}
+	// The snapshot may be of a volume that was renamed, or of a predecessor.
+	for seen := []volume.ID{}; !slices.Contains(seen, old.ID); {
+		v, err := s.Volume(ctx, old.ID)
+		if problem.KindOf(err) == problem.NotFound {
+			break
+		} else if err != nil {
+			return old, err
+		} else if !v.IsRetired() {
+			return old, problem.Refused.Errorf("no volume is named %q, but %s, which had that name, is now named %q", ref, v.ID, v.Name()).Remedyf("use that name, or the ID")
+		}
+		seen, old = append(seen, old.ID), old.ReplacedBy(v.Successor())
+	}
+	return old, s.checkPlaceIsFree(ctx, old, volume.Volume.IsPending)
+}
+
+// checkPlaceIsFree fails if another volume has a deleted one's name, or was made for its claim or in its place.
+func (s *Service) checkPlaceIsFree(ctx context.Context, deleted volume.Volume, ignore func(volume.Volume) bool) error {
+	searches := []volume.Selector{{TagKeys: []string{volume.TagReplaces}}}
+	keys := slices.DeleteFunc([]string{volume.TagName, volume.TagClaim}, func(key string) bool { return deleted.Tags[key] == "" })
+	for _, key := range keys {
+		searches = append(searches, volume.Selector{Tags: volume.Tags{key: deleted.Tags[key]}})
+	}
+	found, err := s.Find(ctx, searches...)
+	for _, v := range found {
+		sharesKey := slices.ContainsFunc(keys, func(key string) bool { return v.Tags[key] == deleted.Tags[key] })
+		if (sharesKey || slices.Contains(v.Predecessors(), deleted.ID)) && !v.IsRetired() && !ignore(v) {
+			return problem.Conflict.Errorf("%s is deleted, and %s, named %q, has taken its place", deleted.ID, v.ID, v.Name()).Remedyf("restore that volume, with %s if need be", problem.Setting("from"))
+		}
+	}
+	return err
+}
+
+// rerunWithin is how long after its switch a repeat of a restore is taken to finish it, and not to ask for another.
+const rerunWithin = time.Hour
+
+// planRestore gives each member its snapshot.
+func (s *Service) planRestore(ctx context.Context, plan *ReplacePlan, state replaceState) (err error) {
+	var asked []volume.Snapshot
+	if plan.From != "" {
+		if asked, err = s.ResolveSnapshot(ctx, plan.From); err != nil {
+			return err
+		}
+	}
+	if isRerun(*plan, asked) {
+		plan.Members = nil
+		return nil
+	}
+	if recorded := state.recordedSnapshot(plan.Members[0]); len(asked) == 0 && recorded != "" {
+		if asked, err = s.ResolveSnapshot(ctx, string(recorded)); err != nil {
+			return fmt.Errorf("an unfinished restore began with %s: %w", recorded, err)
+		}
+	}
+	if len(asked) > 0 {
+		err = s.assignSnapshots(ctx, plan.Members, asked)
+	} else {
+		plan.Warnings, err = s.assignNewest(ctx, plan.Members)
+	}
+	if first := plan.Members[0].Snapshot; err == nil && first.GroupSize() > len(plan.Members) {
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s is one of a group of %d snapshots, and the group's other volumes are NOT restored. A database that spans them may not start.", first.ID, first.GroupSize()))
+	}
+	return err
+}
+
+// isRerun reports whether an earlier attempt, which has switched, is the restore that the plan asks for.
+func isRerun(plan ReplacePlan, asked []volume.Snapshot) bool {
+	for _, m := range plan.Members {
+		i := slices.IndexFunc(plan.Switched, func(switched Replacement) bool { return switched.New.ID == m.Old.ID })
+		if i < 0 || plan.Switched[i].Old.Fence().Operation == volume.Move {
+			return false
+		}
+		v, t := m.Old, plan.Target
+		isAsAsked := v.Shape().Meets(t.Shape) && cmp.Or(t.Zone, v.Zone) == v.Zone && (v.Encrypted || !t.Encrypted && t.Key == "")
+		if !isAsAsked || !v.IsPending() && time.Since(v.Created) > rerunWithin {
+			return false
+		}
+	}
+	return len(asked) == 0 || slices.ContainsFunc(asked, func(s volume.Snapshot) bool {
+		return slices.ContainsFunc(plan.Switched, func(m Replacement) bool { return m.Snapshot.ID == s.ID })
+	})
+}
+
+// recordedSnapshot returns the one that an unfinished restore of the volume began with. A newer one may have the damage that it is to undo.
+func (state replaceState) recordedSnapshot(m Replacement) volume.SnapshotID {
+	if i := slices.IndexFunc(state.pending, func(v volume.Volume) bool { return v.Replaces() == m.Old.ID }); i >= 0 && m.Deleted {
+		return state.pending[i].Source.Snapshot
+	}
+	return m.Old.Fence().Snapshot
+}
+
+// assignSnapshots takes any one member of a group for the whole of it.
+func (s *Service) assignSnapshots(ctx context.Context, members []Replacement, asked []volume.Snapshot) (err error) {
+	named := asked[0]
+	if len(members) > 1 && named.Group() == "" {
+		return problem.Invalid.Errorf("%s is in no group, and volumes that are restored together need snapshots of one instant", named.ID).
+			Remedyf("name a group, as berth snapshots shows them; or restore each volume by itself")
+	} else if len(members) > 1 {
+		if asked, err = s.SnapshotsInGroup(ctx, named.Group()); err != nil {
+			return err
+		}
+	}
+	for i := range members {
+		m := &members[i]
+		for _, each := range asked {
+			if isOfIt, err := s.isSnapshotOf(ctx, each, m.Old); err != nil {
+				return err
+			} else if isOfIt {
+				m.Snapshot = each
+			}
+		}
+		switch {
+		case m.Snapshot.ID == "":
+			return problem.Refused.Errorf("%s is a snapshot of %s, and not of %s or a volume that this has replaced", named.ID, named.Volume, m.Old.ID).
+				Remedyf("see berth snapshots %s; to make a new volume of any snapshot, use berth create --snapshot", m.Old.ID)
+		case m.Snapshot.State == volume.SnapshotPending:
+			return problem.Unavailable.Errorf("%s is still pending", m.Snapshot.ID).Remedyf("wait until berth snapshots shows it completed")
+		case m.Snapshot.State != volume.SnapshotCompleted:
+			return problem.Refused.Errorf("%s is in state %s", m.Snapshot.ID, m.Snapshot.State).Remedyf("choose another from berth snapshots %s", m.Old.ID)
+		}
+	}
+	return nil
+}
+
+// isSnapshotOf also accepts one of a deleted volume that had the same name or claim, as before a restore by hand.
+func (s *Service) isSnapshotOf(ctx context.Context, snapshot volume.Snapshot, v volume.Volume) (bool, error) {
+	if snapshot.Volume == v.ID || slices.Contains(v.Predecessors(), snapshot.Volume) || snapshot.ID == v.Source.Snapshot {
+		return true, nil
+	}
+	was := snapshot.Original()
+	if !slices.ContainsFunc([]string{volume.TagName, volume.TagClaim}, func(key string) bool { return v.Tags[key] != "" && was.Tags[key] == v.Tags[key] }) {
+		return false, nil
+	}
+	_, err := s.Volume(ctx, snapshot.Volume)
+	return problem.KindOf(err) == problem.NotFound, problem.NotFound.Ignore(err)
+}
+
+// assignNewest gives one volume its newest completed snapshot, and several their newest group that is complete for all.
+func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warnings []string, _ error) {
+	histories := make([][]volume.Snapshot, len(members))
+	for i, m := range members {
+		ref := volume.Ref{ID: m.Old.ID}
+		if m.Deleted && m.name != "" {
+			ref = volume.Ref{Name: m.name}
+		}
+		all, err := s.SnapshotsOf(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		histories[i] = volume.HistoryOf(m.Old, all)
+	}
+	chosen := volume.NewestComplete(histories)
+	switch first := members[0].Old; {
+	case chosen == nil && len(members) > 1:
+		return nil, problem.NotFound.Errorf("%s have no complete group of snapshots in common", idsOf(members)).
+			Remedyf("berth snapshot takes a group when it is given all of them; to use snapshots of different instants, restore each volume by itself")
+	case chosen == nil:
+		return nil, problem.NotFound.Errorf("%s has no completed snapshot", first.ID).Remedyf("see berth snapshots %s", first.ID)
+	}
+	for i := range members {
+		members[i].Snapshot = chosen[i]
+		if newest := histories[i][0]; newest.ID != chosen[i].ID {
+			warnings = append(warnings, fmt.Sprintf("%s is newer, and is passed over: it is %s.", newest.ID, whyPassedOver(newest)))
+		}
+	}
+	return warnings, nil
+}
+
+func whyPassedOver(s volume.Snapshot) string {
+	if s.State == volume.SnapshotCompleted {
+		return "in no complete group of these volumes"
+	}
+	return "in state " + string(s.State)
+}

@@ -1,0 +1,47 @@
+package volume
+
+import (
+	"cmp"
+	"slices"
+)
+
+// HistoryOf returns those of the snapshots that are of a volume or its predecessors, the latest data first.
+// That is not always the latest snapshot, since a retired volume can still be snapshotted.
+func HistoryOf(v Volume, all []Snapshot) []Snapshot {
+	line := append([]ID{v.ID}, v.Predecessors()...)
+	history := slices.DeleteFunc(slices.Clone(all), func(s Snapshot) bool {
+		isAfterReplacement := s.Volume != v.ID && !v.Created.IsZero() && s.Started.After(v.Created)
+		return !slices.Contains(line, s.Volume) || isAfterReplacement
+	})
+	slices.SortStableFunc(history, func(a, b Snapshot) int {
+		return cmp.Or(cmp.Compare(slices.Index(line, a.Volume), slices.Index(line, b.Volume)), b.Started.Compare(a.Started))
+	})
+	return history
+}
+
+// NewestComplete returns a completed snapshot from each history, or nil. Those of several volumes are of one group.
+func NewestComplete(histories [][]Snapshot) []Snapshot {
+	for _, candidate := range histories[0] {
+		var chosen []Snapshot
+		for _, history := range histories {
+			i := slices.IndexFunc(history, func(s Snapshot) bool {
+				return s.ID == candidate.ID || s.Group() != "" && s.Group() == candidate.Group()
+			})
+			if i >= 0 && history[i].State == SnapshotCompleted {
+				chosen = append(chosen, history[i])
+			}
+		}
+		if len(chosen) == len(histories) {
+			return chosen
+		}
+	}
+	return nil
+}
+
+// ReplacedBy returns what is known of a deleted successor: it was as its predecessor v, under another ID.
+func (v Volume) ReplacedBy(successor ID) Volume {
+	const anySnapshot = "snap-unknown"
+	v.Tags = v.Tags.Changed(lineageTags(TagReplaces, anySnapshot, append([]ID{v.ID}, v.Predecessors()...)), nil)
+	v.ID, v.Source = successor, Source{Snapshot: anySnapshot}
+	return v
+}
