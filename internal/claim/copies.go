@@ -108,8 +108,8 @@ func (r *Reconciler) checkAgainstLast(ctx context.Context, v volume.Volume) erro
 		return r.checkMayReplaceDeleted(v)
 	case w.isPool() && origin != last && (origin != unknownOrigin || w.isMatch(last)):
 		return nil // it is another member
-	case slices.Contains(r.record.Twins, v.ID) && !w.hasUsed(v.Tags):
-		return r.refuseOldCopy(v.ID, last, "this host mounted that volume after the copy was made")
+	case (slices.Contains(r.record.Twins, v.ID) || v.Created.Before(r.record.MountedAt)) && !w.hasUsed(v.Tags):
+		return r.refuseOldCopy(v.ID, last, "this host had that volume mounted after the copy was made")
 	}
 	newest, err := r.machine.Cloud.LastSnapshotOf(ctx, last)
 	if err != nil || !newest.Started.After(r.laterSnapshotsCountFrom(v)) || newest.ID == v.Source.Snapshot {

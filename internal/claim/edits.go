@@ -30,10 +30,15 @@ func (w view) looksLikeAnEdit(tags volume.Tags, isFree bool) bool {
 	differing := keep(wanted.Keys(), func(key string) bool { return !volume.Selector{Tags: volume.Tags{key: wanted[key]}}.MatchesTags(tags) })
 	changed := keep(differing, func(key string) bool { _, has := tags[key]; return has })
 	isMistyped := func(key string) bool { return provision.IsMistyped(tags[key], wanted[key]) }
+	last, own := tags.LastMount(), w.mount()
+	wasRewritten := isFree && last.Template != "" && last.Template != own.Template // so it is not only a variable that differs
 	isAnotherShards := func(key string) bool {
-		return volume.IsAnotherShard(tags[key], wanted[key]) || w.claim.isForAnotherInstance(key, tags[key]) && (!isFree || !looksEdited(tags[key], wanted[key]))
+		isAnotherInstances := !wasRewritten && w.claim.isForAnotherInstance(key, tags[key]) && (!isFree || !looksEdited(tags[key], wanted[key]))
+		return isAnotherInstances || volume.IsAnotherShard(tags[key], wanted[key])
 	}
 	switch {
+	case wasRewritten && last.Group != "" && last.Group == own.Group:
+		return true
 	case slices.ContainsFunc(changed, isAnotherShards):
 		return false
 	case isFree:

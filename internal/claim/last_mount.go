@@ -19,7 +19,7 @@ func (w view) mount() volume.LastMount {
 	if w.claim.isScratch() || w.claim.Kops {
 		return volume.LastMount{}
 	}
-	return volume.MountBy(w.selector, string(w.claim.Dir))
+	return volume.MountBy(w.selector, string(w.claim.Dir)).FromTemplate(w.claim.Selector.asWritten(), w.self)
 }
 
 // hasUsed reports whether the tags are of a volume that a claim with this selector last had mounted, or of its snapshot.
@@ -31,14 +31,14 @@ func wasMountedBy(s ResolvedSelector, tags volume.Tags) bool {
 
 // isOwnLastMount reports whether the claim, on the same directory, was the last to have the volume.
 func (w view) isOwnLastMount(v volume.Volume) bool {
-	return wasMounted(v) && v.Tags.LastMount() == w.mount()
+	return wasMounted(v) && v.Tags.LastMount().Is(w.mount())
 }
 
 func wasMounted(v volume.Volume) bool { return v.Tags.LastMount().By != "" }
 
 // wasLastMountedByOtherClaim reports whether another claim of this agent last had the volume, and still matches it.
 func (w view) wasLastMountedByOtherClaim(v volume.Volume) bool {
-	i := slices.Index(w.otherMounts, v.Tags.LastMount())
+	i := slices.IndexFunc(w.otherMounts, v.Tags.LastMount().Is)
 	return i >= 0 && w.others[i].Matches(v) && !w.isOwnLastMount(v)
 }
 
@@ -52,10 +52,46 @@ func (w view) isForAnotherDirectory(v volume.Volume) bool {
 // checkDirNotMistyped is for a new host, where nothing else keeps a service from starting empty in the directory that was meant.
 func (r *Reconciler) checkDirNotMistyped(v volume.Volume) error {
 	err := provision.CheckDirNotMistyped(v, r.view.mount())
-	if err == nil || r.record.DataVolume != "" || slices.Contains(r.view.otherMounts, v.Tags.LastMount()) {
+	if err == nil || r.record.DataVolume != "" || slices.ContainsFunc(r.view.otherMounts, v.Tags.LastMount().Is) {
 		return nil
 	}
 	return problem.WithRemedy(err, "correct the claim's directory; if it is meant, %s", r.claim.howToTake(v.ID))
+}
+
+// checkNotAnothers keeps a claim from giving its directory another service's volume in place of its own, as after a pasted or swapped line.
+func (r *Reconciler) checkNotAnothers(ctx context.Context, v volume.Volume) error {
+	w := r.view
+	if v.ID == r.record.Wanted || w.isPrevious(v) && r.record.MountedAs == r.claim.Key() || w.mount().By == "" {
+		return nil
+	}
+	err := r.checkDirIsNoOtherClaims(v)
+	if err == nil && w.selector.ID == "" {
+		err = r.machine.Cloud.CheckNotAnothers(ctx, v, w.mount(), func(own volume.Volume) (bool, error) {
+			if w.holds(own) {
+				return w.mountedOn[own.ID] == "", nil
+			}
+			return r.isFreeOrOnReplacedInstance(ctx, own)
+		})
+	}
+	if problem.KindOf(err) == problem.Refused {
+		return problem.WithRemedy(err, "correct the claim, or the volumes' tags; if %s is meant, %s", v.ID, r.claim.howToTake(v.ID))
+	}
+	return err
+}
+
+// checkDirIsNoOtherClaims needs no tags. It fails if the claim has moved its volume to a directory on which this host has had another.
+func (r *Reconciler) checkDirIsNoOtherClaims(v volume.Volume) error {
+	dir, err := r.dirOf(v, r.view.self)
+	if err != nil || r.record.DataVolume != v.ID || r.record.Dir == dir {
+		return nil //nolint:nilerr // the mount reports a directory that cannot be used
+	}
+	all, _ := r.store.list("claims") // loadRecord has read them
+	for _, other := range all {
+		if last := other.record.DataVolume; other.record.Dir == dir && last != "" && last != v.ID {
+			return problem.Refused.Errorf("%s was last on %q, and %q has had %s", v.ID, r.record.Dir, dir, last)
+		}
+	}
+	return nil
 }
 
 // isOnlyLooking reports whether the claim seems to be a person's look at another claim's volume.

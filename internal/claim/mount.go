@@ -171,7 +171,7 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 	r.verified, r.verifiedTop, r.mount, r.unmatchedSince = true, there.Inode, mountStatus{live: true}, time.Time{}
 	r.registry.bind(r.entry, r.record.Member)
 	return r.save(ctx, func(saved *record) {
-		saved.DataVolume, saved.MountedAs = saved.Volume, r.claim.Key()
+		saved.DataVolume, saved.MountedAs, saved.MountedAt = saved.Volume, r.claim.Key(), time.Now().UTC().Round(0)
 		saved.NeverMounted, saved.Wanted, saved.Awaited, saved.Seen, saved.Blank, saved.Forgotten, saved.Edited = "", "", "", "", "", false, false
 		saved.Suspected = ""
 		if r.view != nil {

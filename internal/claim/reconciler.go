@@ -22,6 +22,8 @@ type Reconciler struct {
 	claimState
 	// verifiedTop is the inode that the directory showed when its mount was verified.
 	verifiedTop uint64
+	// seenMounted is when this process last saw the claim's volume mounted.
+	seenMounted time.Time
 	// stored is the record as it is on disk.
 	stored record
 	// blank are the matches that turned out to have no file system, and that no other instance has had since.
@@ -79,6 +81,7 @@ func (r *Reconciler) reconcile(ctx context.Context) Result {
 		if err := r.observeHost(); err != nil {
 			return failing(err)
 		} else if r.phase() == phaseMounted {
+			r.noteStillMounted(ctx)
 			r.confirmMount(ctx)
 			r.tagMount(ctx)
 			r.autoGrow(ctx)
@@ -104,7 +107,7 @@ func (r *Reconciler) reconcile(ctx context.Context) Result {
 func (r *Reconciler) repair(ctx context.Context) Result {
 	err := r.loadRecord(ctx)
 	if err == nil {
-		err = r.observeHost()
+		err = cmp.Or(r.saveSeenMounted(ctx), r.observeHost())
 	}
 	if err != nil {
 		r.sealBareDir(ctx)

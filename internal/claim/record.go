@@ -27,6 +27,8 @@ type record struct {
 	// MountedAs and Selector are the claim's key, and what it selected, when it last had DataVolume mounted.
 	MountedAs string `json:"mountedAs,omitempty"`
 	Selector  string `json:"selector,omitempty"`
+	// MountedAt is when the claim last saw DataVolume mounted. While that lasts, it is written once in [mountedAtInterval].
+	MountedAt time.Time `json:"mountedAt,omitzero"`
 	// Twins are the other matches that it passed over then.
 	Twins []volume.ID `json:"twins,omitempty"`
 	// RestoredFrom is the snapshot that Volume began as, which EC2 no longer tells once that is deleted.
@@ -147,6 +149,31 @@ func (r *Reconciler) takeOverDir(ctx context.Context, dir string) error {
 		r.warn(ctx, &r.entry.recordWarning, r.host.ForgetLastOn(dir))
 	}
 	return err
+}
+
+const mountedAtInterval = time.Minute
+
+// noteStillMounted keeps the record's MountedAt near to the truth, in case the host goes down without warning.
+func (r *Reconciler) noteStillMounted(ctx context.Context) {
+	if r.seenMounted = time.Now(); time.Since(r.record.MountedAt) < mountedAtInterval {
+		return
+	}
+	lock, err := r.store.lock(ctx, r.claim.Key())
+	if err != nil {
+		return
+	}
+	defer lock.Close()
+	if reflect.DeepEqual(r.store.get(r.claim.Key()).record, r.stored) { // otherwise another process has changed it
+		_ = r.saveSeenMounted(ctx) // the claim's status has any failure
+	}
+}
+
+func (r *Reconciler) saveSeenMounted(ctx context.Context) error {
+	return r.save(ctx, func(saved *record) {
+		if saved.DataVolume != "" && r.seenMounted.After(saved.MountedAt) {
+			saved.MountedAt = r.seenMounted.UTC().Round(0)
+		}
+	})
 }
 
 // save changes the record. While the state directory takes no writes, the claim can

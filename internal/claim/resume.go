@@ -130,7 +130,7 @@ func (m *Manager) resume(ctx context.Context, key string, r ResumeRequest) error
 	c := m.store.get(key)
 	there, _ := m.host.At(c.record.Dir) // a claim with no directory has no mount
 	changed := c.record
-	changed.Wanted = ""
+	changed.Wanted = r.Volume
 	switch replaces := r.Forget || r.Volume != "" && r.Volume != c.record.Volume; {
 	case c.err != nil && !replaces:
 		return problem.WithRemedy(c.err, "restore it; or, to go on without it, add %s", problem.Setting("forget"))

@@ -40,6 +40,18 @@ func (s Selector) Resolve(values Values) (resolved ResolvedSelector, err error) 
 	return resolved, err
 }
 
+// asWritten returns the selector with its variables in place of their values.
+func (s Selector) asWritten() volume.Selector {
+	written := volume.Selector{Tags: volume.Tags{}, TagKeys: s.TagKeys}
+	for key, value := range s.Tags {
+		written.Tags[key] = string(value)
+	}
+	if s.Volume != "" {
+		written.Tags[volume.TagName] = string(s.Volume)
+	}
+	return written
+}
+
 // size counts the tags and keys that the selector asks for.
 func (s ResolvedSelector) size() int { return len(s.Tags) + len(s.TagKeys) }
 

@@ -22,7 +22,7 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	if r.isFreeToStartEmpty() || r.created != nil || v.ID == w.mounted {
 		return nil
 	}
-	switch err := cmp.Or(r.checkDirNotMistyped(v), r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkNotSuperseded(ctx, v)); {
+	switch err := cmp.Or(r.checkDirNotMistyped(v), r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkNotSuperseded(ctx, v), r.checkNotAnothers(ctx, v)); {
 	case err != nil || w.isPrevious(v):
 		return err
 	case v.Replaces() != "" && r.record.DataVolume == "": // a person has chosen its snapshot
@@ -115,13 +115,13 @@ func (w view) snapshotOfLostSuccessor(v volume.Volume, used []volume.Snapshot) v
 }
 
 // checkNotInPlaceOfLostVolume is for a new host, and a match that is new to the claim. If that
-// began blank or as another service's data, it has none of the data of a volume that the claim has lost.
+// began blank or as another service's data, or something else has used it, it may lack the data of a volume that the claim has lost.
 func (r *Reconciler) checkNotInPlaceOfLostVolume(ctx context.Context, v volume.Volume, used []volume.Snapshot) error {
 	w := r.view
 	if len(used) == 0 || w.hasUsed(v.Tags) || w.isPrevious(v) || r.record.DataVolume != "" {
 		return nil
 	}
-	if !v.Source.IsBlank() {
+	if !v.Source.IsBlank() && !v.Tags.LastMount().IsUnrelatedTo(w.mount()) {
 		if _, err := r.originOf(ctx, v); err != nil || !r.isOfOtherData(v, volume.Newest(used).Lineage()) {
 			return err
 		}

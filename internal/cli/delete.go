@@ -104,6 +104,7 @@ func (a *app) deleteVolume(ctx context.Context, m *machine.Machine, ref volume.R
 	} else if err != nil {
 		return err
 	}
+	m.NoteDeleted(ctx, v.ID)
 	v.State, v.Attachments = volume.StateDeleted, nil
 	document := struct {
 		volumeDocument

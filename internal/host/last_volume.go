@@ -16,6 +16,8 @@ import (
 type LastVolume struct {
 	Dir    string    `json:"directory"`
 	Volume volume.ID `json:"volume"`
+	// Name is the one that the volume had, until this host deletes it.
+	Name string `json:"name,omitempty"`
 	// Unmounted is set if a person has since unmounted the directory, which frees it for another volume.
 	Unmounted bool `json:"unmounted,omitempty"`
 	// Unreadable is set if there is a record that cannot be read.
@@ -65,13 +67,31 @@ func (h *Host) saveLastVolume(ctx context.Context, last LastVolume) {
 	}
 }
 
-// dirsLastOf returns the directories on which a volume is expected.
-func (h *Host) dirsLastOf(id volume.ID) (dirs []string) {
+// lastVolumesOf returns the records that name a volume.
+func (h *Host) lastVolumesOf(id volume.ID) (records []LastVolume) {
 	files, _ := os.ReadDir(h.lastVolumesDir()) // no directory, no records
 	for _, file := range files {
-		if last, ok := state.Load[LastVolume](filepath.Join(h.lastVolumesDir(), file.Name())); ok && last.Expected() == id {
+		if last, ok := state.Load[LastVolume](filepath.Join(h.lastVolumesDir(), file.Name())); ok && last.Volume == id {
+			records = append(records, last)
+		}
+	}
+	return records
+}
+
+// dirsLastOf returns the directories on which a volume is expected.
+func (h *Host) dirsLastOf(id volume.ID) (dirs []string) {
+	for _, last := range h.lastVolumesOf(id) {
+		if last.Expected() == id {
 			dirs = append(dirs, last.Dir)
 		}
 	}
 	return dirs
+}
+
+// NoteDeleted is told of a volume that a person has deleted from this host. Its name may then be used afresh.
+func (h *Host) NoteDeleted(ctx context.Context, id volume.ID) {
+	for _, last := range h.lastVolumesOf(id) {
+		last.Name = ""
+		h.saveLastVolume(ctx, last)
+	}
 }

@@ -62,10 +62,15 @@ func (h *Host) Seal(ctx context.Context, dir string) error {
 
 // SealUnder seals the directory that a volume's mount covers, until [Host.Unseal].
 // It only reports a failure, which is no reason to keep a database from its volume.
-func (h *Host) SealUnder(ctx context.Context, id volume.ID, dir string) {
+func (h *Host) SealUnder(ctx context.Context, last LastVolume) {
+	dir := last.Dir
 	err := h.withPath(ctx, dir, func(ctx context.Context, path string) error {
 		if !kubelet.Owns(path) {
-			h.saveLastVolume(ctx, LastVolume{Dir: path, Volume: id})
+			if before := h.LastOn(path); before.Volume == last.Volume {
+				last.Name = cmp.Or(last.Name, before.Name)
+			}
+			last.Dir = path
+			h.saveLastVolume(ctx, last)
 		}
 		return h.seal(ctx, seal{Dir: path})
 	})

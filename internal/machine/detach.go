@@ -56,3 +56,6 @@ func (m *Machine) hasDiskAt(v volume.Volume, instance volume.InstanceID) (bool, 
 	_, found := inventory.DiskOf(m.Evidence(v))
 	return err == nil && (found || !inventory.AllIdentified()), err
 }
+
+// NoteDeleted is told of a volume that a person has deleted, so that a mount may use its name afresh.
+func (m *Machine) NoteDeleted(ctx context.Context, id volume.ID) { m.host.NoteDeleted(ctx, id) }

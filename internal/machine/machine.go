@@ -124,7 +124,8 @@ type Host interface {
 	IsFrozen(host.MountPoint) bool
 	ClearDead(_ context.Context, path string) (bool, error)
 	LastOn(dir string) host.LastVolume
-	SealUnder(_ context.Context, _ volume.ID, dir string)
+	SealUnder(context.Context, host.LastVolume)
+	NoteDeleted(context.Context, volume.ID)
 	Unseal(_ context.Context, _ volume.ID, dir string)
 	CheckUnmount(_ volume.Evidence, dir string) error
 	CheckNotOpen(volume.Evidence) error

@@ -143,15 +143,24 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 		}
 		return mounted, problem.Join(changed, err)
 	}
-	p.request.Stage.BeforeFormat = mayFormat
+	// Not every role may tag, so a failure is ignored.
+	recordMount := func() error { _ = m.Cloud.RecordMount(ctx, attached.Volume, p.mount(), time.Time{}); return nil }
+	recorded := func() error { return nil }
+	p.request.Stage.BeforeFormat = func() error {
+		err := mayFormat()
+		if err == nil && p.request.Create == nil && p.request.Volume.Name != "" { // a script may create and mount in two commands
+			recorded = inBackground(recordMount)
+		}
+		return err
+	}
 	if mounted, err = m.MountAttached(ctx, attached, p.request.Stage); err != nil {
 		return mounted, err
 	}
-	m.host.SealUnder(ctx, p.Volume.ID, mounted.Dir)
-	if create := p.request.Create; create != nil && !attached.Volume.Tags.LastMount().IsUnrelatedTo(create.Mount) { // or it is a look at another's volume
-		_ = m.Cloud.RecordMount(ctx, attached.Volume, create.Mount, time.Time{}) // not every role may tag
+	m.host.SealUnder(ctx, host.LastVolume{Dir: mounted.Dir, Volume: p.Volume.ID, Name: attached.Volume.Name()})
+	if p.request.Create != nil && !attached.Volume.Tags.LastMount().IsUnrelatedTo(p.mount()) { // or it is a look at another's volume
+		recorded = recordMount
 	}
-	return mounted, nil
+	return mounted, recorded()
 }
 
 // keepDirFor is for a volume that another instance has. A service that starts all the same must not
@@ -161,5 +170,5 @@ func (m *Machine) keepDirFor(ctx context.Context, p MountPlan) {
 	if last := m.host.LastOn(p.dir); p.request.Create != nil && last.Expected() == "" && last.Unreadable == nil {
 		awaited = p.Volume.ID
 	}
-	m.host.SealUnder(ctx, awaited, p.request.Stage.Dir)
+	m.host.SealUnder(ctx, host.LastVolume{Dir: p.request.Stage.Dir, Volume: awaited})
 }

@@ -12,6 +12,8 @@ import (
 type ClaimedDir struct {
 	Dir    string
 	Volume volume.ID
+	// Failure says why a claim has no volume.
+	Failure string
 }
 
 // ClaimedDirs are those of a host, the latest first.
@@ -21,7 +23,7 @@ type ClaimedDirs []ClaimedDir
 func (all ClaimedDirs) check(v volume.Volume, dir string) error {
 	id := v.ID
 	i := slices.IndexFunc(all, func(c ClaimedDir) bool { return c.Dir == dir })
-	if i < 0 || all[i].Volume == id || slices.Contains(v.Predecessors(), all[i].Volume) {
+	if i < 0 || all[i].Volume == "" || all[i].Volume == id || slices.Contains(v.Predecessors(), all[i].Volume) {
 		return nil
 	}
 	if id == "" {
@@ -31,7 +33,16 @@ func (all ClaimedDirs) check(v volume.Volume, dir string) error {
 		Remedyf("to give the claim another matching volume, run berth resume %[1]s --volume %[2]s; if no agent has the claim any more, run berth resume %[1]s --forget", spelling.ForShell(dir), id)
 }
 
+// checkMayStartEmpty keeps a mount from doing what a claim on its directory has refused to do.
+func (all ClaimedDirs) checkMayStartEmpty(dir string) error {
+	if i := slices.IndexFunc(all, func(c ClaimedDir) bool { return c.Dir == dir }); i >= 0 && all[i].Failure != "" {
+		return problem.Refused.Errorf("%q belongs to an agent's claim, which has failed: %s", dir, all[i].Failure).
+			Remedyf("mend that; or, to start empty, run berth resume %s --forget", spelling.ForShell(dir))
+	}
+	return nil
+}
+
 // endsHold reports whether a mount ends its volume's hold. One away from the claim's directory does not.
 func (all ClaimedDirs) endsHold(id volume.ID, dir string) bool {
-	return slices.Contains(all, ClaimedDir{dir, id}) || !slices.ContainsFunc(all, func(c ClaimedDir) bool { return c.Volume == id })
+	return slices.Contains(all, ClaimedDir{Dir: dir, Volume: id}) || !slices.ContainsFunc(all, func(c ClaimedDir) bool { return c.Volume == id })
 }

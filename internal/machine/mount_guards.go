@@ -33,35 +33,67 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 	if r.Create == nil {
 		return func() error { return nil }
 	}
-	name, source := r.Volume.Name, r.Create.Source
+	name := r.Volume.Name
 	notRenamed := inBackground(func() error { return m.Cloud.CheckNotRenamed(ctx, name, nil) })
-	notMistyped := inBackground(func() error { return m.Cloud.CheckNotMistyped(ctx, name, r.Create.Mount) })
-	if !source.IsBlank() {
+	notMistyped := inBackground(func() error {
+		if err := spelling.CheckSlips(name); err != nil {
+			return problem.WithRemedy(err, "correct the name; if it is meant, make the volume first with berth create")
+		}
+		return m.checkNotMistyped(ctx, r, r.Create.Mount)
+	})
+	if !r.Create.Source.IsBlank() {
 		noLater := inBackground(func() error { return m.checkNoLaterSnapshot(ctx, r) })
 		return func() error {
 			return cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, volume.Volume{}), notRenamed(), noLater(), notMistyped())
 		}
 	}
-	noSnapshot := inBackground(func() error {
-		newest, err := m.newestSnapshotOfName(ctx, name, "")
-		if err != nil || newest.ID == "" {
-			return err
-		}
-		const toStartEmpty = "to start empty, make the volume with berth create, and mount it with --assume-new"
-		refusal := problem.Refused.Errorf("no volume is named %q, but %s is a snapshot of %s, which had the name %q", name, newest.ID, newest.Volume, cmp.Or(newest.VolumeName(), name))
-		if !newest.IsSound() {
-			return refusal.Remedyf("that snapshot is in state %s, so look for another backup; %s", newest.State, toStartEmpty)
-		}
-		return refusal.Remedyf("restore it with berth create %s --snapshot %s and any tags; %s", spelling.ForShell(name), newest.ID, toStartEmpty)
-	})
+	noSnapshot := inBackground(func() error { return m.checkNameHasNoSnapshot(ctx, name) })
 	return func() error {
-		if last := m.host.LastOn(r.Stage.Dir); last.Unreadable != nil {
-			return last.Unreadable
-		} else if last.Expected() != "" {
-			return refuseEmpty("no volume is named "+strconv.Quote(name), last)
-		}
-		return cmp.Or(notRenamed(), noSnapshot(), notMistyped())
+		situation := "no volume is named " + strconv.Quote(name)
+		return cmp.Or(m.checkDirMayStartEmpty(r, situation, ""), notRenamed(), noSnapshot(), notMistyped(), m.checkNameWasNotHere(r, situation, ""))
 	}
+}
+
+func (m *Machine) checkNotMistyped(ctx context.Context, r MountRequest, mount volume.LastMount) error {
+	err := m.Cloud.CheckNotMistyped(ctx, r.Volume.Name, mount)
+	if problem.KindOf(err) != problem.Refused {
+		return err
+	}
+	return problem.WithRemedy(err, "correct the name; if it is meant, make the volume with berth create, and mount it with %s", filesystem.SettingAssumeNew)
+}
+
+func (m *Machine) checkNameHasNoSnapshot(ctx context.Context, name string) error {
+	newest, err := m.newestSnapshotOfName(ctx, name, "")
+	if err != nil || newest.ID == "" {
+		return err
+	}
+	const toStartEmpty = "to start empty, make the volume with berth create, and mount it with --assume-new"
+	refusal := problem.Refused.Errorf("no volume is named %q, but %s is a snapshot of %s, which had the name %q", name, newest.ID, newest.Volume, cmp.Or(newest.VolumeName(), name))
+	if !newest.IsSound() {
+		return refusal.Remedyf("that snapshot is in state %s, so look for another backup; %s", newest.State, toStartEmpty)
+	}
+	return refusal.Remedyf("bring it back with berth restore %[1]s, or berth create %[1]s --snapshot %[2]s; %[3]s", spelling.ForShell(name), newest.ID, toStartEmpty)
+}
+
+// checkDirMayStartEmpty fails if this host expects other data on the directory than the blank volume, which has no ID if it is still to be created.
+func (m *Machine) checkDirMayStartEmpty(r MountRequest, situation string, blank volume.ID) error {
+	there, _ := m.At(r.Stage.Dir) // the plan reports a directory that cannot be resolved
+	if last := m.host.LastOn(r.Stage.Dir); last.Unreadable != nil {
+		return last.Unreadable
+	} else if last.Expected() != "" && last.Volume != blank {
+		return refuseEmpty(situation, last)
+	}
+	return r.Claimed.checkMayStartEmpty(there.Path)
+}
+
+// checkNameWasNotHere is for a directory that has been unmounted, as a script does at each shutdown. That frees it for another name, but not for a new start under the same.
+func (m *Machine) checkNameWasNotHere(r MountRequest, situation string, blank volume.ID) error {
+	last := m.host.LastOn(r.Stage.Dir)
+	if last.Name == "" || last.Name != r.Volume.Name || last.Volume == blank || r.Stage.Format == filesystem.AssumeNew {
+		return nil
+	}
+	return problem.Refused.Errorf("%s, and this host has had %s on %q under that name, and has not deleted it", situation, last.Volume, last.Dir).
+		Remedyf("restore that volume; to start afresh, add %s", filesystem.SettingAssumeNew)
 }
 
 func refuseEmpty(situation string, last host.LastVolume) error {
@@ -110,12 +142,15 @@ func (m *Machine) newestSnapshotOfName(ctx context.Context, name string, except 
 // checkNoLaterSnapshot keeps a restore from going back behind what the directory, or a later volume of the name, has had.
 func (m *Machine) checkNoLaterSnapshot(ctx context.Context, r MountRequest) error {
 	const remedy = "restore that one; to go back further, make the volume first with berth create"
-	if last := m.host.LastOn(r.Stage.Dir).Expected(); last != "" {
-		newest, err := m.Cloud.LastSnapshotOf(ctx, last)
-		if ebs.IgnoreIAMDenial(err) != nil {
-			return err
-		} else if newest.IsSound() && newest.ID != r.Create.Source.Snapshot {
-			return problem.Refused.Errorf("%s was last on %q, and its newest snapshot is %s, not %s", last, r.Stage.Dir, newest.ID, r.Create.Source).Remedyf(remedy)
+	if last := m.host.LastOn(r.Stage.Dir); last.Expected() != "" || last.Name == r.Volume.Name && r.Stage.Format != filesystem.AssumeNew {
+		switch newest, err := m.Cloud.LastSnapshotOf(ctx, last.Volume); {
+		case err != nil:
+			return ebs.IgnoreIAMDenial(err)
+		case !newest.IsSound():
+			return problem.Refused.Errorf("%s was last on %q, and %s has none of what was written to it", last.Volume, r.Stage.Dir, r.Create.Source).
+				Remedyf("to start from that all the same, make the volume first with berth create")
+		case newest.ID != r.Create.Source.Snapshot:
+			return problem.Refused.Errorf("%s was last on %q, and its newest snapshot is %s, not %s", last.Volume, r.Stage.Dir, newest.ID, r.Create.Source).Remedyf(remedy)
 		}
 	}
 	if r.Create.Source.Snapshot == "" {
@@ -134,41 +169,24 @@ func (m *Machine) checkNoLaterSnapshot(ctx context.Context, r MountRequest) erro
 	return problem.Refused.Errorf("%s is of a volume that had the name %q, and may have later data than %s", newest.ID, r.Volume.Name, source.ID).Remedyf(remedy)
 }
 
-// checkNotAnOldCopy keeps a name from giving a restore, such as one left from a drill, if another volume with that name has had a snapshot since.
-func (m *Machine) checkNotAnOldCopy(ctx context.Context, r MountRequest, v volume.Volume) error {
-	name := r.Volume.Name
-	if name == "" || v.Source.IsBlank() || m.host.LastOn(r.Stage.Dir).Volume == v.ID {
-		return nil
-	}
-	newest, err := m.newestSnapshotOfName(ctx, name, v.ID)
-	if err != nil || !newest.IsSound() || newest.LikelyVolumeName() != name || !newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot || slices.Contains(v.Predecessors(), newest.Volume) {
-		return err
-	}
-	// A backup job takes every volume that has the tags, so only berth snapshot shows that a person means this one.
-	own, err := m.Cloud.NewestSnapshot(ctx, volume.SnapshotSelector{Volume: v.ID, TagKeys: []string{volume.TagSnapshotOf}})
-	if err != nil || own.Started.After(newest.Started) {
-		return err
-	}
-	return problem.Refused.Errorf("%s is a restore from before %s, a snapshot of %s, which had the name %q", v.ID, newest.ID, newest.Volume, name).
-		Remedyf("restore that snapshot in its place; or, if %[1]s has the current data, run berth snapshot %[1]s first", v.ID)
-}
-
 // beginFormatCheck returns a check that fails if a new file system on an existing volume would stand where there was data.
 // For a young volume, which is likely to need it, the check starts at once.
 func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() error {
 	v, stage := p.Volume, p.request.Stage
 	if p.Create || !stage.MayFormat() {
-		return nil
+		return func() error { return nil }
 	}
 	check := func() error {
-		if last := m.host.LastOn(stage.Dir); last.Unreadable != nil {
-			return last.Unreadable
-		} else if last.Expected() != "" && last.Volume != v.ID {
-			return refuseEmpty(string(v.ID)+" has no file system", last)
+		situation := string(v.ID) + " has no file system"
+		if err := m.checkDirMayStartEmpty(p.request, situation, v.ID); err != nil || v.Name() == "" || stage.Format == filesystem.AssumeNew {
+			return err
 		}
-		if v.Name() == "" || stage.Format == filesystem.AssumeNew {
-			return nil
-		}
+		notMistyped := inBackground(func() error {
+			if p.request.Volume.Name == "" {
+				return nil
+			}
+			return m.checkNotMistyped(ctx, p.request, p.mount())
+		})
 		notRenamed := inBackground(func() error {
 			if first := v.Tags[volume.TagCreatedAs]; first != "" && first != v.Name() {
 				return nil // a person has moved the name to this volume
@@ -177,7 +195,7 @@ func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() erro
 		})
 		newest, err := m.newestSnapshotOfName(ctx, v.Name(), v.ID)
 		if err != nil || newest.ID == "" {
-			return cmp.Or(err, notRenamed())
+			return cmp.Or(err, notRenamed(), notMistyped(), m.checkNameWasNotHere(p.request, situation, v.ID))
 		}
 		return problem.Refused.Errorf("%s has no file system, and %s is a snapshot of %s, which had its name", v.ID, newest.ID, newest.Volume).
 			Remedyf("delete the blank volume and restore that snapshot; to start empty, add %s", filesystem.SettingAssumeNew)

@@ -87,11 +87,11 @@ func (m *Machine) planForExisting(ctx context.Context, v volume.Volume, r MountR
 		return p, refusal
 	}
 	if err == nil && p.attach {
-		err = cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, v), checkDirNotMistyped(r, v), m.checkNotAnOldCopy(ctx, r, v))
+		err = cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, v), checkDirNotMistyped(r, v), m.checkNameMeansSameData(ctx, p))
 	}
 	if err == nil && r.Create != nil {
 		asked := *r.Create
-		if v.Replaces() != "" && v.Tags.LastMount() == asked.Mount { // the flags of its boot script tell only how its predecessor began
+		if v.Replaces() != "" && v.Tags.LastMount().Is(asked.Mount) { // the flags of its boot script tell only how its predecessor began
 			asked.Shape, asked.Placement, asked.Source, asked.Key, asked.Encrypted = volume.Shape{Size: asked.Size}, volume.Placement{}, volume.Source{}, "", asked.Encrypted || asked.Key != ""
 		}
 		if err = m.Cloud.CheckExisting(ctx, asked, v); errors.Is(err, ebs.ErrDiffers) {
@@ -111,6 +111,11 @@ func (m *Machine) planFor(v volume.Volume, r MountRequest) (MountPlan, error) {
 	p.attach = err != nil || !there.Mounted || there.Dead || there.Volume != v.ID || p.here.State != volume.Attached || !there.Disk.Matches(r.Stage.Evidence)
 	p.confirmName = p.attach && p.here.State != "" && r.Create == nil && m.host.LastOn(p.dir).Expected() != v.ID
 	return p, cmp.Or(m.checkZone(v), r.Claimed.check(v, p.dir), m.host.Preflight(r.Stage))
+}
+
+// mount returns what the volume's tags would say of this mount.
+func (p MountPlan) mount() volume.LastMount {
+	return volume.MountBy(volume.Named(p.request.Volume.Name), p.dir)
 }
 
 // checkNotFenced passes a volume that is already on its directory, since a fence stops only new mounts.

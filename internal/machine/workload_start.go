@@ -105,7 +105,7 @@ func (w *Workload) mount(ctx context.Context, v volume.Volume, mount stoppedMoun
 		return err
 	}
 	if mount.Claim == "" {
-		w.m.host.SealUnder(ctx, v.ID, mount.Dir)
+		w.m.host.SealUnder(ctx, host.LastVolume{Dir: mount.Dir, Volume: v.ID, Name: v.Name()})
 	}
 	return nil
 }

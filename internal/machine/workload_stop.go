@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/state"
 	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/problem"
@@ -110,7 +111,7 @@ func (w *Workload) record(ctx context.Context, v volume.Volume) ([]stoppedMount,
 	}
 	for _, mount := range mounts {
 		if mount.Claim == "" { // a service that starts meanwhile must not use the root disk
-			w.m.host.SealUnder(ctx, v.ID, mount.Dir)
+			w.m.host.SealUnder(ctx, host.LastVolume{Dir: mount.Dir, Volume: v.ID, Name: v.Name()})
 		}
 	}
 	earlier, _ := state.Load[[]stoppedMount](w.stoppedFile(v.ID))

@@ -3,6 +3,7 @@ package provision
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"regexp"
 	"strings"
 	"time"
@@ -17,15 +18,17 @@ import (
 
 // A new host has no record of the volume that the old one had. That volume's tags stand in for the record.
 
-// RecordMount writes a mount into its volume's tags, unless they have no room, or have had it since the given time or later.
+// RecordMount writes a mount into its volume's tags, if they have room. The time stays if they have had the mount since the given one or later.
 func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume.LastMount, notBefore time.Time) error {
 	tags := mount.TagsFor(v.ID, time.Now())
-	hasRoom := mount.Tags() != nil && v.Tags.Changed(tags, nil).CheckCount() == nil
-	if !hasRoom || v.Tags.LastMount() == mount && v.MountedSince().After(notBefore) {
+	if v.Tags.LastMount().Is(mount) && v.MountedSince().After(notBefore) {
+		tags = mount.Tags()
+	}
+	if mount.Tags() == nil || v.Tags.Changed(tags, nil).CheckCount() != nil || (volume.Selector{Tags: tags}).MatchesTags(v.Tags) {
 		return nil
 	}
 	// The snapshot comes first, because once the volume has the tags, nothing tries again.
-	if v.Tags.LastMount() != mount {
+	if !v.Tags.LastMount().Is(mount) {
 		if err := ebs.IgnoreIAMDenial(s.recordMountInSnapshot(ctx, v.ID, mount)); err != nil {
 			return err
 		}
@@ -36,7 +39,7 @@ func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume
 // recordMountInSnapshot lets a new host find the volume's data by its present name or tags, even if it is deleted before its next snapshot.
 func (s *Service) recordMountInSnapshot(ctx context.Context, id volume.ID, mount volume.LastMount) error {
 	newest, err := s.NewestSnapshot(ctx, volume.SnapshotSelector{Volume: id})
-	if newest.ID == "" || newest.Tags.LastMount() == mount || newest.Tags.Changed(mount.Tags(), nil).CheckCount() != nil {
+	if newest.ID == "" || newest.Tags.LastMount().Is(mount) || newest.Tags.Changed(mount.Tags(), nil).CheckCount() != nil {
 		return err
 	}
 	return problem.NotFound.Ignore(s.ebs.TagSnapshot(ctx, newest.ID, mount.Tags()))
@@ -48,6 +51,38 @@ func CheckDirNotMistyped(v volume.Volume, mount volume.LastMount) error {
 		return problem.Refused.Errorf("%s was last on %q, and is now asked for on %q", v.ID, last.On, mount.On)
 	}
 	return nil
+}
+
+// CheckNotAnothers fails if something else last had the volume, while one that this selector or this directory
+// last had is left unused. With no directory, only the selector counts. The caller adds the remedy.
+func (s *Service) CheckNotAnothers(ctx context.Context, v volume.Volume, mount volume.LastMount, isUnused func(volume.Volume) (bool, error)) error {
+	last := v.Tags.LastMount()
+	var searches []volume.Selector
+	if last.By != "" && last.By != mount.By {
+		searches = append(searches, LastMountedBy(mount))
+	}
+	if last.By != "" && last.On != mount.On && mount.On != "" {
+		searches = append(searches, LastMountedOn(mount))
+	}
+	found, err := s.Find(ctx, searches...)
+	for _, own := range found {
+		if own.ID == v.ID || own.IsRetired() || own.IsPending() {
+			continue
+		} else if unused, err := isUnused(own); err != nil {
+			return err
+		} else if unused {
+			return problem.Refused.Wrap(DisplacedError{Wanted: v, Own: own})
+		}
+	}
+	return err
+}
+
+// A DisplacedError says that a volume would take the place of the one that a mount has had.
+type DisplacedError struct{ Wanted, Own volume.Volume }
+
+func (e DisplacedError) Error() string {
+	return fmt.Sprintf("%s has been used by something else, on %q, and would take the place of %s, which was last on %q",
+		e.Wanted.ID, e.Wanted.Tags.LastMount().On, e.Own.ID, e.Own.Tags.LastMount().On)
 }
 
 // LastMountedBy picks the volumes that a selector has had mounted, whatever their other tags are now.
@@ -65,7 +100,7 @@ func LastMountedOn(mount volume.LastMount) volume.Selector {
 func (s *Service) CheckNotRenamed(ctx context.Context, name string, isAnothers func(volume.Volume) bool) error {
 	found, err := s.Find(ctx, volume.Selector{Tags: volume.Tags{volume.TagCreatedAs: name}}, LastMountedBy(volume.MountBy(volume.Named(name), "")))
 	for _, v := range found {
-		if v.Name() != name && (isAnothers == nil || !isAnothers(v)) {
+		if v.Name() != name && !v.IsRetired() && (isAnothers == nil || !isAnothers(v)) {
 			return problem.Refused.Errorf("%s has had the name %q and still exists, but is now named %q", v.ID, name, v.Name()).
 				Remedyf("use that name, or give the old one back; if the name is no longer that volume's, run %s", v.HowToRetire())
 		}
@@ -84,13 +119,9 @@ func IsMistyped(earlier, text string) bool {
 	return spelling.IsTypo(earlier, text) && !volume.IsAnotherShard(earlier, text)
 }
 
-// CheckNotMistyped fails if the name has a plain slip, or if a volume that any host
-// has had on the directory has nearly the name, or had it at a snapshot.
+// CheckNotMistyped fails if a volume that any host has had on the directory has nearly the name, or
+// had it at a snapshot; or if that is a claim's, and free. The caller adds the remedy.
 func (s *Service) CheckNotMistyped(ctx context.Context, name string, mount volume.LastMount) error {
-	const remedy = "correct the name; if it is meant, make the volume first with berth create"
-	if err := spelling.CheckSlips(name); err != nil {
-		return problem.WithRemedy(err, remedy)
-	}
 	var reads errgroup.Group
 	var snapshots []volume.Snapshot
 	reads.Go(func() (err error) {
@@ -101,12 +132,14 @@ func (s *Service) CheckNotMistyped(ctx context.Context, name string, mount volum
 	err = cmp.Or(reads.Wait(), err)
 	for _, v := range found {
 		if IsMistyped(v.Name(), name) {
-			return problem.Refused.Errorf("no volume is named %q, but %s is named %q and was last on %q", name, v.ID, v.Name(), mount.On).Remedyf(remedy)
+			return problem.Refused.Errorf("%q would be new, but %s is named %q and was last on %q", name, v.ID, v.Name(), mount.On)
+		} else if last := v.Tags.LastMount(); last.Template != "" && last.By != volume.MountBy(volume.Named(v.Name()), "").By && len(v.Attachments) == 0 && v.Name() != name {
+			return problem.Refused.Errorf("%q would be new, but an agent's claim has had %s on %q, and nothing is using that", name, v.ID, mount.On)
 		}
 	}
 	for _, each := range snapshots {
 		if IsMistyped(each.VolumeName(), name) {
-			return problem.Refused.Errorf("no volume is named %q, but %s is a snapshot of one that was named %q and was on %q", name, each.ID, each.VolumeName(), mount.On).Remedyf(remedy)
+			return problem.Refused.Errorf("%q would be new, but %s is a snapshot of a volume that was named %q and was on %q", name, each.ID, each.VolumeName(), mount.On)
 		}
 	}
 	return err

@@ -15,11 +15,26 @@ type LastMount struct {
 	By string
 	// On is the directory, with any variables as they were written.
 	On string
+	// Template is the [Digest] of a claim's selector as it was written, and Group its instance's auto-scaling group.
+	// Shards share the first and not the second, and an edit changes the first and not the second.
+	Template, Group string
 }
+
+// Is reports whether two mounts have the same selector and directory.
+func (m LastMount) Is(other LastMount) bool { return m.By == other.By && m.On == other.On }
 
 // MountBy describes a mount of the volume that a selector picks.
 func MountBy(selector fmt.Stringer, dir string) LastMount {
 	return LastMount{By: Digest(selector), On: fmt.Sprintf("%.*s", MaxTagValueLength, dir)}
+}
+
+// FromTemplate returns the mount as that of a claim, on the given instance.
+func (m LastMount) FromTemplate(template fmt.Stringer, self Instance) LastMount {
+	m.Template, m.Group = Digest(template), fmt.Sprintf("%.200s", self.Tags[TagAutoScalingGroup])
+	if !IsText(m.Group) {
+		m.Group = ""
+	}
+	return m
 }
 
 // Digest is a short name for a selector, which is the same on every host.
@@ -33,7 +48,8 @@ func (t Tags) LastMount() LastMount {
 	if t[TagMountedBy] == "" {
 		return LastMount{}
 	}
-	return LastMount{By: t[TagMountedBy], On: t[TagMountedOn]}
+	template, group, _ := strings.Cut(t[TagMountedAs], " ")
+	return LastMount{By: t[TagMountedBy], On: t[TagMountedOn], Template: template, Group: group}
 }
 
 // Tags returns the tags that record the mount. There are none if a tag cannot hold its directory.
@@ -41,7 +57,11 @@ func (m LastMount) Tags() Tags {
 	if m.By == "" || !IsText(m.On) {
 		return nil
 	}
-	return Tags{TagMountedBy: m.By, TagMountedOn: m.On}
+	tags := Tags{TagMountedBy: m.By, TagMountedOn: m.On}
+	if as := strings.TrimSpace(m.Template + " " + m.Group); as != "" {
+		tags[TagMountedAs] = as
+	}
+	return tags
 }
 
 // TagsFor returns the tags that record the mount of an existing volume, as of a time.

@@ -93,7 +93,7 @@ func (v Volume) snapshotTags(given Tags) (required Tags, optional []Tags, left [
 	return required, optional, left
 }
 
-var historyKeys = []string{TagMountedBy, TagMountedOn, TagMountedSince, TagRestoredFrom, TagReplaces}
+var historyKeys = []string{TagMountedBy, TagMountedOn, TagMountedAs, TagMountedSince, TagRestoredFrom, TagReplaces}
 
 // historyTags returns the volume's last mount and lineage, unless a backup tool has only copied them from another volume.
 func (v Volume) historyTags() []Tags {

@@ -25,9 +25,10 @@ const (
 	TagClaim = "berth:claim"
 	// TagCreatedAs holds the name under which the CLI or the agent created a volume. It outlasts a rename.
 	TagCreatedAs = "berth:created-as"
-	// TagMountedBy and TagMountedOn hold a volume's [LastMount]. Its snapshots get them too.
+	// These hold a volume's [LastMount]. Its snapshots get them too.
 	TagMountedBy = "berth:mounted-by"
 	TagMountedOn = "berth:mounted-on"
+	TagMountedAs = "berth:mounted-as"
 	// TagMountedSince holds the volume's own ID, and the time that [Volume.MountedSince] returns.
 	TagMountedSince = "berth:mounted-since"
 	// TagRestoredFrom holds the snapshot that the CLI or the agent restored, and then the volume's [Volume.Ancestors].

@@ -1,0 +1,78 @@
+package machine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/berth-ebs/berth/internal/host"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// A name can move to another volume between two runs of a boot script. An ID means one volume, so it gets none of these checks.
+
+// checkNameMeansSameData refuses a volume that has the name, if there are signs that it is not the one with the name's data.
+func (m *Machine) checkNameMeansSameData(ctx context.Context, p MountPlan) error {
+	v, last := p.Volume, m.host.LastOn(p.dir)
+	if p.request.Volume.Name == "" || last.Volume == v.ID || v.Replaces() != "" && v.Tags.LastMount().Is(p.mount()) {
+		return nil
+	}
+	notOld := inBackground(func() error { return m.checkNotAnOldCopy(ctx, p) })
+	return cmp.Or(m.checkNotAnothers(ctx, p, last), notOld(), m.checkMayReplaceDeleted(ctx, p, last))
+}
+
+// checkNotAnothers goes by the directory only for a boot script on a host that has no record of it, since people look at many volumes on one.
+func (m *Machine) checkNotAnothers(ctx context.Context, p MountPlan, last host.LastVolume) error {
+	mount := p.mount()
+	if p.request.Create == nil || last.Volume != "" {
+		mount.On = ""
+	}
+	err := m.Cloud.CheckNotAnothers(ctx, p.Volume, mount, func(own volume.Volume) (bool, error) {
+		_, here := m.attachmentHere(own)
+		return len(own.Attachments) == 0 || here, nil
+	})
+	if displaced, ok := errors.AsType[provision.DisplacedError](err); ok {
+		return problem.WithRemedy(err, "correct the name; if %s is meant, run %s first", p.Volume.ID, displaced.Own.HowToRetire())
+	}
+	return err
+}
+
+// checkMayReplaceDeleted is for a name whose volume on this directory has been deleted.
+// One that Berth created under the name came after that. Any other may be a copy that was lying about.
+func (m *Machine) checkMayReplaceDeleted(ctx context.Context, p MountPlan, last host.LastVolume) error {
+	v, name := p.Volume, p.request.Volume.Name
+	isBlank := v.Source.IsBlank() && v.Tags.LastMount().By == "" // the checks before a format judge that
+	if last.Name != name || v.Tags[volume.TagCreatedAs] == name || isBlank || slices.Contains(v.Predecessors(), last.Volume) {
+		return nil
+	} else if _, err := m.Cloud.Volume(ctx, last.Volume); problem.KindOf(err) != problem.NotFound {
+		return err
+	}
+	return problem.Refused.Errorf("this host has had %s on %q as %q, and that is deleted; %s now has the name, and may be older or other data", last.Volume, last.Dir, name, v.ID).
+		Remedyf("if it is meant, mount it once by its ID")
+}
+
+// checkNotAnOldCopy refuses a restore, such as one left from a drill, if another volume with the name has
+// had a snapshot since. A volume that something else has used is refused whatever that snapshot's age.
+func (m *Machine) checkNotAnOldCopy(ctx context.Context, p MountPlan) error {
+	v, name := p.Volume, p.request.Volume.Name
+	isAnothers := v.Tags.LastMount().IsUnrelatedTo(p.mount()) && v.Tags[volume.TagCreatedAs] != name
+	if v.Source.IsBlank() && !isAnothers {
+		return nil
+	}
+	newest, err := m.newestSnapshotOfName(ctx, name, v.ID)
+	if err != nil || !newest.IsSound() || newest.LikelyVolumeName() != name || slices.Contains(v.Predecessors(), newest.Volume) {
+		return err
+	} else if !isAnothers && (!newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot) {
+		return nil
+	}
+	// A backup job takes every volume that has the tags, so only berth snapshot shows that a person means this one.
+	own, err := m.Cloud.NewestSnapshot(ctx, volume.SnapshotSelector{Volume: v.ID, TagKeys: []string{volume.TagSnapshotOf}})
+	if err != nil || own.Started.After(newest.Started) && (!isAnothers || own.VolumeName() == name) {
+		return err
+	}
+	return problem.Refused.Errorf("%s may lack the data of %s, a snapshot of %s, which had the name %q", v.ID, newest.ID, newest.Volume, name).
+		Remedyf("restore that snapshot in its place; or, if %[1]s has the current data, run berth snapshot %[1]s first", v.ID)
+}
