@@ -116,14 +116,14 @@ func TestAMountNeedsNoPermissionToTag(t *testing.T) {
 	})
 }
 
-func TestAVolumeIsTaggedOnceAndNeverAfterItsOwnCreate(t *testing.T) {
+func TestAVolumeIsTaggedOnlyAtItsFirstMount(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
 		w.volume("other", volume.Tags{"role": "log"})
 		for range 2 {
 			w.created(creatingClaim)
 			w.created("data: {tags: {role: log}, dir: /mnt/data}")
 		}
-		if calls := w.Calls()["CreateTags"].Total; calls != 1 {
+		if calls := w.Calls()["CreateTags"].Total; calls != 2 {
 			w.T.Fatalf("CreateTags was called %d times", calls)
 		}
 	})

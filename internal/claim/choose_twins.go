@@ -70,5 +70,5 @@ func (w view) twinsProblem(v volume.Volume) error {
 		what += fmt.Sprintf(" and are of member %q", w.claim.Member(v))
 	}
 	return problem.Refused.Wrap(volume.Ambiguous(twins, what+", where one is expected")).
-		Remedyf("rename or retag all but the one with the current data, or claim that one by its ID")
+		Remedyf("rename or retag all but the one with the current data; or, to take that one, %s", w.claim.howToTake("ID"))
 }

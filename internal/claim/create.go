@@ -88,6 +88,9 @@ func (r *Reconciler) planCreate(ctx context.Context) (spec volume.Spec, source v
 	if err == nil {
 		err = r.checkNotGoneBackFrom(ctx, newest)
 	}
+	if err == nil {
+		err = r.checkNotAnothersSnapshot(newest)
+	}
 	if err == nil && found.isBackup {
 		err = r.checkNotRestoredAlready(ctx, newest)
 	} else if err == nil {
@@ -135,7 +138,11 @@ func (r *Reconciler) create(ctx context.Context) error {
 	}
 	r.stored = r.record
 	r.log.InfoContext(ctx, "creating a volume", "from", from)
-	v, err := r.machine.Cloud.Create(ctx, spec)
+	var recheck func() error
+	if !r.isFreeToStartEmpty() && !r.claim.Create.From.restores() { // one that restores has waited already
+		recheck = func() error { _, _, err := r.planCreate(ctx); return err }
+	}
+	v, err := r.machine.Cloud.CreateChecked(ctx, spec, recheck)
 	if r.created = &v; problem.KindOf(err) == problem.Conflict {
 		named, _ := r.machine.Cloud.Find(ctx, volume.Selector{Tags: volume.Tags{spec.NameKey(): spec.Name}}) // it can only improve the error
 		if len(named) == 0 || r.view.selector.Matches(named[0]) {

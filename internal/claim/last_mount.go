@@ -19,7 +19,7 @@ func (w view) mount() volume.LastMount {
 	if w.claim.isScratch() || w.claim.Kops {
 		return volume.LastMount{}
 	}
-	return volume.MountBy(w.selector, string(w.claim.Dir)).FromTemplate(w.claim.Selector.asWritten(), w.self)
+	return volume.MountBy(w.selector, string(w.claim.Dir)).FromTemplate(w.claim.asWritten(), w.self)
 }
 
 // hasUsed reports whether the tags are of a volume that a claim with this selector last had mounted, or of its snapshot.

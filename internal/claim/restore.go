@@ -64,6 +64,16 @@ func (r *Reconciler) checkNotGoneBackFrom(ctx context.Context, s volume.Snapshot
 		Remedyf("restore the right one with berth create --snapshot, give it the tags %s, and %s", r.view.selector, r.claim.howToTake("ID"))
 }
 
+// checkNotAnothersSnapshot refuses one that has the claim's name or tags, and whose other tags show that it is of another service's volume.
+func (r *Reconciler) checkNotAnothersSnapshot(s volume.Snapshot) error {
+	last := s.Tags.LastMount()
+	if r.record.Forgotten || r.claim.hasSnapshotTags() || s.Volume == r.record.DataVolume || isMarkedFor(r.view.selector, s) || !last.IsUnrelatedTo(r.view.mount()) {
+		return nil
+	}
+	return problem.Refused.Errorf("%s matches the claim, but is of %s, which something else had on %q", s.ID, s.Volume, last.On).
+		Remedyf("give the claim's tags to the right snapshot; or, to restore this one, %s", r.claim.howToForget())
+}
+
 // wasTheClaims tells a volume that has been retagged from one whose snapshot somebody has tagged for the claim.
 func (r *Reconciler) wasTheClaims(v volume.Volume, s volume.Snapshot) bool {
 	selector := r.view.selector

@@ -16,6 +16,8 @@ func (s snapshotSearch) isRival(other volume.Snapshot, found foundSnapshots) boo
 	chosen := found.restore
 	isTheClaims := other.Volume == s.lastVolume || isMarkedFor(s.selector, other)
 	switch {
+	case chosen.Volume == s.lastVolume: // unless the claim has since gone on with a restore, on another host
+		return s.hasUsed(other.Tags) && slices.Contains(other.Lineage(), s.lastVolume) && other.MountedSince().After(s.lastMounted)
 	case chosen.Written != nil && *chosen.Written == 0 && other.Written != nil && *other.Written > 0: // as of a blank replacement
 		return true
 	case !found.isBackup: // a seed has none of the claim's writes, however new it is

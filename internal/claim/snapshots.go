@@ -61,7 +61,7 @@ func (r *Reconciler) findSnapshotsOf(ctx context.Context, w view, saved record, 
 	selectors := search.selectors()
 	if last := cmp.Or(saved.Awaited, saved.DataVolume); last != "" {
 		if selectors = append(selectors, volume.SnapshotSelector{Volume: last}); saved.selects(w.selector) {
-			search.lastVolume = last
+			search.lastVolume, search.lastMounted = last, saved.MountedAt
 		}
 	}
 	all, err := r.machine.Cloud.FindSnapshots(ctx, selectors...)
@@ -77,6 +77,8 @@ type snapshotSearch struct {
 	isNarrowed bool
 	// lastVolume is empty if the claim has since been pointed at other data.
 	lastVolume volume.ID
+	// lastMounted is when this host last had a volume mounted for the claim.
+	lastMounted time.Time
 }
 
 // selectors returns the ways in which a snapshot's tags can match the claim.
@@ -119,9 +121,7 @@ func (s snapshotSearch) choose(all []volume.Snapshot) (found foundSnapshots) {
 		found.evidence = volume.Newest(all)
 	}
 	found.isBackup = found.restore.ID != "" && (found.restore.Volume == s.lastVolume || isBackupOf(s.selector, found.restore))
-	if found.restore.Volume != s.lastVolume {
-		found.rival = volume.Newest(keep(all, func(each volume.Snapshot) bool { return each.Volume != found.restore.Volume && s.isRival(each, found) }))
-	}
+	found.rival = volume.Newest(keep(all, func(each volume.Snapshot) bool { return each.Volume != found.restore.Volume && s.isRival(each, found) }))
 	return found
 }
 

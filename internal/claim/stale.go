@@ -29,6 +29,9 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 		return nil
 	case r.record.DataVolume == "" || !r.record.selects(w.selector):
 		return r.checkAgainstOriginal(ctx, v)
+	case v.Tags.LastMount().Template != "" && !w.hasUsed(v.Tags) && w.isMatch(r.record.DataVolume):
+		return problem.Refused.Errorf("%s was last mounted by another claim, so it does not take the place of %s", v.ID, r.record.DataVolume).
+			Remedyf("narrow the claim's tags; if it is meant, %s", r.claim.howToTake(v.ID))
 	case v.Source.IsBlank():
 		return r.checkMayReplaceDeleted(v)
 	}
@@ -48,7 +51,8 @@ func (w view) chosenAt(v volume.Volume) time.Time {
 }
 
 func (w view) hasTakenOver(other, from volume.Volume) bool {
-	return w.hasUsed(other.Tags) && other.MountedSince().After(w.chosenAt(from))
+	isTwinOnDir := w.isMatch(other.ID) && other.Tags.LastMount().On == w.mount().On // as when the claim was given its ID
+	return (w.hasUsed(other.Tags) || isTwinOnDir) && other.MountedSince().After(w.chosenAt(from))
 }
 
 // couldHaveReplaced reports whether another of the claim's volumes, with these ancestors, could have taken v's place. In a pool, any other could be another member.

@@ -30,6 +30,8 @@ type description struct {
 	// Origin is the claim's file, or "kops". It is empty for flags, whose claims all have one name.
 	Origin string `json:"origin,omitempty"`
 	Dir    Dir    `json:"dir"`
+	// Selects is the claim's selector as it was written.
+	Selects string `json:"selects,omitempty"`
 
 	FS        filesystem.Type `json:"fs,omitempty"`
 	Options   []string        `json:"options,omitempty"`
@@ -41,7 +43,7 @@ type description struct {
 }
 
 func describeClaim(c Claim, status Status) description {
-	d := description{Name: c.Name, Dir: c.Dir, FS: c.FS, Options: c.Options, ReadOnly: c.ReadOnly, Partition: c.Partition, Units: c.Units, Status: status}
+	d := description{Name: c.Name, Dir: c.Dir, Selects: c.asWritten().String(), FS: c.FS, Options: c.Options, ReadOnly: c.ReadOnly, Partition: c.Partition, Units: c.Units, Status: status}
 	if c.Kops {
 		d.Origin = "kops"
 	} else if c.Where.File != "" {
@@ -131,6 +133,7 @@ func assign(claims []Claim, records []storedClaim) (assigned map[string]storedCl
 		func(o storedClaim, i int) bool { return o.hasNameOf(claims[i]) },
 		func(o storedClaim, i int) bool { return o.key == keys[i] }, // format 1 left a record behind at each edit
 		func(o storedClaim, i int) bool { return o.hasDirOf(claims[i]) },
+		func(o storedClaim, i int) bool { return o.hasSelectorOf(claims[i]) },
 	} {
 		for claim, key := range keys {
 			if _, has := assigned[key]; has {
@@ -170,6 +173,11 @@ func (o storedClaim) isCurrent(c Claim) bool { return o.key == c.Key() && o.desc
 
 func (o storedClaim) hasNameOf(c Claim) bool {
 	return o.description.Origin != "" && strings.EqualFold(o.description.Name, c.Name) && o.description.Origin == describeClaim(c, Status{}).Origin
+}
+
+func (o storedClaim) hasSelectorOf(c Claim) bool {
+	d := describeClaim(c, Status{})
+	return c.Where.File != "" && o.description.Origin == d.Origin && o.description.Selects == d.Selects
 }
 
 // hasDirOf is strict where the volume picks the directory, since other processes' claims can then have the same template.

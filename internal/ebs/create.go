@@ -25,7 +25,13 @@ import (
 // error of kind Unavailable the volume may exist, and a repeat finds it.
 //
 // A spec with no zone accepts an existing volume in any.
-func (c *Client) Create(ctx context.Context, spec volume.Spec) (v volume.Volume, err error) {
+func (c *Client) Create(ctx context.Context, spec volume.Spec) (volume.Volume, error) {
+	return c.CreateChecked(ctx, spec, nil)
+}
+
+// CreateChecked is [Client.Create] for a caller that has looked for signs of earlier data. If the name turns out to have had
+// a volume, that may just have been deleted. So recheck, unless it is nil, is called once reads must show that volume's last snapshot.
+func (c *Client) CreateChecked(ctx context.Context, spec volume.Spec, recheck func() error) (v volume.Volume, err error) {
 	if err := spec.Validate(); err != nil {
 		return v, err
 	}
@@ -34,7 +40,7 @@ func (c *Client) Create(ctx context.Context, spec volume.Spec) (v volume.Volume,
 	end := progress.Beginf(ctx, progress.Create, "%q", spec.Name)
 	defer func() { end(err) }()
 
-	if v, err = c.create(ctx, spec); err != nil {
+	if v, err = c.create(ctx, spec, recheck); err != nil {
 		return volume.Volume{}, err
 	}
 	for _, r := range []resource{creationOf(v.ID), volumeWith(nameOf(spec))} {
@@ -45,7 +51,7 @@ func (c *Client) Create(ctx context.Context, spec volume.Spec) (v volume.Volume,
 
 func nameOf(spec volume.Spec) query { return byTag(spec.NameKey(), spec.Name) }
 
-func (c *Client) create(ctx context.Context, spec volume.Spec) (volume.Volume, error) {
+func (c *Client) create(ctx context.Context, spec volume.Spec, recheck func() error) (volume.Volume, error) {
 	var nearMiss errgroup.Group           // it runs beside the search for the name, so that it costs no time
 	if spec.NameKey() == volume.TagName { // no person types the other names
 		name := volume.Named(spec.Name)
@@ -75,6 +81,13 @@ func (c *Client) create(ctx context.Context, spec volume.Spec) (volume.Volume, e
 	for g = max(g, 1); ; g++ {
 		if v, err := c.createWithToken(ctx, spec, clientToken(spec, g)); !errors.Is(err, errTokenSpent) {
 			return v, err
+		}
+		if recheck != nil {
+			progress.Notef(ctx, "%q has had a volume, so Berth waits until reads must show its snapshots", spec.Name)
+			if err := cmp.Or(c.AwaitConsistency(ctx, time.Now()), recheck()); err != nil {
+				return volume.Volume{}, err
+			}
+			recheck = nil
 		}
 		nextGeneration.set(c.cache, name, g+1, time.Hour)
 	}

@@ -138,3 +138,19 @@ func (p *pendingVolume) deleteDuplicate(ctx context.Context, oldest volume.Volum
 func (p *pendingVolume) unfinished(err error) error {
 	return unfinished(err, "try again: a repeat continues with the same volume", "%q is not yet available", p.spec.Name)
 }
+
+// CheckLasts fails if a volume that a create returned at the given time has since vanished. It waits until a bad key must have shown.
+func (c *Client) CheckLasts(ctx context.Context, spec volume.Spec, v volume.Volume, since time.Time) error {
+	if v.Encrypted {
+		since = since.Add(c.config.KeySettle)
+	}
+	if err := c.AwaitConsistency(ctx, since); err != nil {
+		return err
+	}
+	_, err := c.Volume(ctx, v.ID)
+	if problem.KindOf(err) == problem.NotFound {
+		c.pending.recordDeleted(deletionOf(v.ID))
+		return c.explainDeletion(ctx, spec, v)
+	}
+	return err
+}

@@ -38,7 +38,10 @@ type mountStep struct {
 func (m *Machine) steps(ctx context.Context, p MountPlan, mounted *Mounted) (steps []mountStep) {
 	if spec := p.request.Create; p.Create {
 		steps = append(steps, mountStep{
-			func() (err error) { p.Volume, err = m.Cloud.Create(ctx, *spec); return err },
+			func() (err error) {
+				p.Volume, err = m.Cloud.CreateChecked(ctx, *spec, m.recheckFor(ctx, p.request))
+				return err
+			},
 			func() ([]string, error) {
 				return []string{fmt.Sprintf("create: %s in %s", spec.Name, spec.Zone)}, m.Cloud.CheckNoNearMiss(ctx, volume.Named(spec.Name))
 			},
@@ -143,24 +146,17 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 		}
 		return mounted, problem.Join(changed, err)
 	}
-	// Not every role may tag, so a failure is ignored.
-	recordMount := func() error { _ = m.Cloud.RecordMount(ctx, attached.Volume, p.mount(), time.Time{}); return nil }
-	recorded := func() error { return nil }
-	p.request.Stage.BeforeFormat = func() error {
-		err := mayFormat()
-		if err == nil && p.request.Create == nil && p.request.Volume.Name != "" { // a script may create and mount in two commands
-			recorded = inBackground(recordMount)
-		}
-		return err
-	}
+	p.request.Stage.BeforeFormat = mayFormat
 	if mounted, err = m.MountAttached(ctx, attached, p.request.Stage); err != nil {
 		return mounted, err
 	}
 	m.host.SealUnder(ctx, host.LastVolume{Dir: mounted.Dir, Volume: p.Volume.ID, Name: attached.Volume.Name()})
-	if p.request.Create != nil && !attached.Volume.Tags.LastMount().IsUnrelatedTo(p.mount()) { // or it is a look at another's volume
-		recorded = recordMount
+	// A script may create and mount in one command or in two. Any other mount may be only a look at the volume.
+	isOfScript := p.request.Create != nil || mounted.Did(host.Format) && p.request.Volume.Name != ""
+	if isOfScript && !attached.Volume.Tags.LastMount().IsUnrelatedTo(p.mount()) {
+		_ = m.Cloud.RecordMount(ctx, attached.Volume, p.mount(), time.Time{}) // not every role may tag
 	}
-	return mounted, recorded()
+	return mounted, nil
 }
 
 // keepDirFor is for a volume that another instance has. A service that starts all the same must not

@@ -5,6 +5,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
+	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -22,6 +23,12 @@ func (m *Machine) MountAttached(ctx context.Context, attached volume.AttachedVol
 	// This host's history covers a volume that it has just created. Those of kops and Kubernetes are taken at their word.
 	if !m.ebs.HasJustCreated(v.ID) && (v.MayBeUnused() || v.Purpose() != volume.PurposeFilesystem) {
 		r.FindSnapshot = func() (volume.Snapshot, error) { return m.Cloud.SnapshotWithData(ctx, v.ID) }
+	}
+	if v.HasBeenMounted() {
+		r.BeforeFormat = func() error {
+			return problem.Refused.Errorf("%s looks blank, but its tags show that it has had a file system mounted on %q", v.ID, v.Tags.LastMount().On).
+				Remedyf("restore it from a snapshot; to start empty, run berth format %s", v.ID)
+		}
 	}
 	err = m.withDisk(ctx, attached, func(attached volume.AttachedVolume) (err error) {
 		r.Evidence, mounted.Volume = attached.Evidence(), attached.Volume

@@ -50,8 +50,16 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 	noSnapshot := inBackground(func() error { return m.checkNameHasNoSnapshot(ctx, name) })
 	return func() error {
 		situation := "no volume is named " + strconv.Quote(name)
-		return cmp.Or(m.checkDirMayStartEmpty(r, situation, ""), notRenamed(), noSnapshot(), notMistyped(), m.checkNameWasNotHere(r, situation, ""))
+		return cmp.Or(m.checkDirMayStartEmpty(r, situation, ""), notRenamed(), noSnapshot(), notMistyped(), m.checkNameWasNotHere(ctx, r, situation, ""))
 	}
+}
+
+// recheckFor returns what to check again if the name turns out to have had a volume. That is nothing if this host has deleted that, or is told to start afresh.
+func (m *Machine) recheckFor(ctx context.Context, r MountRequest) func() error {
+	if last := m.host.LastOn(r.Stage.Dir); last.Unmounted && last.Name == "" || r.Stage.Format == filesystem.AssumeNew {
+		return nil
+	}
+	return func() error { return m.beginCreateCheck(ctx, r)() }
 }
 
 func (m *Machine) checkNotMistyped(ctx context.Context, r MountRequest, mount volume.LastMount) error {
@@ -87,12 +95,14 @@ func (m *Machine) checkDirMayStartEmpty(r MountRequest, situation string, blank 
 }
 
 // checkNameWasNotHere is for a directory that has been unmounted, as a script does at each shutdown. That frees it for another name, but not for a new start under the same.
-func (m *Machine) checkNameWasNotHere(r MountRequest, situation string, blank volume.ID) error {
+func (m *Machine) checkNameWasNotHere(ctx context.Context, r MountRequest, situation string, blank volume.ID) error {
 	last := m.host.LastOn(r.Stage.Dir)
 	if last.Name == "" || last.Name != r.Volume.Name || last.Volume == blank || r.Stage.Format == filesystem.AssumeNew {
 		return nil
+	} else if _, err := m.Cloud.Volume(ctx, last.Volume); problem.KindOf(err) != problem.NotFound { // other checks judge one that was renamed
+		return err
 	}
-	return problem.Refused.Errorf("%s, and this host has had %s on %q under that name, and has not deleted it", situation, last.Volume, last.Dir).
+	return problem.Refused.Errorf("%s, and this host has had %s on %q under that name, which something else has deleted", situation, last.Volume, last.Dir).
 		Remedyf("restore that volume; to start afresh, add %s", filesystem.SettingAssumeNew)
 }
 
@@ -174,7 +184,7 @@ func (m *Machine) checkNoLaterSnapshot(ctx context.Context, r MountRequest) erro
 func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() error {
 	v, stage := p.Volume, p.request.Stage
 	if p.Create || !stage.MayFormat() {
-		return func() error { return nil }
+		return nil
 	}
 	check := func() error {
 		situation := string(v.ID) + " has no file system"
@@ -195,7 +205,7 @@ func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() erro
 		})
 		newest, err := m.newestSnapshotOfName(ctx, v.Name(), v.ID)
 		if err != nil || newest.ID == "" {
-			return cmp.Or(err, notRenamed(), notMistyped(), m.checkNameWasNotHere(p.request, situation, v.ID))
+			return cmp.Or(err, notRenamed(), notMistyped(), m.checkNameWasNotHere(ctx, p.request, situation, v.ID))
 		}
 		return problem.Refused.Errorf("%s has no file system, and %s is a snapshot of %s, which had its name", v.ID, newest.ID, newest.Volume).
 			Remedyf("delete the blank volume and restore that snapshot; to start empty, add %s", filesystem.SettingAssumeNew)

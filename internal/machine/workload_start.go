@@ -3,6 +3,7 @@ package machine
 import (
 	"context"
 	"os"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -81,12 +82,23 @@ func (w *Workload) mountAgain(ctx context.Context, member provision.Replacement,
 	return unattended, nil
 }
 
+// standbyCheckEvery is how often the wait for an agent looks whether another host's has won the volume.
+const standbyCheckEvery = 3 * time.Second
+
 func (w *Workload) awaitAgent(ctx context.Context, key string, id volume.ID) (hasAgent bool, err error) {
 	end := progress.Beginf(ctx, progress.Wait, "for the agent to mount %s", id)
 	defer func() { end(err) }()
-	ctx, cancel := context.WithTimeout(ctx, w.m.ebs.Timeout())
-	defer cancel()
-	return w.claims.AwaitMount(ctx, key, id)
+	for deadline := time.Now().Add(w.m.ebs.Timeout()); ; {
+		brief, cancel := context.WithTimeout(ctx, standbyCheckEvery)
+		hasAgent, err = w.claims.AwaitMount(brief, key, id)
+		if cancel(); problem.KindOf(err) != problem.Unavailable || ctx.Err() != nil || time.Now().After(deadline) {
+			return hasAgent, err
+		}
+		if v, _ := w.m.Cloud.Volume(ctx, id); len(w.heldElsewhere(v)) > 0 { // after a failed read, the wait goes on
+			progress.Notef(ctx, "%s has taken %s, so the claim on this host waits", v.Holders(), id)
+			return true, nil
+		}
+	}
 }
 
 func (w *Workload) mount(ctx context.Context, v volume.Volume, mount stoppedMount) error {

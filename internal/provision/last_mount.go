@@ -21,7 +21,7 @@ import (
 // RecordMount writes a mount into its volume's tags, if they have room. The time stays if they have had the mount since the given one or later.
 func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume.LastMount, notBefore time.Time) error {
 	tags := mount.TagsFor(v.ID, time.Now())
-	if v.Tags.LastMount().Is(mount) && v.MountedSince().After(notBefore) {
+	if v.Tags.LastMount().Is(mount) && v.HasBeenMounted() && v.MountedSince().After(notBefore) {
 		tags = mount.Tags()
 	}
 	if mount.Tags() == nil || v.Tags.Changed(tags, nil).CheckCount() != nil || (volume.Selector{Tags: tags}).MatchesTags(v.Tags) {
@@ -45,9 +45,11 @@ func (s *Service) recordMountInSnapshot(ctx context.Context, id volume.ID, mount
 	return problem.NotFound.Ignore(s.ebs.TagSnapshot(ctx, newest.ID, mount.Tags()))
 }
 
-// CheckDirNotMistyped fails if the same selector last had the volume on a directory that is one typing mistake away. The caller adds the remedy.
+// CheckDirNotMistyped fails if the same selector last had the volume on a directory that is one typing mistake away, or above or below. The caller adds the remedy.
 func CheckDirNotMistyped(v volume.Volume, mount volume.LastMount) error {
-	if last := v.Tags.LastMount(); last.By == mount.By && IsMistyped(last.On, mount.On) {
+	last := v.Tags.LastMount()
+	isNested := strings.HasPrefix(last.On, mount.On+"/") || strings.HasPrefix(mount.On, last.On+"/")
+	if last.By == mount.By && (isNested || IsMistyped(last.On, mount.On)) {
 		return problem.Refused.Errorf("%s was last on %q, and is now asked for on %q", v.ID, last.On, mount.On)
 	}
 	return nil

@@ -78,6 +78,9 @@ func (s *Service) DeleteFound(ctx context.Context, ref volume.Ref, id volume.ID,
 	if err := s.ConfirmName(ctx, ref, id, since); err != nil {
 		return err
 	}
+	if v, _ := s.Volume(ctx, id); v.IsFenced() { // EC2 judges a volume that cannot be read
+		return problem.Refused.Wrap(v.CheckNotFenced())
+	}
 	// A claim that finds the volume gone must find its last snapshot.
 	if err := s.ebs.AwaitNewSnapshots(ctx, id); err != nil {
 		return err

@@ -85,7 +85,12 @@ func collect[Selector, Item any](ctx context.Context, selectors []Selector, sear
 
 // Create makes exactly the volume that the spec describes, or finds the one made before.
 func (s *Service) Create(ctx context.Context, spec volume.Spec) (volume.Volume, error) {
-	v, err := s.ebs.Create(ctx, spec)
+	return s.CreateChecked(ctx, spec, nil)
+}
+
+// CreateChecked is [Service.Create] that has recheck look again for earlier data, if the name turns out to have had a volume.
+func (s *Service) CreateChecked(ctx context.Context, spec volume.Spec, recheck func() error) (volume.Volume, error) {
+	v, err := s.ebs.CreateChecked(ctx, spec, recheck)
 	if err != nil || spec.NameKey() != volume.TagName { // other names are made by a program, for one request
 		return v, err
 	}

@@ -121,7 +121,7 @@ func (s *Service) finishAnother(ctx context.Context, earlier ReplacePlan, w Work
 }
 
 func (a *attempt) runToSwitch(ctx context.Context) error {
-	steps := []func(context.Context) error{a.fence, a.createSuccessors, a.stopWorkload, a.makeSwitch}
+	steps := []func(context.Context) error{a.fence, a.createSuccessors, a.checkSuccessorsLast, a.stopWorkload, a.makeSwitch}
 	if a.Operation == volume.Move {
 		steps = []func(context.Context) error{a.copyAhead, a.fence, a.tryCreate, a.stopWorkload, a.takeLastSnapshots, a.createSuccessors, a.makeSwitch}
 	}

@@ -15,16 +15,14 @@ import (
 
 // rollBack puts everything back after a failure, and says how that has left the volumes.
 func (a *attempt) rollBack(ctx context.Context, failure error) error {
-	progress.Notef(ctx, "putting everything back, because %v", failure)
+	progress.Notef(ctx, "the %s cannot go on, so everything is put back", a.Operation)
 	switch err := a.undo(ctx); {
 	case errors.Is(err, errSwitched):
 		return err
 	case err != nil:
 		return problem.Join(failure, problem.KindOf(err).Errorf("no volume was replaced and no data has changed, but not all could be put back: %w", err).
 			Remedyf("run the same command again, or with --abort"))
-	case len(existing(a.Members)) == 0:
-		return failure
-	case slices.ContainsFunc(a.Members, a.isTakenOver):
+	case len(existing(a.Members)) == 0, slices.ContainsFunc(a.Members, a.isTakenOver):
 		return failure
 	}
 	return problem.KindOf(failure).Errorf("the %s has not happened, and %s can be used as before: %w", a.Operation, idsOf(existing(a.Members)), failure)
@@ -60,7 +58,7 @@ func (a *attempt) undo(ctx context.Context) error {
 		err = cmp.Or(err, a.workload.Start(ctx, existing(a.Members)))
 	}
 	if a.Operation == volume.Abort {
-		a.deleteCopiesAhead(ctx, a.Members, nil)
+		a.deleteCopiesAhead(ctx, a.Members)
 		return problem.Join(err, a.deletePending(ctx, ""))
 	}
 	for _, id := range a.taken {

@@ -79,20 +79,15 @@ func (a *attempt) snapshotAll(ctx context.Context, begin func(old volume.Volume)
 	})
 }
 
-// deleteCopiesAhead deletes those of any attempt, and the given snapshots, which reads may not show yet.
-func (s *Service) deleteCopiesAhead(ctx context.Context, members []Replacement, known []volume.SnapshotID) {
-	doomed := slices.Clone(known)
+// deleteCopiesAhead deletes those of any attempt.
+func (s *Service) deleteCopiesAhead(ctx context.Context, members []Replacement) {
 	for _, m := range members {
 		found, err := s.FindSnapshots(ctx, volume.SnapshotSelector{Volume: m.Old.ID, TagKeys: []string{volume.TagCopyAhead}})
 		if err != nil {
 			progress.Notef(ctx, "snapshots of %s that are not needed may be left over: %v", m.Old.ID, err)
 		}
 		for _, each := range found {
-			doomed = append(doomed, each.ID)
+			s.deleteWorkingSnapshot(ctx, each.ID)
 		}
-	}
-	slices.Sort(doomed)
-	for _, id := range slices.Compact(doomed) {
-		s.deleteWorkingSnapshot(ctx, id)
 	}
 }

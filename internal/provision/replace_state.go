@@ -93,8 +93,7 @@ func (s *Service) findSwitched(ctx context.Context, state replaceState, refs []v
 	if i := slices.IndexFunc(old, volume.Volume.IsRetired); i >= 0 {
 		var err error
 		if inUse, err = s.ebs.AwaitVolume(ctx, old[i].Successor(), func(volume.Volume) bool { return true }); problem.KindOf(err) == problem.NotFound {
-			return nil, problem.Refused.Errorf("%s was replaced by %s, which has been deleted", old[i].ID, old[i].Successor()).
-				Remedyf("to use the old volume again, run berth modify %s --untag %s --untag %s", old[i].ID, volume.TagReplacedBy, volume.TagFence)
+			return nil, successorIsGone(old[i])
 		} else if err != nil {
 			return nil, err
 		}

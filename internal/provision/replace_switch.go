@@ -21,14 +21,26 @@ func pendingSpec(target volume.Target, m Replacement, id volume.AttemptID) (volu
 	return spec, err
 }
 
-func (a *attempt) createSuccessors(ctx context.Context) error {
+func (a *attempt) createSuccessors(ctx context.Context) error { return a.createPending(ctx, "") }
+
+func (a *attempt) createPending(ctx context.Context, suffix string) error {
 	a.mayHaveCreated = true
 	return forEach(a.Members, func(m *Replacement) (err error) {
 		if m.Spec, err = pendingSpec(a.Target, *m, a.id); err == nil {
+			m.Spec.Name += suffix
 			m.pending, err = a.Create(ctx, m.Spec)
 		}
 		return err
 	})
+}
+
+// checkSuccessorsLast takes no time of its own, as a rule, since the fence needs longer.
+func (a *attempt) checkSuccessorsLast(ctx context.Context) error {
+	end := progress.Beginf(ctx, progress.Wait, "to see that the new volume lasts")
+	created := time.Now()
+	err := forEach(a.Members, func(m *Replacement) error { return a.ebs.CheckLasts(ctx, m.Spec, m.pending, created) })
+	end(err)
+	return err
 }
 
 const trialSuffix = " trial"
@@ -41,18 +53,12 @@ func (a *attempt) tryCreate(ctx context.Context) error {
 	if a.Members[0].Snapshot.ID == "" { // nothing will be stopped
 		return nil
 	}
-	a.mayHaveCreated = true
-	trials := slices.Clone(a.Members)
-	if err := forEach(trials, func(m *Replacement) error {
-		spec, err := pendingSpec(a.Target, *m, a.id)
-		if spec.Name += trialSuffix; err == nil {
-			m.pending, err = a.Create(ctx, spec)
-		}
+	if err := a.createPending(ctx, trialSuffix); err != nil {
 		return err
-	}); err != nil {
+	} else if err := a.checkSuccessorsLast(ctx); err != nil {
 		return err
 	}
-	return forEach(trials, func(m *Replacement) error { return a.Delete(ctx, m.pending.ID) })
+	return forEach(a.Members, func(m *Replacement) error { return a.Delete(ctx, m.pending.ID) })
 }
 
 // deletePending deletes the members' successors that never came into use: those of one attempt, or of any.
@@ -163,7 +169,14 @@ func (s *Service) finish(ctx context.Context, members []Replacement, w Workload)
 	if end(err); err != nil {
 		return unfinished(err)
 	}
-	s.deleteCopiesAhead(ctx, members, nil)
+	for _, m := range members {
+		if _, err := s.Volume(ctx, m.New.ID); problem.KindOf(err) == problem.NotFound && !m.Deleted {
+			return nil, successorIsGone(m.Old)
+		} else if err != nil {
+			return unfinished(err)
+		}
+	}
+	s.deleteCopiesAhead(ctx, members)
 	if err := forEach(members, func(m *Replacement) error { return s.removeIdentity(ctx, m) }); err != nil {
 		return unfinished(err)
 	}
@@ -171,6 +184,11 @@ func (s *Service) finish(ctx context.Context, members []Replacement, w Workload)
 		return members, fmt.Errorf("%s has taken the place of %s, but is not in use: %w", members[0].New.ID, members[0].Old.ID, notStarted)
 	}
 	return members, nil
+}
+
+func successorIsGone(old volume.Volume) error {
+	return problem.Failed.Errorf("%s was replaced by %s, which no longer exists", old.ID, old.Successor()).
+		Remedyf("the old volume has all its data; to use it again, run berth modify %[1]s --untag %[2]s --untag %[3]s, and for a claim, berth resume CLAIM --volume %[1]s", old.ID, volume.TagReplacedBy, volume.TagFence)
 }
 
 // removeIdentity takes from a retired volume all that would make a claim, a name or a backup job pick it.

@@ -79,6 +79,9 @@ func (v Volume) MountedSince() time.Time {
 	return since
 }
 
+// HasBeenMounted reports whether the tags tell of a mount that has succeeded, and not only of the one that the volume was created for.
+func (v Volume) HasBeenMounted() bool { return !v.Tags.mountedSince(v.ID).IsZero() }
+
 // MountedSince is [Volume.MountedSince] of the snapshot's volume, if its tags tell.
 func (s Snapshot) MountedSince() time.Time { return s.Tags.mountedSince(s.Volume) }
 

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/testenv"
 )
 
@@ -22,7 +21,7 @@ type killer func(sh testenv.Shell, n int, args []string) (killed bool)
 func afterCall(sh testenv.Shell, n int, args []string) bool {
 	var calls atomic.Int32
 	started := make(chan *os.Process, 1)
-	ec2 := sh.Handler(sim.Local)
+	ec2 := sh.Handler(sh.Self)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if int(calls.Add(1)) != n {
 			ec2.ServeHTTP(w, r)

@@ -1,0 +1,193 @@
+package agent
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/claim"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/testenv"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+const twoServices = "db: {tags: {role: %s}, dir: %s, create: {size: 1}}, cache: {tags: {role: %s}, dir: %s, create: {size: 1}}"
+
+// twoServicesRan leaves both volumes attached to a host that has rebooted.
+func (w *fleet) twoServicesRan() (n *node, db, cache volume.ID) {
+	n = w.node(sim.InstanceSpec{})
+	w.Must(n.once(w.claims(fmt.Sprintf(twoServices, "db", "/mnt/data", "cache", "/mnt/cache"))))
+	db, cache = n.mounts["/mnt/data"], n.mounts["/mnt/cache"]
+	clear(n.mounts)
+	return n, db, cache
+}
+
+func (n *node) take(name string, id volume.ID) {
+	n.w.T.Helper()
+	_, err := n.agent.claims.Resume(n.w.T.Context(), claim.ResumeRequest{Claim: name, Volume: id})
+	n.w.Must(err)
+}
+
+func TestANewHostGivesADirectoryNoOtherServicesVolume(t *testing.T) {
+	stories(t, sim.Settings{}, map[string]bool{"pasted tags": false, "swapped tags on the volumes": true}, func(w *fleet, retagged bool) {
+		old, db, cache := w.twoServicesRan()
+		w.detach(db, old)
+		w.detach(cache, old)
+		claims := creating("tags: {role: cache}")
+		if retagged {
+			w.retag(db, "role", "cache")
+			w.retag(cache, "role", "db")
+			claims = creating("tags: {role: db}")
+		}
+		n := w.node(sim.InstanceSpec{})
+		testenv.Fails(w.T, n.once(w.claims(claims)), problem.Refused, string(db), "--volume "+string(cache))
+		n.has()
+		n.take("data", cache)
+		w.Must(n.once(w.claims(claims)))
+		n.has(cache)
+	})
+}
+
+func TestSwappedDirectoriesAreRefused(t *testing.T) {
+	stories(t, sim.Settings{}, map[string]bool{"by the tags": true, "by the records": false}, func(w *fleet, tagged bool) {
+		n, db, cache := w.twoServicesRan()
+		if !tagged {
+			w.Must(w.admin.ChangeTags(w.T.Context(), db, nil, []string{volume.TagMountedBy}))
+			w.Must(w.admin.ChangeTags(w.T.Context(), cache, nil, []string{volume.TagMountedBy}))
+		}
+		swapped := w.claims(fmt.Sprintf(twoServices, "db", "/mnt/cache", "cache", "/mnt/data"))
+		testenv.Fails(w.T, n.once(swapped), problem.Refused, string(db), string(cache))
+		if len(n.mounts) > 0 {
+			w.T.Fatalf("the mounts are %v", n.mounts)
+		}
+		n.take("db", db)
+		n.take("cache", cache)
+		if w.Must(n.once(swapped)); n.mounts["/mnt/cache"] != db {
+			w.T.Fatalf("the mounts are %v", n.mounts)
+		}
+	})
+}
+
+func TestARunningAgentDoesNotFallBackOnADrillFromWhileItRan(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n := w.node(sim.InstanceSpec{}).start(w.claims(plainCreate))
+		n.says(ready)
+		id := volume.ID(n.attached()[0].ID)
+		drill := w.restore("drill", w.backUp(id, ""), pooled)
+		time.Sleep(5 * time.Second)
+		w.Fault(sim.Fault{Kind: sim.Deny, Action: "AttachVolume", Volume: string(id)})
+		w.destroy(id, n)
+		n.says(string(drill) + " is a copy that may be older")
+		n.has()
+	})
+}
+
+func TestANewHostTakesNoDrillThatWasUsedElsewhere(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(creatingClaim)
+		snapshot := w.backUp(id, "")
+		drill, n := w.restore("drill", snapshot, pooled), w.node(sim.InstanceSpec{})
+		w.Must(n.once(w.claims("drill: {volume: drill, dir: /mnt/drill}")))
+		w.detach(drill, n)
+		w.delete(id)
+		w.newHostRefuses(creatingClaim, string(drill), string(snapshot))
+	})
+}
+
+func TestAnEditIsToldFromAShardByItsTemplateAndItsGroup(t *testing.T) {
+	type edit struct{ before, after, group string }
+	stories(t, sim.Settings{}, map[string]edit{
+		"a literal becomes a variable": {"tags: {shard: orders}", `tags: {shard: "${instance.tags.shard}"}`, ""},
+		"the wrong variable":           {`tags: {shard: "${instance.tags.shard}"}`, `tags: {shard: "${instance.tags.env}"}`, ""},
+		"a number, in the same group":  {"volume: pg15", "volume: pg16", "db"},
+	}, func(w *fleet, e edit) {
+		spec := sim.InstanceSpec{Tags: map[string]string{"shard": "europe", "env": "production"}}
+		if e.group != "" {
+			spec.Tags[volume.TagAutoScalingGroup] = e.group
+		}
+		old := w.node(spec)
+		w.Must(old.once(w.claims(creating(e.before))))
+		id := old.mounts["/mnt/data"]
+		w.detach(id, old)
+		testenv.Fails(w.T, w.node(spec).once(w.claims(creating(e.after))), problem.Refused, string(id))
+		w.hasVolumes(1)
+	})
+}
+
+func TestASnapshotThatIsTakenJustBeforeADeletionIsWaitedFor(t *testing.T) {
+	play(t, sim.Settings{ReadLagFor: map[string]time.Duration{"DescribeSnapshots": 10 * time.Second}}, func(w *fleet) {
+		_, id := w.created(plainCreate)
+		snapshot := w.snapshot(id, pooled)
+		w.delete(id)
+		w.newHostRefuses(plainCreate, string(snapshot))
+	})
+}
+
+func TestAHostDoesNotReturnToAVolumeThatAClaimByIDHasLeft(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		old, id := w.created(plainCreate)
+		restored := w.restore("restored", w.backUp(id, ""), pooled)
+		w.created("data: {volume: " + string(restored) + ", dir: /mnt/data}")
+		testenv.Fails(w.T, old.once(w.claims(plainCreate)), problem.Refused, "has since used "+string(restored))
+	})
+}
+
+func TestAnotherServicesSnapshotIsNotRestoredForItsName(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, _, cache := w.twoServicesRan()
+		snapshot := w.backUp(cache, "orders")
+		w.newHostRefuses("data: {volume: orders, dir: /mnt/orders, create: {size: 1, from: snapshot-or-blank}}", string(snapshot), string(cache))
+	})
+}
+
+func TestAStandbyDoesNotRestoreTheVolumeThatTheClaimWentBackFrom(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		standby, id := w.created(creatingClaim)
+		good := w.backUp(id, "")
+		w.Must(w.admin.ChangeTags(w.T.Context(), id, volume.Tags{"role": "retired"}, []string{volume.TagClaim, volume.TagMountedBy}))
+		restored := w.restore("restored", good, pooled)
+		w.created(creatingClaim)
+		current := w.backUp(restored, "")
+		w.backUp(id, "")
+		w.delete(id, restored)
+		testenv.Fails(w.T, standby.once(w.claims(creatingClaim)), problem.Refused, string(current))
+	})
+}
+
+func TestANewHostFormatsNoVolumeThatHasBeenMounted(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(plainCreate)
+		w.formats[id] = 0 // somebody has zeroed it
+		w.newHostRefuses(plainCreate, "has had a file system mounted", "berth format "+string(id))
+	})
+}
+
+func TestAClaimKeepsItsRecordByItsSelectorAlone(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n, id := w.created(plainCreate)
+		w.delete(id)
+		testenv.Fails(w.T, n.once(w.claims("renamed: {tags: {role: db}, dir: /srv/moved, create: {size: 1}}")), problem.Refused, string(id))
+	})
+}
+
+func TestANewHostRefusesADirectoryAboveOrBelowTheLast(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		w.created(plainCreate)
+		for _, dir := range []string{"/mnt", "/mnt/data/main"} {
+			w.newHostRefuses("data: {tags: {role: db}, dir: "+dir+"}", "was last on")
+		}
+	})
+}
+
+func TestAPoolWhoseVolumeIsBorrowedTakesNoOtherClaims(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		id := w.volume("db", pooled)
+		n, _ := w.created(poolClaim)
+		staging := w.volume("staging", pooled.With("env", "staging"))
+		w.created("data: {volume: staging, dir: /mnt/data}")
+		w.attach(id, w.node(sim.InstanceSpec{}))
+		testenv.Fails(w.T, n.once(w.claims(poolClaim)), problem.Refused, string(staging))
+		n.has()
+	})
+}

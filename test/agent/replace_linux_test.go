@@ -1,0 +1,69 @@
+package agent
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/testenv"
+)
+
+func (n *node) replace(args ...string) testenv.Result {
+	return n.Berth(append(args, "--yes", "--read-lag=100ms", "--key-settle=100ms")...)
+}
+
+func (n *node) successorOf(id string) string {
+	v, _ := n.Volume(id)
+	return v.Tags["berth:replaced-by"]
+}
+
+func (n *node) ranUnits(want ...string) {
+	n.T.Helper()
+	testenv.Eventually(n.T, fmt.Sprint("the runs ", want), func() bool { return slices.Equal(slices.Compact(n.unitChanges()), want) })
+}
+
+const stopDB, startDB = "stop -- db.service\n", "start --no-block -- db.service\n"
+
+func TestARestoreStopsAndStartsTheClaimOnThisHost(t *testing.T) {
+	onBothHypervisors(t, func(t *testing.T, instanceType string) {
+		p, id, dir := startOnMarkedVolume(t, instanceType, "units: db.service")
+		p.Berth("snapshot", "data").Expect(0)
+		testenv.Mark(t, dir, "damaged")
+		p.replace("restore", "data").Expect(0, "stop: db.service")
+		testenv.HasMarker(t, dir, "rows")
+		p.ranUnits(stopDB, startDB)
+		p.has(p.successorOf(id))
+		p.hasFormatted(1)
+	})
+}
+
+func TestAMoveMountsAndStartsAClaimThatHasNoRunningAgent(t *testing.T) {
+	p, id, dir := startOnMarkedVolume(t, nitro, "units: db.service, options: nosuid")
+	p.Stop()
+	p.replace("move", "data", "--encrypted").Expect(0)
+	testenv.HasMarker(t, dir, "rows")
+	p.ranUnits(stopDB, startDB)
+	p.Berth(append(p.configure("db: {tags: {role: db}, dir: DIR/db, options: nosuid}"), "--once")...).Expect(0, p.successorOf(id))
+}
+
+func TestAClaimOnAnotherHostFollowsOnceItsVolumeIsReleased(t *testing.T) {
+	p, id, dir := startOnMarkedVolume(t, nitro, "units: db.service")
+	move := p.on(sim.Local).Start("move", "data", "--encrypted", "--wait", "1m", "--yes", "--read-lag=100ms", "--key-settle=100ms")
+	move.AwaitLog("sudo berth unmount " + id)
+	p.Berth("unmount", id).Expect(0)
+	move.Wait().Expect(0)
+	p.comesToShow(dir, "rows")
+	p.has(p.successorOf(id))
+	testenv.Eventually(t, "the start", func() bool { return slices.Contains(p.unitChanges(), startDB) })
+}
+
+func TestAClaimByIDFailsAndNamesTheSuccessor(t *testing.T) {
+	c := newCloud(t)
+	id, n := c.volume("data"), c.add(sim.InstanceSpec{})
+	p := n.startAgent(n.configure("db: {volume: " + id + ", dir: DIR/db}")...)
+	p.ready()
+	n.replace("move", id, "--encrypted").Expect(1, "so it fails until you give it the new one", "has taken the place of "+id)
+	p.says(n.successorOf(id) + " has taken its place")
+	p.has()
+}

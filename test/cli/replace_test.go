@@ -1,0 +1,255 @@
+package cli
+
+import (
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/testenv"
+)
+
+type replaced struct {
+	Volumes []struct {
+		testenv.Document
+		Replaced string
+	}
+}
+
+func quickShell(t *testing.T) testenv.Shell {
+	return diskShell(t).Keeping("BERTH_READ_LAG=100ms", "BERTH_KEY_SETTLE=100ms")
+}
+
+// replace runs a restore or a move, and returns the new volumes.
+func replace(sh testenv.Shell, args ...string) (successors []sim.Volume) {
+	sh.T.Helper()
+	for _, each := range testenv.JSON[replaced](sh.Berth(append(args, "--yes", "--json")...).Expect(0)).Volumes {
+		v, _ := sh.Volume(each.ID)
+		successors = append(successors, v)
+	}
+	return successors
+}
+
+func write(sh testenv.Shell, dir, text string) {
+	sh.T.Helper()
+	sh.Must(os.WriteFile(sh.Path(dir+"/marker"), []byte(text), 0o600))
+}
+
+func liveVolumes(sh testenv.Shell) []sim.Volume {
+	return slices.DeleteFunc(sh.Volumes(), func(v sim.Volume) bool { return v.State == sim.Deleting || v.State == sim.Deleted })
+}
+
+// isSettled ends the test if an attempt has left a fence, an unused volume or a copy.
+func isSettled(sh testenv.Shell, volumes int) {
+	sh.T.Helper()
+	live := liveVolumes(sh)
+	if len(live) != volumes || slices.ContainsFunc(live, func(v sim.Volume) bool { return v.Tags["berth:fence"]+v.Tags["berth:pending"] != "" }) {
+		sh.T.Fatalf("the volumes are %+v, want %d with no attempt", live, volumes)
+	}
+	for _, s := range sh.Snapshots() {
+		if s.Tags["berth:copy-ahead"] != "" {
+			sh.T.Fatalf("%+v is left over", s)
+		}
+	}
+}
+
+func TestARestoreKeepsAllButTheDataAndCanBeUndone(t *testing.T) {
+	onBothHypervisors(t, func(sh testenv.Shell) {
+		sh = sh.Keeping("BERTH_READ_LAG=100ms")
+		old := sh.MountNew("data", "--size", "10", "--iops", "4000", "--throughput", "200", "--tag", "role=db", "--options", "nosuid,data=journal").ID
+		snapshot := sh.JSON("snapshot", "data", "--name", "good", "--tag", "keep=30d").ID
+		write(sh, "data", "damaged")
+
+		sh.Berth("restore", "data").Expect(3, "not confirmed", "unmount: "+sh.Path("data"), snapshot, "Downtime")
+		sh.Berth("restore", "data", "--dry-run").Expect(0, "switch: retire "+old)
+		isSettled(sh, 1)
+
+		v := replace(sh, "restore", sh.Path("data"))[0]
+		sh.Shows("data", "data")
+		if v.Tags["Name"] != "data" || v.Tags["role"] != "db" || v.Tags["keep"] != "" || v.SizeGiB != 10 || v.IOPS != 4000 || v.Throughput != 200 || v.SnapshotID != snapshot {
+			sh.T.Fatalf("the new volume is %+v", v)
+		}
+		if retired, _ := sh.Volume(old); retired.Tags["Name"] == "data" || retired.Tags["role"] != "" || retired.Tags["berth:replaced-by"] != v.ID || len(retired.Attachments) > 0 {
+			sh.T.Fatalf("the old volume is %+v", retired)
+		}
+		sh.Berth("mount", "data", sh.Path("data"), "--create", "--size", "10", "--options", "nosuid,data=journal").Expect(0, "already mounted")
+		sh.Berth("mount", old, sh.Path("old")).Expect(3, "retired", v.ID)
+
+		sh.Berth("snapshot", old, "--name", "last-of-"+old).Expect(0)
+		sh.Berth("restore", "data", "--dry-run").Expect(0, snapshot)
+		sh.Berth("restore", v.ID, "--from", "last-of-"+old, "--yes").Expect(0, "To go back to it", "berth delete "+v.ID)
+		sh.Shows("data", "damaged")
+		isSettled(sh, 3)
+	})
+}
+
+func TestSeveralVolumesAreRestoredFromOneGroup(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("data")
+	sh.MountNew("wal")
+	single := sh.JSON("snapshot", "wal").ID
+	sh.Berth("restore", "data", "wal", "--yes").Expect(1, "no complete group")
+	sh.Berth("restore", "data", "wal", "--from", single, "--yes").Expect(2, "in no group")
+	sh.Berth("snapshot", "data", "wal").Expect(0)
+	sh.Berth("restore", "data", "--dry-run").Expect(0, "NOT restored")
+	for round := range 2 {
+		write(sh, "data", "later")
+		write(sh, "wal", "later")
+		sh.Berth("snapshot", "wal").Expect(0)
+		replace(sh, "restore", "data", "wal")
+		sh.Shows("data", "data")
+		sh.Shows("wal", "wal")
+		isSettled(sh, 4+2*round)
+	}
+}
+
+func TestARestoreBringsADeletedVolumeBack(t *testing.T) {
+	sh := quickShell(t)
+	for _, name := range []string{"data", "wal"} {
+		sh.MountNew(name, "--size", "8", "--type", "io2", "--iops", "500", "--encrypted", "--tag", "role="+name)
+	}
+	sh.Berth("snapshot", "data", "wal").Expect(0)
+	for _, name := range []string{"data", "wal"} {
+		sh.Berth("unmount", name).Expect(0)
+		sh.Berth("delete", name, "--yes").Expect(0)
+	}
+	for _, v := range replace(sh, "restore", "data", "wal") {
+		if name := v.Tags["Name"]; v.Tags["role"] != name || v.Type != "io2" || v.IOPS != 500 || v.SizeGiB != 8 || v.Key == "" || v.Zone != sim.Zone {
+			t.Fatalf("the volume is %+v", v)
+		}
+		sh.Berth("mount", v.Tags["Name"], sh.Path(v.Tags["Name"])).Expect(0)
+		sh.Shows(v.Tags["Name"], v.Tags["Name"])
+	}
+	isSettled(sh, 2)
+}
+
+func TestAMoveEncryptsAMountedVolumeWithEveryWrite(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("data", "--fs", "xfs", "--type", "gp2")
+	write(sh, "data", "unsynced")
+	v := replace(sh, "move", "data", "--encrypted", "--type", "gp3", "--size", "2")[0]
+	if sh.Shows("data", "unsynced"); v.Key == "" || v.Type != "gp3" || v.Throughput != 128 {
+		t.Fatalf("the new volume is %+v", v)
+	}
+	holdsGiB(sh, "data", 2)
+	sh.Berth("move", "data", "--encrypted").Expect(0, "already as asked")
+	isSettled(sh, 2)
+}
+
+func TestAMoveToAnotherZoneWaitsForTheInstanceThatHasTheVolume(t *testing.T) {
+	sh := quickShell(t)
+	const zone = "us-east-1b"
+	old, far := sh.MountNew("data").ID, sh.As(sh.Add(sim.InstanceSpec{Zone: zone}))
+	far.Berth("move", "data", "--zone", zone, "--yes").Expect(1, "is attached to", "--wait")
+	far.Berth("move", "data", "--zone", zone, "--yes", "--wait", "1s").Expect(1, "after 1s", old+" can be used as before")
+	isSettled(sh, 1)
+
+	move := far.Start("move", "data", "--zone", zone, "--yes", "--wait", "1m")
+	move.AwaitLog("sudo berth unmount " + old)
+	mount := far.Start("mount", "data", sh.Path("far"), "--wait", "1m")
+	write(sh, "data", "to the last")
+	sh.Berth("unmount", old).Expect(0)
+	move.Wait().Expect(0, "has replaced "+old)
+	mount.Wait().Expect(0)
+	sh.Shows("far", "to the last")
+	isSettled(sh, 2)
+}
+
+func TestARestoreLeavesALostZone(t *testing.T) {
+	sh := quickShell(t)
+	const zone = "us-east-1b"
+	old, far := sh.MountNew("data").ID, sh.As(sh.Add(sim.InstanceSpec{Zone: zone}))
+	sh.Berth("snapshot", "data").Expect(0)
+	sh.Fault(sim.Fault{Kind: sim.StuckDetach})
+	far.Berth("restore", "data", "--zone", zone, "--leave-attached", "--yes").Expect(0, "stays attached")
+	far.Berth("mount", "data", sh.Path("far")).Expect(0)
+	sh.Shows("far", "data")
+	sh.Berth("mount", old, sh.Path("data")).Expect(3, "retired")
+}
+
+func TestWhatCannotWorkIsRefusedBeforeAnythingIsStopped(t *testing.T) {
+	sh := quickShell(t)
+	id, other := sh.MountNew("data", "--size", "2").ID, sh.As(sim.LocalXen).MountNew("other").ID
+	foreign := sh.JSON("snapshot", other).ID
+	sh.Berth("restore", "data", "--yes").Expect(1, "no completed snapshot")
+	sh.Berth("snapshot", "data").Expect(0)
+	before, _ := sh.Volume(id)
+	refused := func(status int, words string, args ...string) {
+		t.Helper()
+		sh.Berth(append(args, "--yes")...).Expect(status, words)
+		sh.Must(sh.ClearFaults())
+		isSettled(sh, 2)
+		sh.Shows("data", "data")
+		if v, _ := sh.Volume(id); !slices.Equal(v.Attachments, before.Attachments) {
+			t.Fatalf("%v detached the volume", args)
+		}
+	}
+	refused(2, "only volumes of one instance", "move", "data", "other", "--encrypted")
+	refused(3, "is a snapshot of "+other, "restore", "data", "--from", foreign)
+	refused(2, "cannot be smaller", "move", "data", "--size", "1", "--encrypted")
+	refused(2, "named twice", "restore", "data", id)
+	refused(2, "--zone", "move", "data")
+	refused(2, "has no zone", "move", "data", "--zone", "us-east-1z")
+	refused(1, "no volume", "move", "dta", "--encrypted")
+	refused(1, "no snapshot of one", "restore", "dta")
+	refused(1, "does not exist", "move", "data", "--kms-key", "alias/missing")
+	for _, action := range []string{"CreateTags", "DeleteTags", "CreateSnapshot", "CreateVolume", "DetachVolume", "AttachVolume", "DeleteVolume"} {
+		sh.Fault(sim.Fault{Kind: sim.Deny, Action: action})
+		if action == "DeleteVolume" { // only the trial shows it, which is then left over
+			sh.Berth("move", "data", "--encrypted", "--yes").Expect(1, "ec2:DeleteVolume", "--abort")
+			sh.Must(sh.ClearFaults())
+			refused(0, "can be used as before", "move", "data", "--abort")
+			continue
+		}
+		refused(1, "ec2:"+action, "move", "data", "--encrypted")
+	}
+	for _, command := range []string{"move", "restore"} {
+		sh.Fault(sim.Fault{Kind: sim.Fail, Action: "CreateVolume", Code: "VolumeLimitExceeded"})
+		refused(1, id+" can be used as before", command, "data", "--encrypted")
+		sh.Fault(sim.Fault{Kind: sim.Vanish, After: 500 * time.Millisecond})
+		refused(1, id+" can be used as before", command, "data", "--encrypted", "--key-settle=1s")
+	}
+	file, err := os.Open(sh.Path("data/marker"))
+	sh.Must(err)
+	defer file.Close()
+	refused(1, "is busy", "restore", "data")
+}
+
+func TestAFailureAfterTheStopPutsTheOldVolumeBack(t *testing.T) {
+	sh := quickShell(t)
+	id := sh.MountNew("data").ID
+	write(sh, "data", "kept")
+	file, err := os.Open(sh.Path("data/marker"))
+	sh.Must(err)
+	move := sh.Start("move", "data", "--encrypted", "--yes", "--wait", "1m")
+	move.AwaitLog("now stop what uses " + id)
+	sh.Fault(sim.Fault{Kind: sim.FailedSnapshot})
+	sh.Must(file.Close())
+	move.Wait().Expect(1, id+" can be used as before", "failed")
+	sh.Shows("data", "kept")
+	if isSettled(sh, 1); len(sh.Snapshots()) > 0 {
+		t.Fatalf("the snapshots are %+v", sh.Snapshots())
+	}
+}
+
+func TestAnInterruptOrAnAbortPutsEverythingBack(t *testing.T) {
+	sh := quickShell(t)
+	id := sh.MountNew("data").ID
+	sh.Set(func(s *sim.Settings) { s.Snapshot = time.Second })
+	stopped := func() *testenv.Process {
+		move := sh.Start("move", "data", "--encrypted", "--yes")
+		move.Await("the detach", func() bool { v, _ := sh.Volume(id); return len(v.Attachments) == 0 })
+		return move
+	}
+	stopped().Stop().Expect(1, id+" can be used as before")
+	sh.Shows("data", "data")
+	isSettled(sh, 1)
+
+	stopped().Kill()
+	sh.Berth("mount", "data", sh.Path("data")).Expect(1, "fenced", "--abort")
+	sh.Berth("delete", id, "--yes").Expect(3, "fenced")
+	sh.Berth("move", sh.Path("data"), "--abort").Expect(0, "aborted")
+	sh.Shows("data", "data")
+	isSettled(sh, 1)
+}

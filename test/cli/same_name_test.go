@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"os"
+	"testing"
+
+	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/testenv"
+)
+
+// deleteElsewhere deletes a volume as a colleague or a clean-up job would.
+func deleteElsewhere(sh testenv.Shell, id string) {
+	sh.T.Helper()
+	sh.As(sim.LocalXen).Berth("delete", id, "--yes", "--read-lag=100ms").Expect(0)
+}
+
+func TestAnUnmountAtShutdownDoesNotLetTheSameNameStartAfresh(t *testing.T) {
+	sh := diskShell(t)
+	dir := sh.Path("db")
+	script := []string{"mount", "db", dir, "--create", "--size", "1"}
+	seed := sh.JSON("snapshot", sh.JSON("create", "seed", "--size", "1").ID).ID
+	id := sh.JSON(script...).ID
+	sh.Berth("unmount", dir).Expect(0)
+	deleteElsewhere(sh, id)
+	sh.Berth(script...).Expect(3, id, "--assume-new")
+	sh.Berth(append(script, "--snapshot", seed)...).Expect(3, id, seed)
+
+	again := sh.JSON(append(script, "--assume-new")...).ID
+	sh.Berth("unmount", dir).Expect(0)
+	sh.Berth("delete", again, "--yes").Expect(0)
+	sh.Berth(script...).Expect(0, "new ext4")
+}
+
+func TestACopyThatWasLyingAboutDoesNotTakeTheNameOfADeletedVolume(t *testing.T) {
+	sh := diskShell(t)
+	id := sh.MountNew("db").ID
+	snapshot := sh.JSON("snapshot", id).ID
+	drill := sh.JSON("create", "drill", "--snapshot", snapshot).ID
+	sh.Berth("unmount", "db").Expect(0)
+	deleteElsewhere(sh, id)
+	sh.Berth("modify", drill, "--tag", "Name=db", "--read-lag=100ms").Expect(0)
+	sh.Berth("mount", "db", sh.Path("db")).Expect(3, id, drill, "by its ID")
+	sh.Berth("mount", drill, sh.Path("db")).Expect(0)
+}
+
+func TestABootScriptGivesADirectoryNoOtherServicesVolume(t *testing.T) {
+	sh := diskShell(t)
+	db, cache, replacement := sh.MountNew("db").ID, sh.MountNew("cache").ID, sh.As(sim.LocalXen)
+	snapshot := sh.JSON("snapshot", db).ID
+	sh.Berth("unmount", "db").Expect(0)
+	sh.Berth("unmount", "cache").Expect(0)
+	replacement.Berth("mount", "cache", sh.Path("db"), "--create", "--size", "1").Expect(3, db, cache)
+
+	sh.Berth("modify", db, "--tag", "Name=old", "--read-lag=100ms").Expect(0)
+	sh.Berth("modify", cache, "--tag", "Name=db", "--read-lag=100ms").Expect(0)
+	replacement.Berth("mount", "db", sh.Path("db")).Expect(3, db, cache)
+	sh.Berth("delete", db, "--yes", "--read-lag=100ms").Expect(0)
+	replacement.Berth("mount", "db", sh.Path("db")).Expect(3, cache, snapshot)
+	hasAttachments(sh, cache, 0)
+}
+
+func TestAScriptThatCreatesAndThenMountsFormatsNothingUnderAMistypedName(t *testing.T) {
+	sh := diskShell(t)
+	dir, replacement := sh.Path("data"), sh.As(sim.LocalXen)
+	id := sh.JSON("create", "pgdata", "--size", "1").ID
+	sh.Berth("mount", "pgdata", dir).Expect(0, "new ext4")
+	sh.Berth("unmount", dir).Expect(0)
+	replacement.Berth("create", "pgdta", "--size", "1").Expect(0)
+	replacement.Berth("mount", "pgdta", dir).Expect(3, id)
+	replacement.Berth("mount", "pgdta", dir, "--assume-new").Expect(0, "new ext4")
+}
+
+func TestAMountStartsNothingEmptyInPlaceOfAClaimsVolume(t *testing.T) {
+	sh := diskShell(t)
+	dir, file, replacement := sh.Path("data"), sh.Path("agent.yaml"), sh.As(sim.LocalXen)
+	sh.Must(os.WriteFile(file, []byte("claims: {db: {tags: {role: db}, dir: "+dir+", create: {size: 1}}}"), 0o600))
+	sh.Berth("agent", "--once", "--config", file).Expect(0)
+	id := sh.Volumes()[0].ID
+	sh.Berth("unmount", dir).Expect(0)
+	replacement.Berth("mount", "db", dir, "--create", "--size", "1", "--tag", "role=db").Expect(3, id)
+
+	snapshot := sh.JSON("snapshot", id).ID
+	sh.Berth("delete", id, "--yes").Expect(0)
+	replacement.Berth("agent", "--once", "--config", file).Expect(3, snapshot)
+	replacement.Berth("mount", "db", dir, "--create", "--size", "1", "--tag", "role=db").Expect(3, snapshot, "--forget")
+}
