@@ -175,9 +175,10 @@ func (o storedClaim) hasNameOf(c Claim) bool {
 	return o.description.Origin != "" && strings.EqualFold(o.description.Name, c.Name) && o.description.Origin == describeClaim(c, Status{}).Origin
 }
 
+// hasSelectorOf is only for a claim that can create, since several may share a pool's.
 func (o storedClaim) hasSelectorOf(c Claim) bool {
 	d := describeClaim(c, Status{})
-	return c.Where.File != "" && o.description.Origin == d.Origin && o.description.Selects == d.Selects
+	return c.Create != nil && o.description.Origin == d.Origin && o.description.Selects == d.Selects
 }
 
 // hasDirOf is strict where the volume picks the directory, since other processes' claims can then have the same template.
