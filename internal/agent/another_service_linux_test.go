@@ -2,6 +2,7 @@ package agent
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -189,5 +190,27 @@ func TestAPoolWhoseVolumeIsBorrowedTakesNoOtherClaims(t *testing.T) {
 		w.attach(id, w.node(sim.InstanceSpec{}))
 		testenv.Fails(w.T, n.once(w.claims(poolClaim)), problem.Refused, string(staging))
 		n.has()
+	})
+}
+
+func TestSharedSnapshotTagsRestoreNoOtherServicesData(t *testing.T) {
+	stories(t, sim.Settings{}, map[string]string{"a name": "volume: users", "tags": "tags: {role: users}"}, func(w *fleet, selector string) {
+		_, id := w.created(plainCreate)
+		snapshot := w.snapshot(id, volume.Tags{"backup": "nightly"})
+		w.attach(id, w.node(sim.InstanceSpec{}))
+		w.newHostRefuses("data: {"+selector+", dir: /mnt/data, create: {size: 1, from: snapshot-or-blank, snapshotTags: {backup: nightly}}}", string(snapshot))
+	})
+}
+
+func TestAnEditCreatesNothingBesideAVolumeThatIsBeingDetached(t *testing.T) {
+	play(t, sim.Settings{Detach: time.Minute}, func(w *fleet) {
+		old := w.node(sim.InstanceSpec{})
+		w.Must(old.once(w.claims(plainCreate)))
+		id := old.mounts["/mnt/data"]
+		var detaching sync.WaitGroup
+		defer detaching.Wait()
+		detaching.Go(func() { w.detach(id, old) })
+		time.Sleep(time.Second)
+		w.newHostRefuses(creating("tags: {role: postgres}"), string(id))
 	})
 }

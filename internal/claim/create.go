@@ -89,10 +89,12 @@ func (r *Reconciler) planCreate(ctx context.Context) (spec volume.Spec, source v
 		err = r.checkNotGoneBackFrom(ctx, newest)
 	}
 	if err == nil {
-		err = r.checkNotAnothersSnapshot(newest)
+		err = r.checkNotAnothersSnapshot(ctx, newest)
 	}
 	if err == nil && found.isBackup {
-		err = r.checkNotRestoredAlready(ctx, newest)
+		if err = r.checkNotRestoredAlready(ctx, newest); err == nil {
+			newest, err = r.alignWithGroup(ctx, newest)
+		}
 	} else if err == nil {
 		err = r.checkMayStartFromSeed(ctx, newest)
 	}
@@ -106,7 +108,10 @@ func (r *Reconciler) planCreate(ctx context.Context) (spec volume.Spec, source v
 			Remedyf("recover it, or delete it to start empty")
 	}
 	spec.Source.Snapshot, spec.Size = newest.ID, max(spec.Size, newest.Size)
-	return spec, newest, nil
+	if found.isBackup {
+		spec, err = r.asSuccessor(ctx, spec, newest)
+	}
+	return spec, newest, err
 }
 
 func (r *Reconciler) create(ctx context.Context) error {

@@ -62,8 +62,8 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 // isFreeOrOnReplacedInstance is also true of a volume that was last on the claim's directory, if its instance is going
 // down or is of this one's auto-scaling group. A rolling replacement starts the new instance while the old one runs.
 func (r *Reconciler) isFreeOrOnReplacedInstance(ctx context.Context, v volume.Volume) (bool, error) {
-	if len(v.Attachments) == 0 || !r.view.wasOnDirBeforeAnEdit(v.Tags, true) {
-		return len(v.Attachments) == 0, nil
+	if v.IsFree() || !r.view.wasOnDirBeforeAnEdit(v.Tags, true) {
+		return v.IsFree(), nil
 	}
 	holder, err := r.holderOf(ctx, v.Attachments[0])
 	group := r.view.self.Tags[volume.TagAutoScalingGroup]

@@ -2,6 +2,7 @@ package claim
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/problem"
@@ -64,14 +65,58 @@ func (r *Reconciler) checkNotGoneBackFrom(ctx context.Context, s volume.Snapshot
 		Remedyf("restore the right one with berth create --snapshot, give it the tags %s, and %s", r.view.selector, r.claim.howToTake("ID"))
 }
 
-// checkNotAnothersSnapshot refuses one that has the claim's name or tags, and whose other tags show that it is of another service's volume.
-func (r *Reconciler) checkNotAnothersSnapshot(s volume.Snapshot) error {
-	last := s.Tags.LastMount()
-	if r.record.Forgotten || r.claim.hasSnapshotTags() || s.Volume == r.record.DataVolume || isMarkedFor(r.view.selector, s) || !last.IsUnrelatedTo(r.view.mount()) {
+// checkNotAnothersSnapshot refuses one that the claim picks, if it is of another service's volume.
+// Only a claim that can never start empty is taken to mean such a one as its seed.
+func (r *Reconciler) checkNotAnothersSnapshot(ctx context.Context, s volume.Snapshot) error {
+	w, isSeeded := r.view, r.claim.hasSnapshotTags()
+	if r.record.Forgotten || s.Volume == r.record.DataVolume || isMarkedFor(w.selector, s) || isSeeded && r.claim.Create.From == FromSnapshot {
 		return nil
 	}
-	return problem.Refused.Errorf("%s matches the claim, but is of %s, which something else had on %q", s.ID, s.Volume, last.On).
+	of := s.Original()
+	if v, err := r.machine.Cloud.Volume(ctx, s.Volume); err == nil {
+		of = v
+	} else if !s.IsCopy() && problem.NotFound.Ignore(err) != nil {
+		return err
+	}
+	last := of.Tags.LastMount()
+	isAnothers := last.IsUnrelatedTo(w.mount())
+	if isSeeded { // unless its snapshotTags give the very tag in which the two differ
+		own := w.selector.Tags.Changed(nil, slices.Collect(maps.Keys(r.claim.Create.SnapshotTags)))
+		name, named := own[volume.TagName]
+		isAnothers = last.By != "" && !w.hasUsed(of.Tags) && (contradicts(own, of.Tags) || named && of.Name() != name)
+	}
+	if !isAnothers {
+		return nil
+	}
+	return problem.Refused.Errorf("%s matches the claim, but is of %s, which something else has had on %q", s.ID, s.Volume, last.On).
 		Remedyf("give the claim's tags to the right snapshot; or, to restore this one, %s", r.claim.howToForget())
+}
+
+// asSuccessor gives the restore of a lost volume that one's place: its history, and its other tags, by which backup jobs pick it.
+func (r *Reconciler) asSuccessor(ctx context.Context, spec volume.Spec, s volume.Snapshot) (volume.Spec, error) {
+	if s.IsCopy() || !isMarkedFor(r.view.selector, s) {
+		return spec, nil
+	} else if v, err := r.machine.Cloud.Volume(ctx, s.Volume); problem.KindOf(err) != problem.NotFound && !v.IsRetired() {
+		return spec, err
+	}
+	successor, lost := spec, s.Original()
+	successor.Predecessors = append([]volume.ID{s.Volume}, s.Predecessors()...)
+	if s.VolumeName() != "" { // another tool's snapshot has tags of its own among them
+		tags := lost.UserTags()
+		if lost.Name() != "" {
+			if _, err := r.machine.Cloud.Resolve(ctx, volume.Ref{Name: lost.Name()}); problem.KindOf(err) == problem.NotFound {
+				tags = tags.With(volume.TagName, lost.Name())
+			}
+		}
+		successor.Tags = tags.Changed(spec.Tags, nil)
+		if spec.NameKey() == volume.TagName {
+			delete(successor.Tags, volume.TagName)
+		}
+	}
+	if successor.Validate() != nil { // as with too many tags
+		return spec, nil //nolint:nilerr // the restore matters more than its tags
+	}
+	return successor, nil
 }
 
 // wasTheClaims tells a volume that has been retagged from one whose snapshot somebody has tagged for the claim.

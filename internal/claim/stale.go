@@ -25,7 +25,7 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	switch err := cmp.Or(r.checkDirNotMistyped(v), r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkNotSuperseded(ctx, v), r.checkNotAnothers(ctx, v)); {
 	case err != nil || w.isPrevious(v):
 		return err
-	case v.Replaces() != "" && r.record.DataVolume == "": // a person has chosen its snapshot
+	case v.Attempt() != "" && r.record.DataVolume == "": // a person has chosen its snapshot
 		return nil
 	case r.record.DataVolume == "" || !r.record.selects(w.selector):
 		return r.checkAgainstOriginal(ctx, v)

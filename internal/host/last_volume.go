@@ -18,10 +18,17 @@ type LastVolume struct {
 	Volume volume.ID `json:"volume"`
 	// Name is the one that the volume had, until this host deletes it.
 	Name string `json:"name,omitempty"`
+	// Created is when the volume was created, in Unix milliseconds, if that is known.
+	Created int64 `json:"created,omitempty"`
 	// Unmounted is set if a person has since unmounted the directory, which frees it for another volume.
 	Unmounted bool `json:"unmounted,omitempty"`
 	// Unreadable is set if there is a record that cannot be read.
 	Unreadable error `json:"-"`
+}
+
+// LastVolumeOf describes a volume that has been mounted on a directory.
+func LastVolumeOf(v volume.Volume, dir string) LastVolume {
+	return LastVolume{Dir: dir, Volume: v.ID, Name: v.Name(), Created: v.Created.UnixMilli()}
 }
 
 // Expected returns the volume that belongs on the directory, if one does.

@@ -67,7 +67,7 @@ func (h *Host) SealUnder(ctx context.Context, last LastVolume) {
 	err := h.withPath(ctx, dir, func(ctx context.Context, path string) error {
 		if !kubelet.Owns(path) {
 			if before := h.LastOn(path); before.Volume == last.Volume {
-				last.Name = cmp.Or(last.Name, before.Name)
+				last.Name, last.Created = cmp.Or(last.Name, before.Name), cmp.Or(last.Created, before.Created)
 			}
 			last.Dir = path
 			h.saveLastVolume(ctx, last)

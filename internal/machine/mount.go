@@ -150,7 +150,7 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 	if mounted, err = m.MountAttached(ctx, attached, p.request.Stage); err != nil {
 		return mounted, err
 	}
-	m.host.SealUnder(ctx, host.LastVolume{Dir: mounted.Dir, Volume: p.Volume.ID, Name: attached.Volume.Name()})
+	m.host.SealUnder(ctx, host.LastVolumeOf(attached.Volume, mounted.Dir))
 	// A script may create and mount in one command or in two. Any other mount may be only a look at the volume.
 	isOfScript := p.request.Create != nil || mounted.Did(host.Format) && p.request.Volume.Name != ""
 	if isOfScript && !attached.Volume.Tags.LastMount().IsUnrelatedTo(p.mount()) {

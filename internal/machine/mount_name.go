@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
@@ -21,7 +22,8 @@ func (m *Machine) checkNameMeansSameData(ctx context.Context, p MountPlan) error
 		return nil
 	}
 	notOld := inBackground(func() error { return m.checkNotAnOldCopy(ctx, p) })
-	return cmp.Or(m.checkNotAnothers(ctx, p, last), notOld(), m.checkMayReplaceDeleted(ctx, p, last))
+	notLeft := inBackground(func() error { return m.checkNotLeftForARestore(ctx, p) })
+	return cmp.Or(m.checkNotAnothers(ctx, p, last), notOld(), notLeft(), m.checkMayReplaceDeleted(ctx, p, last))
 }
 
 // checkNotAnothers goes by the directory only for a boot script on a host that has no record of it, since people look at many volumes on one.
@@ -32,7 +34,7 @@ func (m *Machine) checkNotAnothers(ctx context.Context, p MountPlan, last host.L
 	}
 	err := m.Cloud.CheckNotAnothers(ctx, p.Volume, mount, func(own volume.Volume) (bool, error) {
 		_, here := m.attachmentHere(own)
-		return len(own.Attachments) == 0 || here, nil
+		return own.IsFree() || here, nil
 	})
 	if displaced, ok := errors.AsType[provision.DisplacedError](err); ok {
 		return problem.WithRemedy(err, "correct the name; if %s is meant, run %s first", p.Volume.ID, displaced.Own.HowToRetire())
@@ -41,11 +43,12 @@ func (m *Machine) checkNotAnothers(ctx context.Context, p MountPlan, last host.L
 }
 
 // checkMayReplaceDeleted is for a name whose volume on this directory has been deleted.
-// One that Berth created under the name came after that. Any other may be a copy that was lying about.
+// One that Berth has since created under the name is meant to follow it. Any other may be a copy that was lying about.
 func (m *Machine) checkMayReplaceDeleted(ctx context.Context, p MountPlan, last host.LastVolume) error {
 	v, name := p.Volume, p.request.Volume.Name
 	isBlank := v.Source.IsBlank() && v.Tags.LastMount().By == "" // the checks before a format judge that
-	if last.Name != name || v.Tags[volume.TagCreatedAs] == name || isBlank || slices.Contains(v.Predecessors(), last.Volume) {
+	wasMadeToFollow := v.Tags[volume.TagCreatedAs] == name && v.Created.UnixMilli() > last.Created
+	if last.Name != name || wasMadeToFollow || isBlank || slices.Contains(v.Predecessors(), last.Volume) {
 		return nil
 	} else if _, err := m.Cloud.Volume(ctx, last.Volume); problem.KindOf(err) != problem.NotFound {
 		return err
@@ -74,5 +77,19 @@ func (m *Machine) checkNotAnOldCopy(ctx context.Context, p MountPlan) error {
 		return err
 	}
 	return problem.Refused.Errorf("%s may lack the data of %s, a snapshot of %s, which had the name %q", v.ID, newest.ID, newest.Volume, name).
+		Remedyf("restore that snapshot in its place; or, if %[1]s has the current data, run berth snapshot %[1]s first", v.ID)
+}
+
+// checkNotLeftForARestore refuses a volume that has got its name back, if the name's newest snapshot is of a restore that was used in its place.
+func (m *Machine) checkNotLeftForARestore(ctx context.Context, p MountPlan) error {
+	v := p.Volume
+	if v.Tags.LastMount().By != p.mount().By {
+		return nil
+	}
+	newest, err := m.Cloud.NewestSnapshot(ctx, volume.SnapshotSelector{Tags: provision.LastMountedBy(p.mount()).Tags})
+	if err != nil || newest.Volume == v.ID || !slices.Contains(newest.Lineage(), v.ID) || !newest.MountedSince().After(v.MountedSince()) {
+		return ebs.IgnoreIAMDenial(err)
+	}
+	return problem.Refused.Errorf("%s may be out of date, because %q has since meant %s, which has the snapshot %s", v.ID, p.request.Volume.Name, newest.Volume, newest.ID).
 		Remedyf("restore that snapshot in its place; or, if %[1]s has the current data, run berth snapshot %[1]s first", v.ID)
 }

@@ -117,7 +117,7 @@ func (w *Workload) mount(ctx context.Context, v volume.Volume, mount stoppedMoun
 		return err
 	}
 	if mount.Claim == "" {
-		w.m.host.SealUnder(ctx, host.LastVolume{Dir: mount.Dir, Volume: v.ID, Name: v.Name()})
+		w.m.host.SealUnder(ctx, host.LastVolumeOf(v, mount.Dir))
 	}
 	return nil
 }

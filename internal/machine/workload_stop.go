@@ -111,7 +111,7 @@ func (w *Workload) record(ctx context.Context, v volume.Volume) ([]stoppedMount,
 	}
 	for _, mount := range mounts {
 		if mount.Claim == "" { // a service that starts meanwhile must not use the root disk
-			w.m.host.SealUnder(ctx, host.LastVolume{Dir: mount.Dir, Volume: v.ID, Name: v.Name()})
+			w.m.host.SealUnder(ctx, host.LastVolumeOf(v, mount.Dir))
 		}
 	}
 	earlier, _ := state.Load[[]stoppedMount](w.stoppedFile(v.ID))

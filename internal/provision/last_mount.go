@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -24,7 +25,10 @@ func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume
 	if v.Tags.LastMount().Is(mount) && v.HasBeenMounted() && v.MountedSince().After(notBefore) {
 		tags = mount.Tags()
 	}
-	if mount.Tags() == nil || v.Tags.Changed(tags, nil).CheckCount() != nil || (volume.Selector{Tags: tags}).MatchesTags(v.Tags) {
+	if mount.Tags() == nil || (volume.Selector{Tags: tags}).MatchesTags(v.Tags) {
+		return nil
+	} else if v.Tags.Changed(tags, nil).CheckCount() != nil {
+		progress.Notef(ctx, "%s has no room for the tags by which a new host would recognise it", v.ID)
 		return nil
 	}
 	// The snapshot comes first, because once the volume has the tags, nothing tries again.
@@ -135,7 +139,7 @@ func (s *Service) CheckNotMistyped(ctx context.Context, name string, mount volum
 	for _, v := range found {
 		if IsMistyped(v.Name(), name) {
 			return problem.Refused.Errorf("%q would be new, but %s is named %q and was last on %q", name, v.ID, v.Name(), mount.On)
-		} else if last := v.Tags.LastMount(); last.Template != "" && last.By != volume.MountBy(volume.Named(v.Name()), "").By && len(v.Attachments) == 0 && v.Name() != name {
+		} else if last := v.Tags.LastMount(); last.Template != "" && last.By != volume.MountBy(volume.Named(v.Name()), "").By && v.IsFree() && v.Name() != name {
 			return problem.Refused.Errorf("%q would be new, but an agent's claim has had %s on %q, and nothing is using that", name, v.ID, mount.On)
 		}
 	}

@@ -82,6 +82,11 @@ func (v Volume) AttachmentTo(instance InstanceID) (Attachment, bool) {
 	return Attachment{}, false
 }
 
+// IsFree reports whether nothing has the volume, or all that have it are letting it go.
+func (v Volume) IsFree() bool {
+	return !slices.ContainsFunc(v.Attachments, func(a Attachment) bool { return !a.State.Leaving() })
+}
+
 // Holders names the instances that the volume is attached to.
 func (v Volume) Holders() string {
 	var names []string

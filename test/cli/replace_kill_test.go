@@ -72,7 +72,7 @@ func (c *contest) rerun(args []string) {
 	if v, _ := c.Volume(c.old); len(v.Attachments) > 0 {
 		from = c.As(v.Attachments[0].Instance)
 	}
-	from.Berth(append(args, "--wait", "30s")...).Expect(0)
+	from.Berth(args...).Expect(0)
 }
 
 // mountedDir waits until a host has the successor mounted, and the other has nothing.
@@ -136,7 +136,7 @@ func atContestedPoints(t *testing.T, story func(c *contest, kill func(args []str
 
 func TestAMoveLosesNoWriteWhereverItIsKilled(t *testing.T) {
 	atContestedPoints(t, func(c *contest, kill func([]string) bool) {
-		stop, args := c.writeRows(), []string{"move", c.old, "--encrypted", "--yes"}
+		stop, args := c.writeRows(), []string{"move", c.old, "--encrypted", "--yes", "--wait", "30s"}
 		if kill(args) && !c.isFinished() {
 			c.rerun(args)
 		}
@@ -154,7 +154,7 @@ func TestARestoreFinishesWhereverItIsKilled(t *testing.T) {
 	atContestedPoints(t, func(c *contest, kill func([]string) bool) {
 		c.hosts[0].Berth("snapshot", c.old).Expect(0)
 		testenv.Mark(c.T, c.dirOf(c.hosts[0]), "damaged")
-		if args := []string{"restore", c.old, "--yes"}; kill(args) && !c.isFinished() {
+		if args := []string{"restore", c.old, "--yes", "--wait", "30s"}; kill(args) && !c.isFinished() {
 			if old, _ := c.Volume(c.old); old.Tags["berth:fence"] != "" && old.Tags["berth:replaced-by"] == "" {
 				time.Sleep(300 * time.Millisecond) // a timer's snapshot of the damage must not change what is restored
 				c.Berth("snapshot", c.old).Expect(0)

@@ -84,3 +84,20 @@ func TestAMountStartsNothingEmptyInPlaceOfAClaimsVolume(t *testing.T) {
 	replacement.Berth("agent", "--once", "--config", file).Expect(3, snapshot)
 	replacement.Berth("mount", "db", dir, "--create", "--size", "1", "--tag", "role=db").Expect(3, snapshot, "--forget")
 }
+
+func TestAVolumeThatWasLeftForARestoreDoesNotComeBackWithItsName(t *testing.T) {
+	sh := diskShell(t).Keeping("BERTH_READ_LAG=100ms")
+	id, script := sh.MountNew("db").ID, []string{"mount", "db", sh.Path("db"), "--create", "--size", "1"}
+	good := sh.JSON("snapshot", id).ID
+	sh.Berth("unmount", "db").Expect(0)
+	sh.Berth("modify", id, "--tag", "Name=db-old").Expect(0)
+	restored := sh.JSON("create", "db", "--snapshot", good).ID
+	sh.Berth(script...).Expect(0)
+	latest := sh.JSON("snapshot", "db").ID
+	sh.Berth("unmount", "db").Expect(0)
+	deleteElsewhere(sh, restored)
+	sh.Berth("modify", id, "--tag", "Name=db").Expect(0)
+	sh.As(sim.LocalXen).Berth(script...).Expect(3, latest)
+	sh.Berth("delete", latest, "--yes").Expect(0)
+	sh.Berth(script...).Expect(3, restored)
+}

@@ -1,0 +1,67 @@
+package agent
+
+import (
+	"testing"
+
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/testenv"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+const dataAndLog = `data: {tags: {role: db}, dir: /mnt/data, create: {size: 1, from: snapshot-or-blank}},
+	log: {tags: {role: log}, dir: /mnt/log, create: {size: 1, from: snapshot-or-blank}}`
+
+// groupWasTaken leaves both volumes free, with a group and then a later snapshot of the log alone.
+func (w *fleet) groupWasTaken() (data, log volume.ID, group map[volume.ID]volume.SnapshotID) {
+	n := w.node(sim.InstanceSpec{})
+	w.Must(n.once(w.claims(dataAndLog)))
+	data, log, group = n.mounts["/mnt/data"], n.mounts["/mnt/log"], map[volume.ID]volume.SnapshotID{}
+	volumes := []volume.Volume{testenv.Value(w.admin.Volume(w.T.Context(), data)), testenv.Value(w.admin.Volume(w.T.Context(), log))}
+	for _, s := range testenv.Value(provision.New(w.admin).TakeGroup(w.T.Context(), volumes, provision.SnapshotRequest{}, nil)) {
+		group[s.Volume] = s.ID
+	}
+	w.backUp(log, "")
+	w.detach(data, n)
+	w.detach(log, n)
+	return data, log, group
+}
+
+func TestClaimsThatRestoreTogetherUseOneGroup(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		data, log, group := w.groupWasTaken()
+		w.delete(data, log)
+		n := w.node(sim.InstanceSpec{})
+		n.restores(dataAndLog, group[data])
+		if v, _ := w.Volume(string(n.mounts["/mnt/log"])); v.SnapshotID != string(group[log]) {
+			w.T.Fatalf("the log is %+v, want a restore of %s", v, group[log])
+		}
+	})
+}
+
+func TestOneMemberOfAGroupIsRestoredAloneOnlyWhenTold(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		data, _, group := w.groupWasTaken()
+		w.delete(data)
+		n := w.node(sim.InstanceSpec{})
+		testenv.Fails(w.T, n.once(w.claims(dataAndLog)), problem.Refused, string(group[data]), "one of a group")
+		n.forget("data")
+		n.restores(dataAndLog, group[data])
+	})
+}
+
+func TestAClaimsRestoreKeepsTheLostVolumesNameAndTags(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(creatingClaim)
+		w.retag(id, "backup", "nightly")
+		w.retag(id, volume.TagName, "orders")
+		snapshot := w.backUp(id, "")
+		w.delete(id)
+		n := w.node(sim.InstanceSpec{})
+		n.restores(creatingClaim, snapshot)
+		if v := testenv.Value(w.admin.Volume(w.T.Context(), n.mounts["/mnt/data"])); v.Name() != "orders" || v.Tags["backup"] != "nightly" || v.Replaces() != id {
+			w.T.Fatalf("the restore is %+v", v)
+		}
+	})
+}

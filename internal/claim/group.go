@@ -1,0 +1,75 @@
+package claim
+
+import (
+	"context"
+	"slices"
+
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// A database that spans volumes starts only from snapshots of one instant. So claims that restore together use one group.
+
+// mostGroups bounds the search for a group that suits every claim.
+const mostGroups = 20
+
+// A groupFit says whether the host's other claims have, or will have, their data from a group.
+type groupFit int
+
+const (
+	hasNoOtherClaim groupFit = iota
+	fitsAll                  // each has lost its volume, or has been restored from this group
+	fitsNot                  // one has been restored from another snapshot, or the group has failed
+	leavesOneAhead           // one still has its volume, with later data
+)
+
+// alignWithGroup returns the snapshot to restore, given the newest of the claim's volume.
+func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot) (volume.Snapshot, error) {
+	if r.record.Forgotten || len(r.view.others) == 0 || newest.IsCopy() {
+		return newest, nil
+	}
+	own, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: newest.Volume, TagKeys: []string{volume.TagGroup}})
+	if err != nil {
+		return newest, err
+	}
+	isAlone := false
+	for _, s := range volume.NewestFirst(own)[:min(len(own), mostGroups)] {
+		fit, err := r.fitOf(ctx, s)
+		if fit == fitsAll || err != nil {
+			return s, err
+		}
+		if isAlone = isAlone || fit != hasNoOtherClaim && s.ID == newest.ID; fit == leavesOneAhead {
+			break
+		}
+	}
+	if isAlone {
+		return newest, problem.Refused.Errorf("%s is one of a group, and another claim of this host has data from another instant", newest.ID).
+			Remedyf("restore all of the group's volumes with berth restore; or, to restore this one alone, %s", r.claim.howToForget())
+	}
+	return newest, nil
+}
+
+func (r *Reconciler) fitOf(ctx context.Context, own volume.Snapshot) (fit groupFit, _ error) {
+	members, err := r.machine.Cloud.SnapshotsInGroup(ctx, own.Group())
+	if err != nil {
+		return fit, err
+	}
+	for _, member := range members {
+		i := slices.IndexFunc(r.view.others, func(other ResolvedSelector) bool { return other.ID == "" && isBackupOf(other, member) })
+		if i < 0 || member.ID == own.ID {
+			continue
+		}
+		matches, err := r.machine.Cloud.Find(ctx, r.view.others[i].Selector)
+		switch matches = currentMatches(matches); {
+		case err != nil:
+			return fit, err
+		case slices.ContainsFunc(matches, volume.HasID(member.Volume)):
+			fit = leavesOneAhead
+		case !member.IsSound() || !own.IsSound() || len(matches) > 0 && matches[0].Source.Snapshot != member.ID:
+			fit = max(fit, fitsNot)
+		default:
+			fit = max(fit, fitsAll)
+		}
+	}
+	return fit, nil
+}
