@@ -19,6 +19,7 @@ contents:
   - {src: packaging/berth-snapshot@.service, dst: /usr/lib/systemd/system/berth-snapshot@.service, file_info: {mode: 0o644}}
   - {src: packaging/berth-snapshot@.timer, dst: /usr/lib/systemd/system/berth-snapshot@.timer, file_info: {mode: 0o644}}
   - {src: packaging/berth-agent.service, dst: /usr/lib/systemd/system/berth-agent.service, file_info: {mode: 0o644}}
+  - {src: packaging/berth-claim@.service, dst: /usr/lib/systemd/system/berth-claim@.service, file_info: {mode: 0o644}}
   - {dst: /etc/berth, type: dir}
   - {src: bin/share/berth, dst: /usr/share/berth, type: tree}
   - {src: bin/share/man/man1/*, dst: /usr/share/man/man1/}

@@ -17,6 +17,8 @@ const bootGrace = 12 * time.Second
 // Once mounts every claim and returns. It begins no new try after wait has
 // passed, but lets one finish, since that may be a check of a file system.
 func (a *Agent) Once(ctx context.Context, source Source, wait time.Duration) error {
+	source.run.Once = true
+	defer a.announce(source.run)()
 	began := time.Now()
 	done := func(err error) bool { return isFinal(err, began) || time.Since(began) >= wait }
 	claims, err := a.load(ctx, source)
@@ -27,9 +29,12 @@ func (a *Agent) Once(ctx context.Context, source Source, wait time.Duration) err
 		return err
 	}
 	var ended sync.Map // by the claims' names
-	failures := each(a.claims.Register(claims), func(r *claim.Reconciler) error {
+	reconcilers := a.claims.Register(claims)
+	a.presence.Update("")
+	failures := each(reconcilers, func(r *claim.Reconciler) error {
 		defer ended.Store(r.Claim().Name, true)
 		return a.keep(ctx, r, func(result claim.Result) bool {
+			a.presence.Update("")
 			if leader := r.Claim().PairWith; result.ForLeader {
 				_, leaderEnded := ended.Load(leader)
 				return leaderEnded && !a.claims.HasMember(leader)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/claim"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/telemetry"
 )
 
 const (
@@ -20,6 +21,7 @@ const (
 // keep reconciles a claim until the context ends, or until done accepts a result.
 func (a *Agent) keep(ctx context.Context, r *claim.Reconciler, done func(claim.Result) bool) error {
 	defer r.Wait()
+	ctx = forClaim(ctx, r)
 	var last claim.Result
 	for wait := tick; ; {
 		leaderChanged := a.claims.MembersChanged()
@@ -41,6 +43,11 @@ func (a *Agent) keep(ctx context.Context, r *claim.Reconciler, done func(claim.R
 			return last.Err
 		}
 	}
+}
+
+// forClaim has the log name the claim with each change that is made for it.
+func forClaim(ctx context.Context, r *claim.Reconciler) context.Context {
+	return telemetry.Logging(ctx, "claim", r.Claim().Name)
 }
 
 // awaitNextPass cuts a long wait short for berth resume.

@@ -8,9 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
+
 	"github.com/berth-ebs/berth/internal/claim"
 	"github.com/berth-ebs/berth/internal/problem"
-	"github.com/coreos/go-systemd/v22/daemon"
 )
 
 // refreshInterval spaces the searches for new claims in EC2: the only calls of an idle agent.
@@ -31,6 +32,7 @@ type Service struct {
 func (a *Agent) Run(ctx context.Context, source Source, service Service) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	defer a.announce(source.run)()
 	loads := make(chan loaded)
 	go a.keepLoading(ctx, source, service, loads)
 	alive, wasReady := watchdog(), false
@@ -73,6 +75,7 @@ func (a *Agent) Run(ctx context.Context, source Source, service Service) error {
 }
 
 func (a *Agent) publish(ctx context.Context, report Report) {
+	a.presence.Update(report.Problem)
 	if err := a.writeStatus(report); err != nil {
 		a.log.WarnContext(ctx, "status not written", "reason", err)
 	}
@@ -88,7 +91,7 @@ func (a *Agent) finish(ctx context.Context, running []worker, service Service) e
 		return nil
 	}
 	defer func() { a.publish(ctx, a.Report()) }()
-	return each(reconcilers, func(r *claim.Reconciler) error { return r.Release(ctx) })
+	return each(reconcilers, func(r *claim.Reconciler) error { return r.Release(forClaim(ctx, r)) })
 }
 
 type loaded struct {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -26,12 +27,25 @@ type growth struct {
 	// These belong to whoever holds busy.
 	filled    fill
 	notBefore time.Time
+	// outgrown is a partition that has kept its size while its disk grew.
+	outgrown fill
 }
 
 // A fill is a disk that its file system has been grown to fill.
 type fill struct {
 	volume volume.ID
 	size   volume.Bytes
+	// partitionSize is zero for a file system on the whole disk.
+	partitionSize volume.Bytes
+}
+
+// isLargerThan reports whether the same disk, or its partition, has since grown.
+func (f fill) isLargerThan(before fill) bool {
+	return f.volume == before.volume && (f.size > before.size || f.partitionSize > before.partitionSize)
+}
+
+func (f fill) hasPartitionOf(other fill) bool {
+	return f.partitionSize != 0 && f.volume == other.volume && f.partitionSize == other.partitionSize
 }
 
 // Wait returns once any growth that is under way has ended.
@@ -39,15 +53,25 @@ func (r *Reconciler) Wait() { r.growth.working.Wait() }
 
 // autoGrow grows the file system after its disk, and the volume when it is nearly full.
 func (r *Reconciler) autoGrow(ctx context.Context) {
-	g, disk, dir := &r.growth, fill{r.record.Volume, r.mount.diskSize}, r.record.Dir
+	g, disk, dir := &r.growth, fill{volume: r.record.Volume, size: r.mount.diskSize}, r.record.Dir
 	if r.claim.ReadOnly || !g.busy.CompareAndSwap(false, true) {
 		return
 	}
 	g.working.Go(func() {
 		defer g.busy.Store(false)
 		var err error
+		var there host.MountPoint
+		if r.claim.Partition != 0 {
+			if there, err = r.host.At(dir); err != nil || there.Dead || there.Volume != disk.volume || !there.Mounted {
+				return // the mount has just gone
+			}
+			disk.partitionSize = there.DeviceSize()
+		}
 		switch {
-		case g.filled.volume == disk.volume && g.filled.size < disk.size:
+		case disk.isLargerThan(g.filled):
+			if disk.hasPartitionOf(g.filled) {
+				g.outgrown = disk
+			}
 			g.filled, g.notBefore = fill{}, time.Time{} // whatever was refused before, this is new
 			fallthrough
 		case g.filled != disk && time.Now().After(g.notBefore):
@@ -66,6 +90,10 @@ func (r *Reconciler) autoGrow(ctx context.Context) {
 			g.notBefore = time.Now().Add(limitRetry)
 		case err != nil:
 			g.notBefore = time.Now().Add(growRetry)
+		}
+		if err == nil && disk.hasPartitionOf(g.outgrown) {
+			err = problem.Failed.Errorf("%s has grown to %s, and its partition %d has not", disk.volume, volume.SizeFor(disk.size), there.Partition).
+				Remedyf("run `growpart %s %d`; the agent then grows the file system", there.Disk.Path, there.Partition)
 		}
 		r.warn(ctx, &r.entry.growthWarning, err)
 	})

@@ -20,6 +20,8 @@ const (
 	OnHold   State = "on-hold"  // since berth unmount
 	Failing  State = "failing"  // and tried again
 	Released State = "released" // by --release-on-exit
+	// Unmounted is never an agent's own word. It is for a claim whose mount is gone, or that no agent is working on.
+	Unmounted State = "unmounted"
 )
 
 // Status is one claim's entry in the status file.
@@ -47,13 +49,17 @@ func (m *Manager) Statuses() []Status {
 	m.registry.mu.Lock()
 	defer m.registry.mu.Unlock()
 	statuses := []Status{}
-	for _, s := range m.registry.claims {
-		status := s.status
-		warnings := []string{s.twinWarning, s.createWarning, s.recordWarning, s.sealWarning, s.growthWarning}
-		status.Warning = strings.Join(slices.DeleteFunc(warnings, func(w string) bool { return w == "" }), "; ")
-		statuses = append(statuses, status)
+	for _, e := range m.registry.claims {
+		statuses = append(statuses, e.statusWithWarnings())
 	}
 	return statuses
+}
+
+func (e *entry) statusWithWarnings() Status {
+	status := e.status
+	warnings := []string{e.twinWarning, e.createWarning, e.recordWarning, e.sealWarning, e.growthWarning}
+	status.Warning = strings.Join(slices.DeleteFunc(warnings, func(w string) bool { return w == "" }), "; ")
+	return status
 }
 
 // Changed delivers a value after any status has changed. It is for one reader.

@@ -20,7 +20,7 @@ func (r *Reconciler) stopUnits(ctx context.Context) error {
 
 func (r *Reconciler) startUnits(ctx context.Context) error {
 	if !r.record.UnitsStopped {
-		r.startRefusedUnits(ctx)
+		r.startRefusedUnits(ctx, r.claim.Units)
 		return nil
 	}
 	if len(r.claim.Units) > 0 {
@@ -29,18 +29,19 @@ func (r *Reconciler) startUnits(ctx context.Context) error {
 			return err
 		}
 	}
-	r.unitsChecked = true
+	r.startRefusedUnits(ctx, nil)
 	return r.save(ctx, func(saved *record) { saved.UnitsStopped = false })
 }
 
-// startRefusedUnits runs once after each mount. If the agent exits before it is ready, systemd goes on to
-// the units that wait for it, finds no mount, and never tries them again. A unit that nobody started stays down.
-func (r *Reconciler) startRefusedUnits(ctx context.Context) {
+// startRefusedUnits runs once after each mount. If the agent exits before it is ready, or the wait for a claim times out,
+// systemd goes on to the units that waited, finds no mount, and never tries them again. A unit that nobody started stays down.
+func (r *Reconciler) startRefusedUnits(ctx context.Context, listed []host.Unit) {
 	if r.unitsChecked {
 		return
 	}
 	r.unitsChecked = true
-	refused := slices.DeleteFunc(slices.Clone(r.claim.Units), func(unit host.Unit) bool { return !r.host.FailedAssertion(ctx, unit) })
+	waited := slices.DeleteFunc(r.waitingUnits(ctx), func(unit host.Unit) bool { return slices.Contains(r.claim.Units, unit) })
+	refused := slices.DeleteFunc(slices.Concat(listed, waited), func(unit host.Unit) bool { return !r.host.FailedAssertion(ctx, unit) })
 	if len(refused) == 0 {
 		return
 	}
@@ -48,4 +49,19 @@ func (r *Reconciler) startRefusedUnits(ctx context.Context) {
 	if err := r.host.Systemctl(ctx, host.Start, refused); err != nil {
 		r.log.WarnContext(ctx, "units not started", "reason", err)
 	}
+}
+
+// A systemdHost can tell which units depend on one.
+type systemdHost interface {
+	WantedBy(context.Context, host.Unit) []host.Unit
+}
+
+var _ systemdHost = (*host.Host)(nil)
+
+// waitingUnits returns those that wait for this claim by way of the template unit.
+func (r *Reconciler) waitingUnits(ctx context.Context) []host.Unit {
+	if h, ok := r.host.(systemdHost); ok {
+		return h.WantedBy(ctx, host.Unit("berth-claim@"+r.claim.Name+".service"))
+	}
+	return nil
 }

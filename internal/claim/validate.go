@@ -45,6 +45,12 @@ func (c *Claim) Check() error {
 			Remedyf("create it from: snapshot, or drop readOnly and format: never")
 	case c.Grow != nil && c.ReadOnly:
 		return problem.Invalid.Errorf("a read-only volume cannot grow").Remedyf("leave grow or readOnly out")
+	case c.Partition != 0 && c.Create != nil && c.Create.From != FromSnapshot:
+		return problem.Invalid.Errorf("the claim may create a blank volume, which has no partition %d", c.Partition).
+			Remedyf("create it from: snapshot, or leave partition or create out")
+	case c.Partition != 0 && c.Grow != nil:
+		return problem.Invalid.Errorf("Berth does not enlarge partitions, so a larger volume would give the claim no more room").
+			Remedyf("leave grow out; when the time comes, run berth grow and then growpart")
 	case c.Create != nil:
 		return c.checkCreatedTags()
 	}

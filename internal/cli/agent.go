@@ -122,5 +122,5 @@ func (a *app) printPlans(plans []claim.Plan, failure error) error {
 }
 
 func (a *app) hostCommands() []*cobra.Command {
-	return []*cobra.Command{a.agentCommand(), a.resumeCommand()}
+	return []*cobra.Command{a.attachCommand(), a.agentCommand(), a.statusCommand(), a.waitCommand(), a.resumeCommand()}
 }

@@ -15,8 +15,6 @@ import (
 	"github.com/berth-ebs/berth/internal/wiring"
 )
 
-const defaultAgentConfig = "/etc/berth/agent.yaml"
-
 type agentFlags struct {
 	config     string
 	claim      claim.Claim
@@ -31,7 +29,7 @@ type agentFlags struct {
 
 func (f *agentFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.config, "config", defaultAgentConfig, "the YAML `file` of claims")
+	flags.StringVar(&f.config, "config", config.DefaultFile, "the YAML `file` of claims")
 	flags.BoolVar(&f.kops, "kops", false, "claim this kops node's etcd volumes, where etcd-manager expects them")
 	flags.BoolVar(&f.containerized, "containerized", false, "the same as --host-root "+containerRoot)
 	flags.BoolVar(&f.once, "once", false, "mount the claims, then exit")
@@ -58,6 +56,7 @@ func claimFlags(c *claim.Claim) *pflag.FlagSet {
 	flags.Var(parsedFlag(&c.MemberTag, "KEY", claim.ParseTagKey), "volume-name-tag", "the tag that names a volume's member")
 	flags.Var(parsedFlag(&c.Dir, "directory", claim.ParseDir), "mount-dir", "where to mount; it may use ${volume.id} and ${volume.tags.KEY}")
 	flags.Var(parsedFlag(&c.FS, "type", filesystem.ParseType), "fs", "file system (default: the one that is there, or ext4)")
+	flags.Var(parsedFlag(&c.Partition, "number", config.ParsePartition), "partition", "mount this partition, not the whole disk")
 	flags.Func("options", "mount `options`, with commas between", func(text string) error {
 		options, err := config.ParseOptions(text)
 		c.Options = append(c.Options, options)

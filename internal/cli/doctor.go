@@ -65,6 +65,11 @@ func (a *app) doctor(ctx context.Context, f doctorFlags, args []string) error {
 	if err != nil {
 		return err
 	}
+	if isPath(target.Volume.Name) {
+		if target.Volume, err = a.doctorVolume(ctx, f, target.Volume.Name); err != nil {
+			return err
+		}
+	}
 	d, err := a.newDoctor(ctx, f, target)
 	switch {
 	case err != nil:
@@ -97,6 +102,22 @@ func (a *app) doctor(ctx context.Context, f doctorFlags, args []string) error {
 	return cmp.Or(declined, verdict(report, f, target))
 }
 
+// doctorVolume reads a directory as [app.parseVolume] does, but with --host-only it asks nothing of AWS.
+func (a *app) doctorVolume(ctx context.Context, f doctorFlags, dir string) (volume.Ref, error) {
+	if !f.hostOnly {
+		return a.parseVolume(ctx, dir)
+	}
+	s, err := a.locate()
+	if err != nil {
+		return volume.Ref{}, err
+	}
+	there, err := s.Offline().At(dir)
+	if err == nil && (!there.Mounted || there.Volume == "") {
+		err = problem.NotFound.Errorf("this host knows of no volume on %q", dir).Remedyf("with --host-only, give its ID, or no argument")
+	}
+	return volume.Ref{ID: there.Volume}, err
+}
+
 func (f doctorFlags) wantsCluster() bool { return f.kubeconfig != "" || f.context != "" }
 
 func (f doctorFlags) target(args []string) (target health.Target, err error) {
@@ -111,7 +132,7 @@ func (f doctorFlags) target(args []string) (target health.Target, err error) {
 		err = problem.Invalid.Errorf("--here and %q both say what to examine", args[0]).Remedyf("give one of them")
 	case f.hostOnly && (remote || f.wantsCluster()):
 		err = problem.Invalid.Errorf("--host-only leaves Kubernetes out").Remedyf("drop it to examine a cluster")
-	case f.hostOnly && target.Volume.Name != "":
+	case f.hostOnly && target.Volume.Name != "" && !isPath(target.Volume.Name):
 		err = problem.Invalid.Errorf("only EC2 knows a volume's name").Remedyf("with --host-only, give its ID")
 	case f.clusterID != "" && !f.wantsCluster():
 		err = problem.Invalid.Errorf("--cluster-id needs a cluster").Remedyf("add --kubeconfig or --context")

@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth-ebs/berth/internal/agent"
+	"github.com/berth-ebs/berth/internal/agent/config"
 	"github.com/berth-ebs/berth/internal/iam"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/progress"
@@ -17,14 +19,17 @@ func (a *app) iamPolicyCommand() *cobra.Command {
 	var (
 		request        iam.Request
 		features, keys []string
+		file           string
 	)
 	cmd := &cobra.Command{
 		Use:     "iam-policy controller|agent|cli|doctor",
 		GroupID: groupServices,
 		Short:   "Print the least IAM policy for a role",
 		Long: "Print the least IAM policy under which a role works, with the chosen features and keys.\n" +
-			"--region limits it to a region, and --event-queue allows reading that queue.\n" + featureHelp(),
+			"--region limits it to a region, and --event-queue allows reading that queue.\n" +
+			"For the agent, --config takes the features, keys and tags from its claims; other flags add to those.\n" + featureHelp(),
 		Example: `  berth iam-policy controller --cluster-id prod --features all
+  berth iam-policy agent --config /etc/berth/agent.yaml
   berth iam-policy agent --tag role=db --features create,resize
   berth iam-policy cli --region eu-west-1 --kms-key alias/db`,
 		Args: arguments("ROLE"),
@@ -32,7 +37,12 @@ func (a *app) iamPolicyCommand() *cobra.Command {
 			if request.Role, err = iam.ParseRole(args[0]); err != nil {
 				return err
 			}
-			if request.Features = request.Role.UsualFeatures(); cmd.Flags().Changed("features") {
+			if file == "" {
+				request.Features = request.Role.UsualFeatures()
+			} else if request.Role != iam.Agent {
+				return problem.Invalid.Errorf("only the agent has a file of claims").Remedyf("leave --config out, or ask for the agent's policy")
+			}
+			if cmd.Flags().Changed("features") {
 				if request.Features, err = request.Role.ParseFeatures(features); err != nil {
 					return err
 				}
@@ -42,7 +52,7 @@ func (a *app) iamPolicyCommand() *cobra.Command {
 			}
 			request.Region = volume.Region(a.region)
 			request.Queue = a.queue
-			policy, err := iam.For(request)
+			policy, err := a.policyFor(cmd.Context(), request, file)
 			if err != nil {
 				return err
 			}
@@ -55,11 +65,30 @@ func (a *app) iamPolicyCommand() *cobra.Command {
 	for _, role := range iam.Roles {
 		cmd.ValidArgs = append(cmd.ValidArgs, string(role))
 	}
+	cmd.Flags().Var(parsedFlag(&file, "file", nonEmpty[string]), "config", "allow the agent just what the claims in this YAML file need")
+	refuseRepeats(cmd.Flags(), "config")
 	cmd.Flags().StringSliceVar(&features, "features", nil, "allow just these `names`, or all, or none")
 	cmd.Flags().StringArrayVar(&keys, "kms-key", nil, "allow this customer managed `key`: an ARN, or an alias or ID to look up; repeat for more")
 	cmd.Flags().Var(tagsFlag{&request.Tags}, "tag", "allow changes only to volumes and snapshots with this tag; repeat for more")
 	cmd.Flags().Var(parsedFlag(&request.ClusterID, "name", nonEmpty[string]), "cluster-id", "limit the controller to this cluster's volumes (its --k8s-tag-cluster-id)")
 	return cmd
+}
+
+func (a *app) policyFor(ctx context.Context, request iam.Request, file string) (iam.Policy, error) {
+	if file == "" {
+		return iam.For(request)
+	}
+	claims, err := config.Load(file)
+	if err != nil {
+		return iam.Policy{}, err
+	}
+	return agent.Policy(ctx, claims, request, func(key volume.Key) (iam.KeyARN, error) {
+		arns, err := a.keyARNs(ctx, []string{string(key)})
+		if err != nil {
+			return iam.KeyARN{}, err
+		}
+		return arns[0], nil
+	})
 }
 
 func featureHelp() (help string) {

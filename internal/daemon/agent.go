@@ -25,7 +25,8 @@ func WithAgent(ctx context.Context, config AgentConfig, use func(context.Context
 	}
 	metrics := telemetry.NewMetrics()
 	config.Site.Host.Log = config.Log
-	a := agent.New(config.Site.Claims(metrics.Observer(telemetry.APINamesUnder("berth_")), config.Log), config.StatusFile, config.Log)
+	observer := telemetry.LogChanges(metrics.Observer(telemetry.APINamesUnder("berth_")))
+	a := agent.New(config.Site.Claims(observer, config.Log), config.StatusFile, config.Log)
 	if config.Listen != "" {
 		metrics.MustRegister(a)
 		stop, err := metrics.Serve(telemetry.Endpoint{Address: config.Listen}, a.Probes(), config.Log)
@@ -34,5 +35,5 @@ func WithAgent(ctx context.Context, config AgentConfig, use func(context.Context
 		}
 		defer stop()
 	}
-	return use(metrics.Reporting(ctx, config.Log), a)
+	return use(metrics.ReportingChanges(ctx, config.Log), a)
 }

@@ -62,6 +62,10 @@ type advisor struct {
 func (ad *advisor) advise(fault health.Finding) Finding {
 	found := Finding{Finding: fault}
 	switch found.Stage {
+	case health.StageClaim, health.StageConfig:
+		found.Remedy, found.Commands = ad.agentRemedy(fault)
+	case health.StageFstab:
+		found.Remedy, found.Commands = fstabRemedy(fault)
 	case health.StageMount:
 		ad.adviseOnMount(&found)
 	case health.StageDisk:

@@ -15,6 +15,11 @@ func (ad *advisor) cloudRemedy(found health.Finding) (remedy string, commands []
 	switch found.Kind {
 	case health.StoppedInstance:
 		return ad.stoppedRemedy(found.Attachment)
+	case health.TwinVolume:
+		return "Any of them could be a stale copy, so a new host mounts none. Find the one that has the current data. Snapshot each other one, and then delete it, or rename it and take the claim's tags off it with berth modify.",
+			[]string{ad.tools.berth("ls", string(id))}
+	case health.UnfinishedReplacement:
+		return ad.replacementRemedy(found)
 	case health.BadKey:
 		return ad.keyRemedy(volume.Key(found.Subject))
 	case health.MissingVolume:
@@ -124,4 +129,24 @@ func (ad *advisor) restage(node string, id volume.ID) (remedy string, commands [
 		ad.tools.kubectl("wait", "--for=delete", "--timeout=5m", "volumeattachment/"+kube.AttachmentName(id, node)),
 		ad.tools.kubectl("uncordon", node),
 	)
+}
+
+// replacementRemedy cannot spell the command that finishes the work, since EC2 does not keep its flags.
+func (ad *advisor) replacementRemedy(found health.Finding) (remedy string, commands []string) {
+	r, operation := found.Replacement, string(found.Replacement.Operation)
+	again := "`" + ad.tools.berth(operation, r.Volume) + "`"
+	if r.Operation != volume.Restore && r.Operation != volume.Move {
+		operation, again = string(volume.Move), "the same berth restore or berth move"
+	}
+	abort := []string{ad.tools.berth(operation, r.Volume, "--abort")}
+	switch finish := "Unless it is still running, finish it: run " + again + " again, with the same flags."; {
+	case r.Operation == volume.Abort:
+		return "Its abort has begun. Unless that is still running, run it again.", abort
+	case r.MayAbort:
+		return finish + " Or put everything back as it was:", abort
+	case found.Stage == health.StageSnapshot:
+		return finish + " If the new volume is already in use, only delete the snapshot:", []string{ad.tools.berth("delete", found.Subject)}
+	default:
+		return finish + " The old volume is retired, so it is too late for --abort.", nil
+	}
 }

@@ -25,6 +25,8 @@ func (ad *advisor) adviseOnMount(found *Finding) {
 		if h.IsRemote() {
 			found.Commands = []string{ad.tools.kubectl("debug", "node/"+h.Plugin.Node, "--profile=sysadmin", "--image=busybox", "--", "fsfreeze", "--unfreeze", "/host"+m.Path)}
 		}
+	case health.NearlyFull:
+		found.Remedy, found.Commands = ad.fullRemedy(found.Finding)
 	case health.StackedMount:
 		if found.Fix != "" {
 			found.Remedy, found.Commands = "They are all the same file system. Remove all but one.", []string{ad.fixCommand(h, found.Volume)}
@@ -188,4 +190,17 @@ func (ad *advisor) linkRemedy(found health.Finding) (remedy string, commands []s
 		return "Remove the link.", []string{ad.tools.kubectl("debug", "node/"+h.Plugin.Node, "--profile=sysadmin", "--image=busybox", "--", "rm", "/host"+found.Subject)}
 	}
 	return "Remove the link, and have udev make it again.", []string{sudo("rm", found.Subject), sudo("udevadm", "trigger", "--subsystem-match=block")}
+}
+
+// fullRemedy leaves the size to the reader, since growth is billed and cannot be undone.
+func (ad *advisor) fullRemedy(found health.Finding) (remedy string, commands []string) {
+	const first = "Delete what is not needed, or "
+	if found.Host.IsRemote() || kubelet.Owns(found.Mount.Path) {
+		return first + "raise the storage request of its PersistentVolumeClaim.", nil
+	}
+	remedy = first + "grow the volume, which adds inodes too and cannot be undone."
+	if found.Mount.Partition != 0 {
+		remedy += " The file system is in a partition, so then run growpart, and the same command again."
+	}
+	return remedy, []string{ad.tools.sudoBerth("grow", string(cmp.Or(found.Volume, "VOLUME")), "--size", "SIZE")}
 }

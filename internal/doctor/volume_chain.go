@@ -26,7 +26,13 @@ func (c Chain) Reaches(stage health.Stage) bool {
 	return slices.ContainsFunc(c.Links, func(l Link) bool { return l.Stage == stage })
 }
 
-var stageOrder = []health.Stage{health.StagePV, health.StageVolume, health.StageKey, health.StageVolumeAttachment, health.StageAttachment, health.StageDisk, health.StageLink, health.StageMount}
+var stageOrder = []health.Stage{
+	health.StagePV, health.StageVolume, health.StageSnapshot, health.StageKey, health.StageVolumeAttachment, health.StageAttachment,
+	health.StageDisk, health.StageLink, health.StageMount, health.StageFstab, health.StageClaim, health.StageConfig,
+}
+
+// shownIfBroken are the stages that a chain has only for a finding.
+var shownIfBroken = []health.Stage{health.StageSnapshot, health.StageFstab, health.StageClaim, health.StageConfig}
 
 // Link is one step of a chain.
 type Link struct {
@@ -55,6 +61,9 @@ func compareStages(a, b health.Stage) int {
 
 func (all chains) addVolume(v volume.Volume, instances map[volume.InstanceID]volume.Instance) {
 	all.add(v.ID, health.StageVolume, string(v.ID), string(v.State), fmt.Sprintf("%s %s", v.Size, v.Type), string(v.Zone))
+	if v.IsRetired() {
+		all[v.ID].Links[len(all[v.ID].Links)-1].Detail += ", retired for " + string(v.Successor())
+	}
 	all[v.ID].Name, all[v.ID].Size, all[v.ID].Created = v.Name(), v.Size, v.Created
 	if v.Key != "" {
 		all.add(v.ID, health.StageKey, string(v.Key))
@@ -112,6 +121,8 @@ func (all chains) mark(found health.Finding) {
 		detail := "missing"
 		if found.ActualVolume != "" {
 			detail = "has " + string(found.ActualVolume)
+		} else if slices.Contains(shownIfBroken, found.Stage) || found.Kind == health.TwinVolume {
+			detail = ""
 		}
 		all.add(found.Volume, found.Stage, found.Subject, detail)
 	}

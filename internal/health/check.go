@@ -12,11 +12,15 @@ func (e *Examiner) Diagnose(f *Facts) []Finding {
 		c.checkMounts(h)
 		c.checkDisks(h)
 		c.checkLinks(h)
+		c.checkFstab(h)
+		c.checkAgents(h)
 	}
 	for _, v := range f.Volumes {
 		c.checkAttachments(v)
 		c.checkKey(v)
 	}
+	c.checkTwins()
+	c.checkReplacements()
 	if f.Cluster != nil && f.answers[clusterSource] == nil {
 		c.checkCluster()
 	}

@@ -26,7 +26,7 @@ func (c *checker) checkCluster() {
 		}
 	}
 	for id, v := range c.Volumes {
-		if c.Cluster.owns(v) && len(c.Cluster.PVs[id]) == 0 && !c.Cluster.nodeLocal[id] {
+		if c.Cluster.owns(v) && !v.IsRetired() && !v.IsPending() && len(c.Cluster.PVs[id]) == 0 && !c.Cluster.nodeLocal[id] {
 			c.add(c.orphan(v))
 		}
 	}

@@ -24,6 +24,7 @@ func (c *checker) checkMounts(h *HostFacts) {
 			c.checkOwner(h, m)
 			c.checkFrozen(h, m)
 			c.checkFill(h, m)
+			c.checkFullness(h, m)
 		}
 	}
 	for _, stack := range stacks {
@@ -132,6 +133,26 @@ func (c *checker) checkFill(h *HostFacts, m survey.Mount) {
 			_, err := h.Grow(ctx, volume.Evidence{Volume: found.Volume, Device: d.Slot.DeviceName()}, m.Path, 0)
 			return err
 		}
+	}
+	c.add(found)
+}
+
+// nearlyFull is above the agent's default for growing a volume, so that a claim which keeps up is never reported.
+const nearlyFull volume.Percent = 90
+
+func (c *checker) checkFullness(h *HostFacts, m survey.Mount) {
+	full, found := m.Fullness, onMount(NearlyFull, h, m)
+	switch {
+	case full.Percent >= nearlyFull:
+		found.Summary = fmt.Sprintf("the file system on %s is %.0f%% full", m.Path, full.Percent)
+	case full.InodesPercent >= nearlyFull:
+		found.Summary = fmt.Sprintf("the file system on %s has used %.0f%% of its inodes", m.Path, full.InodesPercent)
+	default:
+		return
+	}
+	found.Evidence = []string{
+		h.tableLine(m),
+		fmt.Sprintf("kernel: %s is used and %s is left; %.0f%% of the inodes are used", Amount(full.Used), Amount(full.Available), full.InodesPercent),
 	}
 	c.add(found)
 }

@@ -36,6 +36,10 @@ func (e *Examiner) collectCloud(ctx context.Context, f, earlier *Facts, suspects
 	}
 	f.CloudRead = true
 	e.readKeys(ctx, f)
+	e.readMatches(ctx, f)
+	if e.Target.Resource == "" {
+		e.readCopiesAhead(ctx, f)
+	}
 	return nil
 }
 
@@ -150,6 +154,11 @@ func (e *Examiner) readInstances(ctx context.Context, f *Facts) error {
 	}
 	for _, instance := range nodes {
 		holders[instance] = true
+	}
+	for _, h := range f.Hosts {
+		if len(h.agents.Claims) > 0 { // which may select by the instance's tags
+			holders[h.Instance] = true
+		}
 	}
 	delete(holders, "")
 	var err error

@@ -21,6 +21,9 @@ type HostFacts struct {
 	berthIsPlugin bool
 	// attached is what EC2 has attached to the instance.
 	attached []volume.Attachment
+	// These are known only of this machine, and not from a node plugin's container.
+	fstab  []survey.FstabLine
+	agents AgentFacts
 }
 
 // IsRemote reports whether the host was seen through a node plugin's pod.
@@ -86,7 +89,16 @@ func (e *Examiner) collectHost(ctx context.Context, f, earlier *Facts) error {
 	if e.Self.Instance == "" && e.CloudIn != nil {
 		f.skip("this host's attachments", errors.New("instance metadata did not say which instance this is, if it is one"))
 	}
-	f.Hosts = append(f.Hosts, &HostFacts{View: view, Instance: e.Self.Instance, berthIsPlugin: e.InPlugin})
+	h := &HostFacts{View: view, Instance: e.Self.Instance, berthIsPlugin: e.InPlugin}
+	if !e.InPlugin && len(view.Disks) > 0 { // a laptop's fstab is no concern of Berth's
+		var unchecked []Unchecked
+		h.fstab, unchecked = survey.ReadFstab(ctx, e.Host, view)
+		h.Unchecked = append(h.Unchecked, unchecked...)
+	}
+	if !e.InPlugin && e.Agents != nil {
+		h.agents = e.Agents()
+	}
+	f.Hosts = append(f.Hosts, h)
 	return nil
 }
 

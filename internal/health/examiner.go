@@ -32,6 +32,8 @@ type Examiner struct {
 	// Host is this machine, and Self its instance if that is known.
 	Host *host.Host
 	Self volume.Identity
+	// Agents tells how this host's agents and their claims stand.
+	Agents func() AgentFacts
 	// InPlugin is set if the host is seen from the container of Berth's node plugin.
 	InPlugin bool
 	// CloudIn makes a client. It is told the region of the cluster or the host, if known.

@@ -25,6 +25,9 @@ type Facts struct {
 	Unchecked []Unchecked
 	// answers has each source that was asked, with its error if it failed.
 	answers map[source]error
+	// matches has the volumes of each selector that ought to pick one, by its text.
+	matches     map[string][]volume.Volume
+	copiesAhead []volume.Snapshot
 
 	CloudFacts
 }
@@ -66,6 +69,8 @@ const (
 	cloudSource    source = "EC2's volumes, attachments and keys"
 	instanceSource source = "whether the instances that hold volumes are running"
 	clusterSource  source = "Kubernetes' objects"
+	twinSource     source = "whether volumes have twins"
+	snapshotSource source = "whether a move has left a snapshot behind"
 	hostSource     source = "this host's disks and mounts"
 )
 

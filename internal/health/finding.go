@@ -15,21 +15,29 @@ type Kind string
 
 // The kinds of finding.
 const (
-	WrongDisk          Kind = "wrong-disk"
-	DeadMount          Kind = "dead-mount"
-	StackedMount       Kind = "stacked-mount"
-	ReadOnly           Kind = "read-only"
-	Frozen             Kind = "frozen"
-	SmallFilesystem    Kind = "small-filesystem"
-	StaleLink          Kind = "stale-link"
-	NoDisk             Kind = "no-disk"
-	StuckAttachment    Kind = "stuck-attachment"
-	StoppedInstance    Kind = "stopped-instance"
-	BadKey             Kind = "bad-key"
-	MissingVolume      Kind = "missing-volume"
-	SmallVolume        Kind = "small-volume"
-	OrphanVolume       Kind = "orphan-volume"
-	AttachmentMismatch Kind = "attachment-mismatch"
+	WrongDisk             Kind = "wrong-disk"
+	DeadMount             Kind = "dead-mount"
+	StackedMount          Kind = "stacked-mount"
+	ReadOnly              Kind = "read-only"
+	Frozen                Kind = "frozen"
+	SmallFilesystem       Kind = "small-filesystem"
+	StaleLink             Kind = "stale-link"
+	NoDisk                Kind = "no-disk"
+	StuckAttachment       Kind = "stuck-attachment"
+	StoppedInstance       Kind = "stopped-instance"
+	BadKey                Kind = "bad-key"
+	MissingVolume         Kind = "missing-volume"
+	SmallVolume           Kind = "small-volume"
+	OrphanVolume          Kind = "orphan-volume"
+	AttachmentMismatch    Kind = "attachment-mismatch"
+	FailingClaim          Kind = "failing-claim"
+	HeldClaim             Kind = "held-claim"
+	BrokenConfig          Kind = "broken-config"
+	TwinVolume            Kind = "twin-volume"
+	UnfinishedReplacement Kind = "unfinished-replacement"
+	NearlyFull            Kind = "nearly-full"
+	FstabDevice           Kind = "fstab-device"
+	FstabBlocksBoot       Kind = "fstab-blocks-boot"
 )
 
 // Stage is a kind of link in the chain from a PersistentVolume to a mount.
@@ -45,12 +53,17 @@ const (
 	StageDisk             Stage = "disk"
 	StageLink             Stage = "link"
 	StageMount            Stage = "mount"
+	StageSnapshot         Stage = "snapshot"
+	// These are what asks for a mount.
+	StageFstab  Stage = "fstab"
+	StageClaim  Stage = "claim"
+	StageConfig Stage = "config"
 )
 
 // Finding is one thing that is wrong.
 type Finding struct {
 	Kind Kind `json:"kind"`
-	// Volume is empty for a dead mount whose volume nothing names.
+	// Volume is empty if nothing names one, as for a broken file or a claim that has had none.
 	Volume volume.ID `json:"volume"`
 	// Stage and Subject name the link of the volume's chain that is broken.
 	Stage    Stage    `json:"stage"`
@@ -81,6 +94,9 @@ type About struct {
 	Attachment       volume.Attachment
 	PersistentVolume kube.PersistentVolume
 	VolumeAttachment kube.Attachment
+	AgentClaim       AgentClaim
+	FstabLine        survey.FstabLine
+	Replacement      Replacement
 }
 
 // Identity is what stays the same from one pass to the next.

@@ -12,7 +12,7 @@ import (
 func (m *Machine) VolumeAt(ctx context.Context, dir string) (volume.ID, error) {
 	there, err := m.At(dir)
 	if err != nil || !there.Mounted || there.Volume == "" && there.Disk.Slot == "" {
-		return "", nil //nolint:nilerr // a path that cannot be looked at may still be a volume's name
+		return "", nil // a path that cannot be looked at may still be a volume's name
 	}
 	id := there.Volume
 	if id == "" {

@@ -75,13 +75,15 @@ func outcome(err error) string {
 // Reporting returns a context in which the core's steps are logged, counted
 // and, if the context is in a trace, traced.
 func (m *Metrics) Reporting(ctx context.Context, log *slog.Logger) context.Context {
-	return progress.With(ctx, reporter{m, log, trace.SpanFromContext(ctx)})
+	return progress.With(ctx, reporter{metrics: m, log: log, parent: trace.SpanFromContext(ctx)})
 }
 
 type reporter struct {
 	metrics *Metrics
 	log     *slog.Logger
 	parent  trace.Span
+	// showsChanges raises the steps that change something to the default level.
+	showsChanges bool
 }
 
 func (r reporter) Begin(step progress.Step, detail string) func(error) {
@@ -97,7 +99,11 @@ func (r reporter) Begin(step progress.Step, detail string) func(error) {
 		if step.IsRepair() {
 			r.metrics.repairs.WithLabelValues(string(step), outcome(err)).Inc()
 		}
-		r.log.Log(ctx, levelOf(step), "step ended", "step", step, "detail", detail, "outcome", outcome(err), "took", took)
+		level := levelOf(step)
+		if r.showsChanges && err == nil && isChange(step) {
+			level = max(level, slog.LevelInfo)
+		}
+		r.log.Log(ctx, level, "step ended", "step", step, "detail", detail, "outcome", outcome(err), "took", took)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/berth-ebs/berth/internal/agent/config"
 	"github.com/berth-ebs/berth/internal/awsconfig"
 	"github.com/berth-ebs/berth/internal/claim"
 	"github.com/berth-ebs/berth/internal/ebs"
@@ -63,11 +64,16 @@ func (s Site) Claims(observe api.Observer, log *slog.Logger) *claim.Manager {
 	return claim.NewManager(client, h, identify, log)
 }
 
+// Monitor returns the view of this instance's claims from outside their agents.
+func (s Site) Monitor() claim.Monitor {
+	return claim.Monitor{Manager: s.Claims(nil, slog.New(slog.DiscardHandler)), Load: config.Load, DefaultFile: config.DefaultFile}
+}
+
 // Examiner returns an examiner of this host, of EC2, or of both.
 func (s Site) Examiner(withHost, withCloud bool) *health.Examiner {
 	e, h := &health.Examiner{Timing: s.Timing}, host.New(s.Host)
 	if withHost {
-		e.Host = h
+		e.Host, e.Agents = h, s.agentFacts
 	}
 	if withCloud {
 		e.CloudIn = func(region volume.Region) *ebs.Client {

@@ -55,13 +55,13 @@ func TestLostDiskComesBackBetweenAStopAndAStart(t *testing.T) {
 		database, err := os.Open(dir) // it keeps the dead mount busy until it is stopped
 		p.Must(err)
 		defer database.Close()
-		p.standIn("systemctl", `[ "$1" != start ] || cat `+dir+`/marker >>"$0.runs"`)
+		p.standIn("systemctl", `[ "$1" != start ] || echo "$(cat `+dir+`/marker)" >>"$0.runs"`)
 		p.admin("detach", id, "--yes")
 		testenv.Eventually(t, "the stop", func() bool { return len(p.unitChanges()) > 0 })
 		database.Close()
 
-		testenv.Eventually(t, "the start", func() bool { return slices.Contains(p.unitChanges(), "rows") })
-		want := []string{"stop -- db.service backup.timer\n", "start --no-block -- db.service backup.timer\n", "rows"}
+		testenv.Eventually(t, "the start", func() bool { return slices.Contains(p.unitChanges(), "rows\n") })
+		want := []string{"stop -- db.service backup.timer\n", "start --no-block -- db.service backup.timer\n", "rows\n"}
 		if got := slices.Compact(p.unitChanges()); !slices.Equal(got, want) {
 			t.Errorf("systemctl ran %q, want %q", got, want)
 		}

@@ -83,11 +83,13 @@ func TestReloadKeepsTheOldClaimsIfTheNewAreBad(t *testing.T) {
 func TestUnitPassesSystemdsCheck(t *testing.T) {
 	t.Parallel()
 	testenv.NeedPrograms(t, "systemd-analyze")
-	unit, err := os.ReadFile("../../packaging/berth-agent.service")
-	testenv.Must(t, err)
-	file := filepath.Join(t.TempDir(), "berth-agent.service")
-	testenv.Must(t, os.WriteFile(file, []byte(strings.ReplaceAll(string(unit), "/usr/bin/berth", testenv.Berth(t))), 0o644))
-	if result := testenv.Run(t, exec.Command("systemd-analyze", "verify", file)).Expect(0); strings.Contains(result.Stderr, "berth-agent") {
+	dir, args := t.TempDir(), []string{"verify", "--man=no"}
+	for _, name := range []string{"berth-agent.service", "berth-claim@.service"} {
+		unit, file := testenv.Value(os.ReadFile("../../packaging/"+name)), filepath.Join(dir, name)
+		testenv.Must(t, os.WriteFile(file, []byte(strings.ReplaceAll(string(unit), "/usr/bin/berth", testenv.Berth(t))), 0o644))
+		args = append(args, file)
+	}
+	if result := testenv.Run(t, exec.Command("systemd-analyze", args...)).Expect(0); strings.Contains(result.Stderr, "berth-") {
 		t.Fatal(result.Stderr)
 	}
 }

@@ -38,7 +38,7 @@ func TestAHealthyHostYieldsNoFindingAndIsOnlyRead(t *testing.T) {
 		}
 		sh.Berth("doctor", "--fix").Expect(0, "No findings in 6 volumes")
 		for action, calls := range sh.Calls() {
-			if calls != before[action] && !slices.Contains([]string{"DescribeVolumes", "DescribeInstances", "DescribeKey", sim.MetadataCalls}, action) {
+			if calls != before[action] && !slices.Contains([]string{"DescribeVolumes", "DescribeInstances", "DescribeSnapshots", "DescribeKey", sim.MetadataCalls}, action) {
 				sh.T.Errorf("the doctor called %s", action)
 			}
 		}

@@ -78,7 +78,9 @@ func (i *instance) put(path string, contents []byte) {
 // boot returns once systemd answers, which may be before its units have started.
 func (i *instance) boot() {
 	i.T.Helper()
-	i.put("/etc/systemd/system/berth-agent.service.d/simulator.conf", []byte("[Service]\nEnvironment="+strings.Join(i.variables, " ")+"\n"))
+	for _, unit := range []string{"berth-agent", "berth-claim@"} {
+		i.put("/etc/systemd/system/"+unit+".service.d/simulator.conf", []byte("[Service]\nEnvironment="+strings.Join(i.variables, " ")+"\n"))
+	}
 	i.put("/etc/hostname", []byte(i.id+"\n"))
 	i.put("/etc/hosts", []byte("127.0.0.1 localhost "+i.id+"\n"))
 	cgroup := testenv.Value(os.Open(testenv.Value(os.MkdirTemp(os.Getenv(cgroupVariable), "boot-"))))

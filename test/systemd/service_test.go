@@ -51,7 +51,7 @@ func TestReleaseOnExitStopsAServerThatIsPartOfTheAgent(t *testing.T) {
 	db := newEtcd()
 	i := makeImage(testenv.Serve(t, sim.Settings{}), installEtcdExample+`
 		echo BERTH_AGENT_FLAGS=--release-on-exit >/etc/default/berth-agent
-		sed -i '/^Wants=/a PartOf=berth-agent.service' /etc/systemd/system/etcd.service.d/berth.conf`).launch(db.tags)
+		sed -i -e '/^Wants=/a PartOf=berth-agent.service' -e '/^Wants=/a After=berth-agent.service' /etc/systemd/system/etcd.service.d/berth.conf`).launch(db.tags)
 	db.startWriter(i)
 	db.works(i, "the first boot")
 

@@ -102,10 +102,12 @@ func (d *database) survives(first, image *instance) *instance {
 	return second
 }
 
+const shortenTheWait = "echo CLAIM_TIMEOUT=10s >>/etc/default/berth-agent\n"
+
 // survivesAWrongFile boots with a mistake in agent.yaml, and mends it.
 func (d *database) survivesAWrongFile(i *instance) {
 	i.T.Helper()
-	i.run("sed -i s/dir:/dri:/ /etc/berth/agent.yaml")
+	i.run("sed -i s/dir:/dri:/ /etc/berth/agent.yaml; " + shortenTheWait)
 	i.reboot()
 	i.awaitBoot()
 	i.try("systemctl status --full berth-agent").Expect(3, "dri: unknown key")

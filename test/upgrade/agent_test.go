@@ -46,7 +46,7 @@ func TestSkippedVolumeStaysSkipped(t *testing.T) {
 
 func TestStoppedUnitsAreStarted(t *testing.T) {
 	withSample(t, "units", daysOld, func(s sample) {
-		s.write(s.path("systemctl"), "#!/bin/sh\necho \"$@\" >>/mnt/orders\n")
+		s.write(s.path("systemctl"), "#!/bin/sh\n[ $1 = show ] || echo \"$@\" >>/mnt/orders\n")
 		s.stillSays("status.json", s.agent().Expect(0).Stdout)
 		orders := strings.Fields(s.read("/mnt/orders"))
 		equal(s, "the order to systemd", orders[0]+" "+orders[len(orders)-1], "start db.service")

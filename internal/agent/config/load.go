@@ -14,6 +14,9 @@ import (
 	"github.com/berth-ebs/berth/internal/problem"
 )
 
+// DefaultFile is where the agent's claims are, unless it is told otherwise.
+const DefaultFile = "/etc/berth/agent.yaml"
+
 const (
 	maxFileSize = 1 << 20
 	// maxNodes and maxDepth limit a document with its aliases written out.

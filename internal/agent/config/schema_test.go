@@ -75,15 +75,21 @@ func TestSchemaAndCodeAgreeOnFiles(t *testing.T) {
 	}
 	valid := map[string]bool{
 		clean: true,
-		string(read(t, projectRoot+"packaging/agent.yaml")):           true,
-		"claims: {a: {volume: x, dir: /m, create: {from: snapshot}}}": true,
-		"claims: {a: {volume: x, dir: /m, create: {type: gp3}}}":      false,
-		"claims: {a: {volume: x, dir: /m, grow: {at: 80%}}}":          false,
-		"claims: {a: {volume: x, dir: /m, fs: ntfs}}":                 false,
-		"claims: {a: {volume: x, dir: /m, size: 1}}":                  false,
-		"claims: {a: {volume: x, dir: m}}":                            false,
-		"claims: {a: {dir: /m}}":                                      false,
-		"claims: {}":                                                  false,
+		string(read(t, projectRoot+"packaging/agent.yaml")):                         true,
+		"claims: {a: {volume: x, dir: /m, create: {from: snapshot}}}":               true,
+		"claims: {a: {volume: x, dir: /m, create: {type: gp3}}}":                    false,
+		"claims: {a: {volume: x, dir: /m, grow: {at: 80%}}}":                        false,
+		"claims: {a: {volume: x, dir: /m, fs: ntfs}}":                               false,
+		"claims: {a: {volume: x, dir: /m, size: 1}}":                                false,
+		"claims: {a: {volume: x, dir: m}}":                                          false,
+		"claims: {a: {dir: /m}}":                                                    false,
+		"claims: {a: {volume: x, dir: /m, partition: 1}}":                           true,
+		"claims: {a: {volume: x, dir: /m, partition: 1, create: {from: snapshot}}}": true,
+		"claims: {a: {volume: x, dir: /m, partition: 1, create: {size: 1}}}":        false,
+		"claims: {a: {volume: x, dir: /m, partition: 1, grow: {max: 9}}}":           false,
+		"claims: {a: {volume: x, dir: /m, partition: 0}}":                           false,
+		"claims: {a: {volume: x, dir: /m, partition: p1}}":                          false,
+		"claims: {}": false,
 	}
 	examples, _ := filepath.Glob(projectRoot + "examples/agent/*.yaml")
 	if len(examples) == 0 {

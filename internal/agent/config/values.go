@@ -66,3 +66,14 @@ func ParseOptions(text string) (string, error) {
 	_, err := mount.ParseOptions([]string{text})
 	return strings.TrimSpace(text), err
 }
+
+// maxPartition is the highest number that Linux gives one.
+const maxPartition = 255
+
+// ParsePartition reads a partition's number. Zero is refused, since some tools count from it.
+func ParsePartition(text string) (int, error) {
+	if n, err := strconv.Atoi(strings.TrimSpace(text)); err == nil && n >= 1 && n <= maxPartition {
+		return n, nil
+	}
+	return 0, problem.Invalid.Errorf("%.40q is not a partition's number", text).Remedyf("write 1 for the first, as in nvme1n1p1; for the whole disk, leave it out")
+}

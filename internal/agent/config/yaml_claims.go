@@ -21,7 +21,7 @@ type (
 	claimKeys struct {
 		Volume, Tags, TagKeys, Dir, MemberTag, PairWith, Units, Create, Grow yaml.Node
 		FS, Options, ReadOnly, Owner, Mode, Format, AssumeNew, AllowNonEmpty yaml.Node
-		LegacyXFS                                                            yaml.Node
+		LegacyXFS, Partition                                                 yaml.Node
 	}
 	createKeys struct{ Size, Type, IOPS, Throughput, Encrypted, KmsKey, Tags, From, SnapshotTags yaml.Node }
 	growKeys   struct{ At, By, Max yaml.Node }
@@ -62,6 +62,7 @@ func (d *decoder) claim(name string, n yaml.Node) claim.Claim {
 		Dir: value(d, keys.Dir, claim.ParseDir),
 		MountOptions: claim.MountOptions{
 			FS:            value(d, keys.FS, filesystem.ParseType),
+			Partition:     value(d, keys.Partition, ParsePartition),
 			Options:       list(d, keys.Options, ParseOptions),
 			ReadOnly:      value(d, keys.ReadOnly, spelling.Bool),
 			Owner:         value(d, keys.Owner, ParseOwner),

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/moby/sys/mountinfo"
+
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/disk"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
@@ -21,7 +23,6 @@ import (
 	"github.com/berth-ebs/berth/internal/host/mount"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
-	"github.com/moby/sys/mountinfo"
 )
 
 // Version changes when an older doctor would misread a [View].
@@ -75,6 +76,8 @@ type Mount struct {
 	Spare bool `json:"spare"`
 	// Fill is set on one mount of each file system that could be measured.
 	Fill Fill `json:"fill,omitzero"`
+	// Fullness is set on one writable mount of each file system.
+	Fullness host.Fullness `json:"fullness,omitzero"`
 }
 
 // IsWhole tells what berth mount makes from a bound subdirectory or device.
@@ -110,6 +113,9 @@ func Take(ctx context.Context, h *host.Host, measure bool) (View, error) {
 	owners := newOwners(h)
 	for _, o := range mounts {
 		view.addMount(h, owners, o)
+	}
+	if measure {
+		view.measureFullness(h)
 	}
 	if err := h.RequireRoot(); measure && err != nil && len(view.Disks) > 0 {
 		view.skip("the sizes of file systems, and dead mounts whose device number is in use again", err)
@@ -168,6 +174,19 @@ func (v *View) measure(ctx context.Context, h *host.Host, mounts []host.MountPoi
 			if v.Mounts[i].Fill, err = fillOf(ctx, h, o); err != nil {
 				v.skip(fmt.Sprintf("the size of the file system on %s", o.Path), err)
 			}
+		}
+	}
+}
+
+// measureFullness needs no root.
+func (v *View) measureFullness(h *host.Host) {
+	done := map[kernel.Device]bool{}
+	for i, m := range v.Mounts {
+		if m.Dead || m.Hidden || m.ReadOnly || m.FS == "" || done[m.Device] {
+			continue
+		}
+		if space, err := h.Namespace().Space(m.Path); err == nil { // or this user may not reach it
+			done[m.Device], v.Mounts[i].Fullness = true, host.Usage{Space: space}.Fullness()
 		}
 	}
 }

@@ -1,0 +1,24 @@
+package claim
+
+import (
+	"context"
+	"slices"
+
+	"github.com/berth-ebs/berth/internal/host"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// Fullness measures a claim's file system, and reports whether it could. It asks nothing of AWS.
+func (m *Manager) Fullness(s Status) (host.Fullness, bool) {
+	if s.Volume == "" {
+		return host.Fullness{}, false
+	}
+	usage, err := m.host.Usage(s.Volume, s.Dir)
+	return usage.Fullness(), err == nil
+}
+
+// LastBackup returns a volume's newest snapshot that can be restored now. Its ID is empty if there is none.
+func (m *Manager) LastBackup(ctx context.Context, id volume.ID) (volume.Snapshot, error) {
+	all, err := m.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: id})
+	return volume.Newest(slices.DeleteFunc(all, func(s volume.Snapshot) bool { return s.State != volume.SnapshotCompleted })), err
+}
