@@ -33,6 +33,7 @@ type adminHistory struct {
 	firstWrite atomic.Pointer[string]
 	stale      sync.Map // the IDs of copies that only look like the agents' volume
 	edited     atomic.Bool
+	moved      atomic.Bool // so a successor must have every write
 }
 
 func (w *world) newOutsideClient() *ebs.Client {
@@ -52,7 +53,7 @@ func (w *world) administer() {
 	}
 	a.backUp("backup")
 	w.admin.firstWrite.Store(new(string(a.current) + ".1"))
-	pick(a.dice, a.makeTwin, a.leaveOldCopy, a.renameVolume, a.renameForNewHosts, a.editClaim, a.damageRecord, a.deleteVolume)()
+	pick(a.dice, a.makeTwin, a.leaveOldCopy, a.renameVolume, a.renameForNewHosts, a.editClaim, a.damageRecord, a.deleteVolume, a.replaceVolume, a.replaceVolume)()
 }
 
 func (a *admin) backUp(name string) {

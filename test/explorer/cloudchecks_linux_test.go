@@ -83,7 +83,7 @@ func (w *world) checkNames() {
 	bearers := map[string]string{}
 	for _, v := range w.cloud.Volumes() {
 		_, stale := w.admin.stale.Load(v.ID)
-		if name := nameOf(v.Tags); isLive(v) && !stale {
+		if name := nameOf(v.Tags); isLive(v) && !stale && v.Tags[volume.TagPending]+v.Tags[volume.TagReplacedBy] == "" {
 			if other, taken := bearers[name]; taken {
 				w.breachf("two volumes for one name: %s and %s are both %q", other, v.ID, name)
 			}

@@ -153,10 +153,12 @@ type ledger struct {
 	writes map[string]int
 }
 
-func (l *ledger) has(id string) bool {
+func (l *ledger) has(id string) bool { return l.count(id) > 0 }
+
+func (l *ledger) count(id string) int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.writes[id] > 0
+	return l.writes[id]
 }
 
 // useData checks that a mount has its volume's last synced write, and makes another.

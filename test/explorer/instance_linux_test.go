@@ -131,6 +131,7 @@ func (w *world) useAgentsVolume() {
 				i.hadData.Store(true)
 				i.checkMounts()
 				i.checkAgentsData(id)
+				i.checkSuccession(id)
 				i.useData(i.agentsDir(), id)
 				w.total.add("successes checked: agent's mount")
 			}

@@ -138,7 +138,7 @@ func (p *process) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	action, id := form.Get("Action"), form.Get("VolumeId")
-	if action == "" || strings.HasPrefix(action, "Describe") {
+	if action == "" || strings.HasPrefix(action, "Describe") || form.Get("DryRun") == "true" {
 		return p.w.cloud.Transport().RoundTrip(r)
 	}
 	if action == "DetachVolume" {

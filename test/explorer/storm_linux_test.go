@@ -96,7 +96,7 @@ func (s *storm) reboot() {
 func (s *storm) breakCalls() {
 	fault := sim.Fault{
 		Kind:   pick(s.dice, sim.LoseReply, sim.LoseReply, sim.Fail, sim.Throttle),
-		Action: pick(s.dice, "", "CreateVolume", "AttachVolume", "DetachVolume", "DeleteVolume", "ModifyVolume", "CreateSnapshot", "DescribeVolumes", "DescribeInstances"),
+		Action: pick(s.dice, "", "CreateVolume", "AttachVolume", "DetachVolume", "DeleteVolume", "ModifyVolume", "CreateSnapshot", "CreateTags", "DeleteTags", "DescribeVolumes", "DescribeInstances"),
 	}
 	if s.oneIn(3) {
 		fault.For = time.Second + s.upTo(15*time.Second)

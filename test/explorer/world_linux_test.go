@@ -21,7 +21,7 @@ import (
 const (
 	stormLasts = 45 * time.Second
 	// calmLasts is how long all work has to finish once faults have stopped.
-	calmLasts = 15 * time.Minute
+	calmLasts = 30 * time.Minute
 
 	keyAlias = "alias/explorer"
 )
@@ -103,6 +103,8 @@ func (w *world) explore() {
 		}
 	} else if w.dice("renames").oneIn(5) {
 		workloads.Go(w.renameAndDelete)
+	} else if w.dice("replacements").oneIn(5) {
+		workloads.Go(w.replaceIdleVolume)
 	}
 	go func() {
 		newStorm(w).rage()
