@@ -214,3 +214,16 @@ func TestAnEditCreatesNothingBesideAVolumeThatIsBeingDetached(t *testing.T) {
 		w.newHostRefuses(creating("tags: {role: postgres}"), string(id))
 	})
 }
+
+func TestAStandbyTakesNoDrillThatItHasSeenBesideTheVolumeInUse(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		holder, id := w.rebooted(plainCreate)
+		n := w.node(sim.InstanceSpec{}).start(w.claims(plainCreate))
+		n.says("waiting for a volume")
+		drill := w.restore("drill", w.backUp(id, ""), pooled)
+		n.says("2 volumes match")
+		w.destroy(id, holder)
+		n.says(string(drill) + " is a copy that may be older")
+		n.has()
+	})
+}

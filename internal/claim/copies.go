@@ -118,6 +118,17 @@ func (r *Reconciler) checkAgainstLast(ctx context.Context, v volume.Volume) erro
 	return r.refuseOldCopy(v.ID, last, "that volume has a later snapshot, "+describeSnapshot(newest))
 }
 
+// checkNotTwinOfAwaited is for a standby. It refuses a copy that it has seen beside the volume that another instance was using, once that is deleted.
+func (r *Reconciler) checkNotTwinOfAwaited(ctx context.Context, v volume.Volume) error {
+	awaited := r.record.Awaited
+	if awaited == "" || !slices.Contains(r.record.Twins, v.ID) || r.view.hasUsed(v.Tags) {
+		return nil
+	} else if _, err := r.machine.Cloud.Volume(ctx, awaited); problem.KindOf(err) != problem.NotFound {
+		return err
+	}
+	return r.refuseOldCopy(v.ID, awaited, "another instance was using that volume after the copy was made")
+}
+
 // isOfOtherData reports whether a restore's snapshot, which [Reconciler.originOf] has read, is of
 // another service's data. The lineage is the claim's last volume and that one's ancestors.
 func (r *Reconciler) isOfOtherData(v volume.Volume, lineage []volume.ID) bool {

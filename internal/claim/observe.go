@@ -89,6 +89,8 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 		}
 		if saved.AwaitedAs != w.selector.String() {
 			saved.Awaited, saved.AwaitedAs = "", ""
+		} else if twins := w.idsOfTwins(saved.Awaited); twins != nil {
+			saved.Twins = twins
 		}
 	}); err != nil {
 		return nil, err

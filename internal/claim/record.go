@@ -29,7 +29,7 @@ type record struct {
 	Selector  string `json:"selector,omitempty"`
 	// MountedAt is when the claim last saw DataVolume mounted. While that lasts, it is written once in [mountedAtInterval].
 	MountedAt time.Time `json:"mountedAt,omitzero"`
-	// Twins are the other matches that it passed over then.
+	// Twins are the other matches that it passed over then, or has seen beside Awaited.
 	Twins []volume.ID `json:"twins,omitempty"`
 	// RestoredFrom is the snapshot that Volume began as, which EC2 no longer tells once that is deleted.
 	RestoredFrom volume.SnapshotID `json:"restoredFrom,omitempty"`

@@ -28,7 +28,7 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	case v.Attempt() != "" && r.record.DataVolume == "": // a person has chosen its snapshot
 		return nil
 	case r.record.DataVolume == "" || !r.record.selects(w.selector):
-		return r.checkAgainstOriginal(ctx, v)
+		return cmp.Or(r.checkNotTwinOfAwaited(ctx, v), r.checkAgainstOriginal(ctx, v))
 	case v.Tags.LastMount().Template != "" && !w.hasUsed(v.Tags) && w.isMatch(r.record.DataVolume):
 		return problem.Refused.Errorf("%s was last mounted by another claim, so it does not take the place of %s", v.ID, r.record.DataVolume).
 			Remedyf("narrow the claim's tags; if it is meant, %s", r.claim.howToTake(v.ID))

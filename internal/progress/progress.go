@@ -30,6 +30,9 @@ const (
 	Unmount    Step = "unmount"
 	Detach     Step = "detach"
 	Delete     Step = "delete"
+	Fence      Step = "fence"
+	Stop       Step = "stop" // a claim's units
+	Switch     Step = "switch"
 )
 
 // Steps that put right something that went wrong.

@@ -44,7 +44,14 @@ func (e SizeError) Error() string { return e.Cause.Error() }
 func Ambiguous(found []Volume, words string) *problem.Error {
 	var list []string
 	for _, v := range found {
-		list = append(list, fmt.Sprintf("%s (%s, %s, %s, created %s UTC)", v.ID, v.Size, v.Zone, v.State, v.Created.UTC().Format(time.DateTime)))
+		facts := fmt.Sprintf("%s, %s, %s, created %s UTC", v.Size, v.Zone, v.State, v.Created.UTC().Format(time.DateTime))
+		if !v.Source.IsBlank() {
+			facts += " from " + v.Source.String()
+		}
+		if v.HasBeenMounted() {
+			facts += fmt.Sprintf(", last on %q", v.Tags.LastMount().On)
+		}
+		list = append(list, fmt.Sprintf("%s (%s)", v.ID, facts))
 	}
 	slices.Sort(list)
 	return problem.Conflict.Errorf("%d volumes %s: %s", len(found), words, strings.Join(list, ", "))

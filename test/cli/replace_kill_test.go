@@ -97,8 +97,15 @@ func (c *contest) isFinished() bool {
 	return old.Tags["berth:replaced-by"] != "" && old.Tags["berth:fence"] == ""
 }
 
-// atContestedPoints plays a story for each point at which a command can be killed. The stories mostly wait, so several run at once.
 func atContestedPoints(t *testing.T, story func(c *contest, kill func(args []string) bool)) {
+	atSomePoints(t, map[string]killer{"call": afterCall, "step": afterStep}, func(t *testing.T, kill func(testenv.Shell, []string) bool) {
+		c := newContest(t)
+		story(c, func(args []string) bool { return kill(c.hosts[0], args) })
+	})
+}
+
+// atSomePoints plays a story for each point at which a command is to be killed. The stories mostly wait, so several run at once.
+func atSomePoints(t *testing.T, killers map[string]killer, story func(_ *testing.T, kill func(testenv.Shell, []string) bool)) {
 	testenv.NeedRoot(t)
 	testenv.NeedPrograms(t, "mkfs.ext4", "blkid")
 	t.Parallel()
@@ -106,7 +113,7 @@ func atContestedPoints(t *testing.T, story func(c *contest, kill func(args []str
 	if testing.Short() {
 		stride *= 3
 	}
-	for kind, kill := range map[string]killer{"call": afterCall, "step": afterStep} {
+	for kind, kill := range killers {
 		var stories errgroup.Group
 		var ended atomic.Bool
 		stories.SetLimit(4)
@@ -114,10 +121,9 @@ func atContestedPoints(t *testing.T, story func(c *contest, kill func(args []str
 			stories.Go(func() error {
 				ran := false
 				t.Run(fmt.Sprint(kind, "-", n), func(t *testing.T) {
-					c := newContest(t)
 					ran = true
-					story(c, func(args []string) bool {
-						killed := kill(c.hosts[0], n, args)
+					story(t, func(sh testenv.Shell, args []string) bool {
+						killed := kill(sh, n, args)
 						if !killed {
 							ended.Store(true)
 						}
@@ -163,4 +169,39 @@ func TestARestoreFinishesWhereverItIsKilled(t *testing.T) {
 		}
 		testenv.HasMarker(c.T, c.mountedDir(), "good")
 	})
+}
+
+func TestARestoreOfAGroupFinishesWhereverItIsKilled(t *testing.T) {
+	for name, deleted := range map[string][]string{"mounted": nil, "one deleted": {"wal"}, "both deleted": {"data", "wal"}} {
+		t.Run(name, func(t *testing.T) {
+			atSomePoints(t, map[string]killer{"call": afterCall}, func(t *testing.T, kill func(testenv.Shell, []string) bool) {
+				sh := testenv.NewShell(t, t.TempDir(), sim.Settings{}).Keeping("BERTH_READ_LAG=100ms")
+				names := []string{"data", "wal"}
+				for _, name := range names {
+					sh.MountNew(name)
+				}
+				sh.Berth("snapshot", "data", "wal").Expect(0)
+				for _, name := range names {
+					write(sh, name, "damaged")
+				}
+				for _, name := range deleted {
+					sh.Berth("unmount", name).Expect(0)
+					sh.Berth("delete", name, "--yes").Expect(0)
+				}
+				args, want := []string{"restore", "data", "wal", "--yes"}, 4-len(deleted)
+				killed := kill(sh, args)
+				isUnfinished := func(v sim.Volume) bool { return v.Tags["berth:fence"]+v.Tags["berth:pending"] != "" }
+				if live := liveVolumes(sh); killed && (len(live) != want || slices.ContainsFunc(live, isUnfinished)) {
+					sh.Berth(args...).Expect(0)
+				}
+				for _, name := range names {
+					if slices.Contains(deleted, name) {
+						sh.Berth("mount", name, sh.Path(name)).Expect(0)
+					}
+					sh.Shows(name, name)
+				}
+				isSettled(sh, want)
+			})
+		})
+	}
 }

@@ -253,3 +253,29 @@ func TestAnInterruptOrAnAbortPutsEverythingBack(t *testing.T) {
 	sh.Shows("data", "data")
 	isSettled(sh, 1)
 }
+
+func TestThePrintedPolicyAllowsARestoreAndAMove(t *testing.T) {
+	for name, limit := range map[string][]string{"unlimited": nil, "limited by a tag": {"--tag", "team=pay"}} {
+		t.Run(name, func(t *testing.T) {
+			sh := quickShell(t)
+			policy := sh.Berth(append([]string{"iam-policy", "cli"}, limit...)...).Expect(0).Stdout
+			sh.Must(sh.SetPolicy(sh.Self, []byte(policy), nil))
+			for _, name := range []string{"data", "wal"} {
+				sh.MountNew(name, "--tag", "team=pay", "--tag", "role="+name)
+			}
+			sh.Berth("snapshot", "data", "wal").Expect(0)
+			replace(sh, "restore", "data", "wal")
+			replace(sh, "move", "data", "wal", "--encrypted")
+			sh.Shows("data", "data")
+			isSettled(sh, 6)
+			for _, v := range liveVolumes(sh) {
+				if v.Tags["berth:replaced-by"] != "" {
+					if v.Tags["role"] != "" {
+						t.Fatalf("the retired volume has the tags %v", v.Tags)
+					}
+					sh.Berth("delete", v.ID, "--yes").Expect(0)
+				}
+			}
+		})
+	}
+}
