@@ -255,11 +255,10 @@ func TestAnInterruptOrAnAbortPutsEverythingBack(t *testing.T) {
 }
 
 func TestThePrintedPolicyAllowsARestoreAndAMove(t *testing.T) {
-	for name, limit := range map[string][]string{"unlimited": nil, "limited by a tag": {"--tag", "team=pay"}} {
+	for name, flags := range map[string][]string{"unlimited": nil, "limited by a tag": {"--tag", "team=pay"}} {
 		t.Run(name, func(t *testing.T) {
 			sh := quickShell(t)
-			policy := sh.Berth(append([]string{"iam-policy", "cli"}, limit...)...).Expect(0).Stdout
-			sh.Must(sh.SetPolicy(sh.Self, []byte(policy), nil))
+			limit(sh, flags...)
 			for _, name := range []string{"data", "wal"} {
 				sh.MountNew(name, "--tag", "team=pay", "--tag", "role="+name)
 			}
