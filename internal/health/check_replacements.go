@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -36,14 +35,14 @@ func (e *Examiner) readCopiesAhead(ctx context.Context, f *Facts) {
 func (c *checker) checkReplacements() {
 	told := map[volume.ID]bool{}
 	for _, v := range c.Volumes {
-		if fence := v.Fence(); v.IsFenced() && !v.IsRetired() && c.Concerns(v.ID) {
+		if fence := v.Fence(); v.IsFenced() && c.Concerns(v.ID) {
 			told[v.ID] = true
-			c.add(c.unfinished(v.ID, StageVolume, string(v.ID), Replacement{fence.Operation, cmp.Or(v.Name(), string(v.ID)), true},
+			c.add(c.unfinished(v.ID, StageVolume, string(v.ID), Replacement{fence.Operation, c.nameOf(v), !v.IsRetired()},
 				fmt.Sprintf("EC2: %s has the tag %s=%s, so nothing will mount it", v.ID, volume.TagFence, fence)))
 		}
 	}
 	for _, v := range c.Volumes {
-		if old := replacedBy(v); v.IsPending() && !told[old] && v.State != volume.StateDeleting && v.State != volume.StateDeleted {
+		if old := v.Replaces(); v.IsPending() && !told[old] && c.Concerns(v.ID) && v.State != volume.StateDeleting && v.State != volume.StateDeleted {
 			told[old] = old != ""
 			r := Replacement{c.Volumes[old].Fence().Operation, cmp.Or(v.Name(), string(old), string(v.ID)), !c.Volumes[old].IsRetired()}
 			c.add(c.unfinished(v.ID, StageVolume, string(v.ID), r,
@@ -59,14 +58,12 @@ func (c *checker) checkReplacements() {
 	}
 }
 
-// replacedBy returns the volume that a pending one is to replace, if its tag names one.
-func replacedBy(pending volume.Volume) volume.ID {
-	for word := range strings.FieldsSeq(pending.Tags[volume.TagPending]) {
-		if id, err := volume.ParseID(word); err == nil {
-			return id
-		}
+// nameOf returns what a person knows a volume as. A retired one has given its name to its successor.
+func (c *checker) nameOf(v volume.Volume) string {
+	if v.IsRetired() {
+		return cmp.Or(c.Volumes[v.Successor()].Name(), string(v.ID))
 	}
-	return ""
+	return cmp.Or(v.Name(), string(v.ID))
 }
 
 func (c *checker) unfinished(id volume.ID, stage Stage, subject string, r Replacement, evidence string) Finding {

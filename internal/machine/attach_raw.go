@@ -89,7 +89,7 @@ func (m *Machine) attachAndProve(ctx context.Context, r AttachRequest) (result A
 		return result, err
 	}
 	// The read that shows a new attachment is later than any fence or rename that the first read could have missed.
-	refusal := cmp.Or(attached.Volume.CheckNotReplaced(), provision.CheckStillNamed(r.Ref, attached.Volume))
+	refusal := cmp.Or(attached.Volume.CheckNotFenced(), provision.CheckStillNamed(r.Ref, attached.Volume))
 	if refusal == nil {
 		attached.Volume, refusal = m.markRaw(ctx, attached.Volume)
 	}

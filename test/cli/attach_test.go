@@ -80,7 +80,7 @@ func TestAttachWaitsForAVolumeAndGivesItBackIfItWasFencedMeanwhile(t *testing.T)
 	waiting.AwaitLog("waiting")
 	sh.Must(sh.Client(sh.Self).ChangeTags(t.Context(), volume.ID(id), volume.Tags{volume.TagFence: "attempt move"}, nil))
 	sh.Berth("unmount", id).Expect(0)
-	if result := waiting.Wait().Expect(1, "is being replaced"); result.Stdout != "" {
+	if result := waiting.Wait().Expect(1, "is fenced"); result.Stdout != "" {
 		t.Errorf("it printed %q", result.Stdout)
 	}
 	hasAttachments(sh, id, 0)

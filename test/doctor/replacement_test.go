@@ -2,9 +2,11 @@ package doctor
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/testenv"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -44,34 +46,63 @@ func TestTwinsAreFoundByNameAndByClaim(t *testing.T) {
 
 func TestEachStageOfAnUnfinishedMoveIsFoundOnce(t *testing.T) {
 	sh := cloudShell(t)
-	old, successor := sh.create("data"), sh.create("successor")
+	old := sh.create("data")
 	ahead := sh.JSON("snapshot", old).ID
+	successor := sh.create("successor", "--snapshot", ahead)
 	sh.healthy()
-	mayAbort := func(found finding, want bool) {
+	isFoundOn := func(id string, mayAbort bool) {
 		t.Helper()
+		all := sh.findings().Findings
+		if len(all) != 1 || all[0].Kind != "unfinished-replacement" || all[0].Volume != id {
+			t.Fatalf("want one finding, on %s: %+v", id, all)
+		}
+		found := all[0]
 		testenv.Mentions(t, found.Remedy, "berth move", "same flags")
-		if strings.Contains(lines(found.Commands), "--abort") != want {
+		if strings.Contains(lines(found.Commands), "--abort") != mayAbort {
 			t.Fatalf("the commands are %q", found.Commands)
 		}
 	}
 
 	sh.tag(ahead, volume.TagCopyAhead, "attempt")
-	mayAbort(sh.finds("unfinished-replacement", old), true)
+	isFoundOn(old, true)
 	sh.tag(old, volume.TagFence, "attempt move")
-	mayAbort(sh.finds("unfinished-replacement", old), true)
-	sh.tag(successor, volume.TagPending, "attempt "+old)
+	isFoundOn(old, true)
+	sh.tag(successor, volume.TagPending, "attempt")
+	sh.tag(successor, volume.TagReplaces, ahead+" "+old)
 	sh.tag(successor, "Name", "data")
-	mayAbort(sh.finds("unfinished-replacement", old), true)
+	isFoundOn(old, true)
 
 	sh.tag(old, volume.TagReplacedBy, successor)
-	found := sh.findings().Findings
-	if len(found) != 1 || found[0].Volume != successor {
-		t.Fatalf("want one finding, on %s: %+v", successor, found)
-	}
-	mayAbort(found[0], false)
+	isFoundOn(old, false)
+	sh.untag(old, volume.TagFence)
+	isFoundOn(successor, false)
 	sh.untag(successor, volume.TagPending)
-	mayAbort(sh.finds("unfinished-replacement", old), false)
+	isFoundOn(old, false)
 
 	sh.ec2("DeleteSnapshot", "SnapshotId="+ahead)
 	sh.Berth("doctor").Expect(0, "retired for "+successor)
+}
+
+func TestTheRemedyEndsAKilledMoveAndAFinishedOneIsHealthy(t *testing.T) {
+	sh := cloudShell(t)
+	old := sh.create("data")
+	sh.attach(old, sim.LocalXen, "/dev/sdf")
+	move := sh.Start("move", "data", "--encrypted", "--yes", "--wait", "5m")
+	move.Await("the fence", func() bool { v, _ := sh.Volume(old); return v.Tags[volume.TagFence] != "" })
+	move.Kill()
+	sh.follow(sh.finds("unfinished-replacement", old))
+	sh.healthy()
+
+	sh.detach(old)
+	sh.Berth("move", "data", "--encrypted", "--yes").Expect(0)
+	sh.Berth("doctor").Expect(0, "retired for", "No findings in 2 volumes")
+
+	sh = sh.on(sim.LocalXen).laptop() // which does not remember having just lifted the fence
+	all := sh.Volumes()
+	successor := all[slices.IndexFunc(all, func(v sim.Volume) bool { return v.Tags["Name"] == "data" })]
+	sh.tag(old, volume.TagFence, successor.Tags[volume.TagCreatedIn]+" move") // as a kill just after the switch leaves it
+	sh.Berth("doctor").Expect(1, "`berth move data`", "too late for --abort")
+	sh.Berth("doctor", old).Expect(1, "`berth move "+old+"`")
+	sh.Berth("move", old, "--encrypted", "--yes").Expect(0)
+	sh.healthy()
 }
