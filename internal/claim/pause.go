@@ -57,7 +57,9 @@ func (m *Manager) Pause(ctx context.Context, key string) (unlock func(), err err
 func (m *Manager) Wake(ctx context.Context, id volume.ID) error {
 	all, err := m.store.list("descriptions")
 	for _, c := range all {
-		if r := c.record; slices.Contains([]volume.ID{r.Volume, r.DataVolume, r.Awaited, r.Seen}, id) {
+		there, _ := m.host.At(c.record.Dir) // a failure shows as no mount
+		isUndisturbed := there.Mounted && !there.Dead && !c.record.UnitsStopped
+		if r := c.record; !isUndisturbed && slices.Contains([]volume.ID{r.Volume, r.DataVolume, r.Awaited, r.Seen}, id) {
 			err = cmp.Or(err, m.wake(ctx, c.key))
 		}
 	}

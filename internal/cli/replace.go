@@ -34,7 +34,7 @@ If it is killed, run it again from any machine, or add --abort.`,
   sudo berth restore data --from data-before-upgrade --dry-run
   berth restore data --zone us-east-1b --wait 30m`,
 	})
-	cmd.Flags().Var(parsedFlag(&o.request.From, "snapshot", nonEmpty[string]), "from", "the ID or name of the snapshot or group (default: the newest that is complete)")
+	cmd.Flags().StringArrayVar(&o.request.From, "from", nil, "the ID or name of the `snapshot` or group; or repeat it, for each volume (default: the newest that is complete)")
 	cmd.Flags().BoolVar(&o.leaveAttached, "leave-attached", false, "switch although another instance still has the old volume, as when its zone is lost")
 	return cmd
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/berth-ebs/berth/internal/machine"
 	"github.com/berth-ebs/berth/internal/provision"
@@ -81,10 +82,15 @@ func (a *app) reportReplaced(m *machine.Machine, plan provision.ReplacePlan, don
 	if a.json {
 		return printJSON(a, document)
 	}
-	for i, old := range retired {
-		lines = append(lines, old+" is retired, and keeps its data.",
-			fmt.Sprintf("  To go back to it:  berth snapshot %[1]s --name last-of-%[1]s && berth restore %[2]s --from last-of-%[1]s", old, successors[i]),
-			"  To delete it:      berth delete "+old)
+	if len(retired) > 0 {
+		var snapshots, deletes []string
+		restore := "berth restore " + strings.Join(successors, " ")
+		for _, old := range retired {
+			snapshots, deletes = append(snapshots, fmt.Sprintf("berth snapshot %[1]s --name last-of-%[1]s", old)), append(deletes, "berth delete "+old)
+			restore += " --from last-of-" + old
+		}
+		lines = append(lines, "Retired, with all data kept: "+strings.Join(retired, " "),
+			"  To go back:  "+strings.Join(append(snapshots, restore), " && "), "  To delete:   "+strings.Join(deletes, " && "))
 	}
 	return printLines(a.stdout, lines...)
 }

@@ -1,7 +1,6 @@
 package provision
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,29 +42,27 @@ func (a *attempt) undo(ctx context.Context) error {
 			return err
 		}
 	}
-	ended := time.Now()
 	for id, fence := range a.fences {
 		if err := a.ebs.RemoveTagIf(ctx, id, volume.TagFence, fence.String()); problem.NotFound.Ignore(err) != nil {
 			return fmt.Errorf("lift the fence of %s: %w", id, err)
 		}
 	}
 	var err error
-	if len(a.fences) > 0 {
-		// Until then, a read may show the fence.
-		err = a.ebs.AwaitConsistency(ctx, time.Now())
-	}
+	lifted := time.Now()
 	if len(a.fences) > 0 && !slices.ContainsFunc(a.Members, a.isTakenOver) || a.Operation == volume.Abort {
-		err = cmp.Or(err, a.workload.Start(ctx, existing(a.Members)))
-	}
-	if a.Operation == volume.Abort {
-		a.deleteCopiesAhead(ctx, a.Members)
-		return problem.Join(err, a.deletePending(ctx, ""))
+		err = a.workload.Start(ctx, existing(a.Members))
 	}
 	for _, id := range a.taken {
 		a.deleteWorkingSnapshot(ctx, id)
 	}
-	if a.mayHaveCreated {
-		err = problem.Join(err, a.ebs.AwaitConsistency(ctx, ended), a.deletePending(ctx, a.id))
+	if len(a.fences) > 0 || a.mayHaveCreated { // until then, a read may show a fence or miss a volume
+		err = problem.Join(err, a.ebs.AwaitConsistency(ctx, lifted))
+	}
+	if a.Operation == volume.Abort {
+		a.deleteCopiesAhead(ctx, a.Members)
+		return problem.Join(err, a.deletePending(ctx, a.Members, ""))
+	} else if a.mayHaveCreated {
+		return problem.Join(err, a.deletePending(ctx, a.Members, a.id))
 	}
 	return err
 }

@@ -37,7 +37,7 @@ func (p ReplacePlan) Steps() []string {
 	}
 	if p.Operation == volume.Move {
 		steps = append(steps, p.interruption.Stop...)
-		add("snapshot: what has changed on %s since its last snapshot", old)
+		add("snapshot: %s, for the last time", old)
 	}
 	for _, m := range p.Members {
 		add("create: %s", describeSuccessor(m))

@@ -36,7 +36,7 @@ func (a *attempt) fence(ctx context.Context) error {
 			return err
 		}
 	}
-	return a.deletePending(ctx, "") // they would count against the quota
+	return a.deletePending(ctx, a.Members, "") // they would count against the quota
 }
 
 func (a *attempt) writeFences(ctx context.Context, operation volume.Operation) error {

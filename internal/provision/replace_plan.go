@@ -16,8 +16,8 @@ import (
 type ReplaceRequest struct {
 	Operation volume.Operation
 	Volumes   []volume.Ref
-	// From is the ID or name of a snapshot or a group to restore. By default it is the newest that is complete.
-	From   string
+	// From has the ID or name of a snapshot or a group to restore, or of a snapshot for each volume. By default it is the newest that is complete.
+	From   []string
 	Target volume.Target
 	// DefaultZone is asked only about a deleted volume whose snapshots do not tell its zone.
 	DefaultZone func(context.Context) (volume.Zone, error)
@@ -39,7 +39,7 @@ type ReplacePlan struct {
 // PlanReplace finds what would make a replacement fail, as far as that can be told. It changes nothing.
 func (s *Service) PlanReplace(ctx context.Context, r ReplaceRequest, w Workload) (plan ReplacePlan, err error) {
 	plan.ReplaceRequest = r
-	needsLatest := r.Operation == volume.Abort || r.Operation == volume.Restore && r.From == ""
+	needsLatest := r.Operation == volume.Abort || r.Operation == volume.Restore && len(r.From) == 0
 	state, err := s.readReplaceState(ctx, r.Volumes, needsLatest)
 	if err != nil {
 		return plan, err

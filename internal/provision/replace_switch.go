@@ -62,12 +62,12 @@ func (a *attempt) tryCreate(ctx context.Context) error {
 }
 
 // deletePending deletes the members' successors that never came into use: those of one attempt, or of any.
-func (a *attempt) deletePending(ctx context.Context, of volume.AttemptID) error {
-	all, err := a.Find(ctx, volume.Selector{TagKeys: []string{volume.TagPending}})
+func (s *Service) deletePending(ctx context.Context, members []Replacement, of volume.AttemptID) error {
+	all, err := s.Find(ctx, volume.Selector{TagKeys: []string{volume.TagPending}})
 	for _, v := range all {
-		isOfMember := slices.ContainsFunc(a.Members, func(m Replacement) bool { return m.Old.ID == v.Replaces() })
-		if isOfMember && cmp.Or(of, v.Attempt()) == v.Attempt() {
-			err = cmp.Or(err, a.Delete(ctx, v.ID))
+		isUnused := slices.ContainsFunc(members, func(m Replacement) bool { return m.Old.ID == v.Replaces() && m.New.ID != v.ID })
+		if isUnused && v.IsPending() && cmp.Or(of, v.Attempt()) == v.Attempt() {
+			err = cmp.Or(err, s.Delete(ctx, v.ID))
 		}
 	}
 	return err
@@ -177,6 +177,9 @@ func (s *Service) finish(ctx context.Context, members []Replacement, w Workload)
 		}
 	}
 	s.deleteCopiesAhead(ctx, members)
+	if err := s.deletePending(ctx, members, ""); err != nil { // a rival attempt may have been killed
+		progress.Notef(ctx, "a volume that is not needed may be left over: %v", err)
+	}
 	if err := forEach(members, func(m *Replacement) error { return s.removeIdentity(ctx, m) }); err != nil {
 		return unfinished(err)
 	}

@@ -61,24 +61,35 @@ const rerunWithin = time.Hour
 // planRestore gives each member its snapshot.
 func (s *Service) planRestore(ctx context.Context, plan *ReplacePlan, state replaceState) (err error) {
 	var asked []volume.Snapshot
-	if plan.From != "" {
-		if asked, err = s.ResolveSnapshot(ctx, plan.From); err != nil {
+	for _, text := range plan.From {
+		found, err := s.ResolveSnapshot(ctx, text)
+		if err != nil {
 			return err
 		}
+		asked = append(asked, found...)
 	}
 	if isRerun(*plan, asked) {
 		plan.Members = nil
 		return nil
 	}
-	if recorded := state.recordedSnapshot(plan.Members[0]); len(asked) == 0 && recorded != "" {
-		if asked, err = s.ResolveSnapshot(ctx, string(recorded)); err != nil {
-			return fmt.Errorf("an unfinished restore began with %s: %w", recorded, err)
+	if len(asked) == 0 {
+		if asked, err = s.recordedSnapshots(ctx, state, plan.Members); err != nil {
+			return err
+		}
+	} else if len(plan.From) == 1 && len(plan.Members) > 1 {
+		if asked, err = s.wholeGroupOf(ctx, asked[0]); err != nil {
+			return err
 		}
 	}
 	if len(asked) > 0 {
 		err = s.assignSnapshots(ctx, plan.Members, asked)
 	} else {
 		plan.Warnings, err = s.assignNewest(ctx, plan.Members)
+	}
+	if first := plan.Members[0].Snapshot; err == nil && len(plan.From) > len(plan.Members) {
+		return problem.Invalid.Errorf("%d snapshots are named for %s", len(plan.From), idsOf(plan.Members)).Remedyf("name one for each volume")
+	} else if slices.ContainsFunc(plan.Members[1:], func(m Replacement) bool { return m.Snapshot.Group() == "" || m.Snapshot.Group() != first.Group() }) {
+		plan.Warnings = append(plan.Warnings, "The snapshots are not of one group. A database that spans the volumes may not start, unless it was stopped when they were taken.")
 	}
 	if first := plan.Members[0].Snapshot; err == nil && first.GroupSize() > len(plan.Members) {
 		plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s is one of a group of %d snapshots, and the group's other volumes are NOT restored. A database that spans them may not start.", first.ID, first.GroupSize()))
@@ -104,25 +115,38 @@ func isRerun(plan ReplacePlan, asked []volume.Snapshot) bool {
 	})
 }
 
-// recordedSnapshot returns the one that an unfinished restore of the volume began with. A newer one may have the damage that it is to undo.
-func (state replaceState) recordedSnapshot(m Replacement) volume.SnapshotID {
-	if i := slices.IndexFunc(state.pending, func(v volume.Volume) bool { return v.Replaces() == m.Old.ID }); i >= 0 && m.Deleted {
-		return state.pending[i].Source.Snapshot
+// recordedSnapshots returns those that an unfinished restore of the members began with. A newer one may have the damage that it is to undo.
+func (s *Service) recordedSnapshots(ctx context.Context, state replaceState, members []Replacement) (recorded []volume.Snapshot, _ error) {
+	for _, m := range members {
+		id := m.Old.Fence().Snapshot
+		if i := slices.IndexFunc(state.pending, func(v volume.Volume) bool { return v.Replaces() == m.Old.ID }); i >= 0 && m.Deleted {
+			id = state.pending[i].Source.Snapshot
+		}
+		if id == "" {
+			continue
+		}
+		found, err := s.Snapshot(ctx, id)
+		if err != nil {
+			return nil, problem.WithRemedy(fmt.Errorf("an unfinished restore began with %s: %w", id, err), "name a snapshot with %s, or add %s", problem.Setting("from"), problem.Setting("abort"))
+		}
+		recorded = append(recorded, found)
 	}
-	return m.Old.Fence().Snapshot
+	if len(recorded) > 0 && len(recorded) < len(members) { // it was killed before it had recorded all
+		return s.wholeGroupOf(ctx, recorded[0])
+	}
+	return recorded, nil
 }
 
-// assignSnapshots takes any one member of a group for the whole of it.
-func (s *Service) assignSnapshots(ctx context.Context, members []Replacement, asked []volume.Snapshot) (err error) {
-	named := asked[0]
-	if len(members) > 1 && named.Group() == "" {
-		return problem.Invalid.Errorf("%s is in no group, and volumes that are restored together need snapshots of one instant", named.ID).
-			Remedyf("name a group, as berth snapshots shows them; or restore each volume by itself")
-	} else if len(members) > 1 {
-		if asked, err = s.SnapshotsInGroup(ctx, named.Group()); err != nil {
-			return err
-		}
+func (s *Service) wholeGroupOf(ctx context.Context, member volume.Snapshot) ([]volume.Snapshot, error) {
+	if member.Group() == "" {
+		return nil, problem.Invalid.Errorf("%s is in no group, and volumes that are restored together need snapshots of one instant", member.ID).
+			Remedyf("name a group, as berth snapshots shows them; or give %s once for each volume", problem.Setting("from"))
 	}
+	return s.SnapshotsInGroup(ctx, member.Group())
+}
+
+// assignSnapshots gives each member the one of the snapshots that is of it.
+func (s *Service) assignSnapshots(ctx context.Context, members []Replacement, asked []volume.Snapshot) error {
 	for i := range members {
 		m := &members[i]
 		for _, each := range asked {
@@ -134,7 +158,7 @@ func (s *Service) assignSnapshots(ctx context.Context, members []Replacement, as
 		}
 		switch {
 		case m.Snapshot.ID == "":
-			return problem.Refused.Errorf("%s is a snapshot of %s, and not of %s or a volume that this has replaced", named.ID, named.Volume, m.Old.ID).
+			return problem.Refused.Errorf("%s is a snapshot of %s, and not of %s or a volume that this has replaced", asked[0].ID, asked[0].Volume, m.Old.ID).
 				Remedyf("see berth snapshots %s; to make a new volume of any snapshot, use berth create --snapshot", m.Old.ID)
 		case m.Snapshot.State == volume.SnapshotPending:
 			return problem.Unavailable.Errorf("%s is still pending", m.Snapshot.ID).Remedyf("wait until berth snapshots shows it completed")
@@ -150,12 +174,10 @@ func (s *Service) isSnapshotOf(ctx context.Context, snapshot volume.Snapshot, v 
 	if snapshot.Volume == v.ID || slices.Contains(v.Predecessors(), snapshot.Volume) || snapshot.ID == v.Source.Snapshot {
 		return true, nil
 	}
+	latest, err := s.Latest(ctx, snapshot.Volume) // the tags hold only the latest predecessors
 	was := snapshot.Original()
-	if !slices.ContainsFunc([]string{volume.TagName, volume.TagClaim}, func(key string) bool { return v.Tags[key] != "" && was.Tags[key] == v.Tags[key] }) {
-		return false, nil
-	}
-	_, err := s.Volume(ctx, snapshot.Volume)
-	return problem.KindOf(err) == problem.NotFound, problem.NotFound.Ignore(err)
+	sharesKey := slices.ContainsFunc([]string{volume.TagName, volume.TagClaim}, func(key string) bool { return v.Tags[key] != "" && was.Tags[key] == v.Tags[key] })
+	return latest.ID == v.ID || sharesKey && problem.KindOf(err) == problem.NotFound, problem.NotFound.Ignore(err)
 }
 
 // assignNewest gives one volume its newest completed snapshot, and several their newest group that is complete for all.
@@ -176,7 +198,7 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 	switch first := members[0].Old; {
 	case chosen == nil && len(members) > 1:
 		return nil, problem.NotFound.Errorf("%s have no complete group of snapshots in common", idsOf(members)).
-			Remedyf("berth snapshot takes a group when it is given all of them; to use snapshots of different instants, restore each volume by itself")
+			Remedyf("berth snapshot takes a group when it is given all of them; to use snapshots of different instants, give %s once for each volume", problem.Setting("from"))
 	case chosen == nil:
 		return nil, problem.NotFound.Errorf("%s has no completed snapshot", first.ID).Remedyf("see berth snapshots %s", first.ID)
 	}

@@ -109,6 +109,8 @@ func Current(all []Volume) []Volume {
 			switch {
 			case v.Replaces() == other.ID:
 				return v.IsPending() && other.Successor() != v.ID
+			case v.IsPending() && v.Replaces() != "" && v.Replaces() == other.Replaces():
+				return !other.IsPending()
 			case other.Replaces() == v.ID:
 				return v.Successor() == other.ID || v.IsFenced() && !other.IsPending()
 			}

@@ -3,6 +3,7 @@ package cli
 import (
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -78,7 +79,7 @@ func TestARestoreKeepsAllButTheDataAndCanBeUndone(t *testing.T) {
 
 		sh.Berth("snapshot", old, "--name", "last-of-"+old).Expect(0)
 		sh.Berth("restore", "data", "--dry-run").Expect(0, snapshot)
-		sh.Berth("restore", v.ID, "--from", "last-of-"+old, "--yes").Expect(0, "To go back to it", "berth delete "+v.ID)
+		sh.Berth("restore", v.ID, "--from", "last-of-"+old, "--yes").Expect(0, "To go back", "berth delete "+v.ID)
 		sh.Shows("data", "damaged")
 		isSettled(sh, 3)
 	})
@@ -102,6 +103,15 @@ func TestSeveralVolumesAreRestoredFromOneGroup(t *testing.T) {
 		sh.Shows("wal", "wal")
 		isSettled(sh, 4+2*round)
 	}
+	write(sh, "data", "last")
+	write(sh, "wal", "last")
+	_, wayBack, _ := strings.Cut(sh.Berth("restore", "data", "wal", "--yes").Expect(0).Stdout, "To go back:")
+	wayBack, _, _ = strings.Cut(wayBack, "\n")
+	for command := range strings.SplitSeq(wayBack, "&&") {
+		sh.Berth(append(strings.Fields(command)[1:], "--yes")...).Expect(0)
+	}
+	sh.Shows("data", "last")
+	sh.Shows("wal", "last")
 }
 
 func TestARestoreBringsADeletedVolumeBack(t *testing.T) {
