@@ -115,4 +115,5 @@ func (*node) IsDir(string) bool                               { return false }
 func (*node) Locate(dir, _ string) (string, error)            { return dir, nil }
 func (*node) Seal(context.Context, string) error              { return nil }
 func (*node) Released(context.Context, volume.Evidence) error { return nil }
+func (*node) WantedBy(context.Context, host.Unit) []host.Unit { return nil }
 func (*node) Forget(volume.ID)                                {}

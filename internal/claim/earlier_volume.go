@@ -75,7 +75,10 @@ func (w view) asEarlierVolume(v volume.Volume, isFree bool) earlierVolume {
 	earlier, lacksOnly := w.selectorBefore(v.Tags)
 	_, hasTheName := earlier.Tags[volume.TagName]
 	switch {
-	case w.isForOtherClaim(v) && !lacksOnly:
+	case v.IsRetired() && w.hasUsed(v.Tags):
+		refusal := problem.Refused.Errorf("%s was this claim's volume, and was replaced by %s, which does not match %s or is gone", v.ID, v.Successor(), w.selector)
+		return earlierVolume{refusal: refusal.Remedyf("bring that back with berth restore; or, to go on without it, %s", w.claim.howToForget()), mayBeAnothers: true}
+	case v.IsRetired(), w.isForOtherClaim(v) && !lacksOnly:
 	case w.hasUsed(v.Tags):
 		return earlierVolume{refusal: w.refuseEarlier(v, "was this claim's volume and still exists, but no longer matches")}
 	case lacksOnly && (hasTheName || w.wasClaimedByPartOf(earlier, v.Tags) || wasMounted(v) && len(w.selector.TagKeys) == 0 && w.hasEveryValue(v.Tags)):

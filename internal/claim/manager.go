@@ -22,6 +22,7 @@ type Host interface {
 	ForgetLastOn(dir string) error
 	Systemctl(context.Context, host.Verb, []host.Unit) error
 	FailedAssertion(context.Context, host.Unit) bool
+	WantedBy(context.Context, host.Unit) []host.Unit
 }
 
 // A Manager holds what one host's claims share.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/host"
+	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -17,8 +18,17 @@ func (m *Manager) Fullness(s Status) (host.Fullness, bool) {
 	return usage.Fullness(), err == nil
 }
 
-// LastBackup returns a volume's newest snapshot that can be restored now. Its ID is empty if there is none.
+// LastBackup returns a volume's newest snapshot that can be restored now or, for a successor with none, the one that it began as. Its ID is empty if there is none.
 func (m *Manager) LastBackup(ctx context.Context, id volume.ID) (volume.Snapshot, error) {
-	all, err := m.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: id})
-	return volume.Newest(slices.DeleteFunc(all, func(s volume.Snapshot) bool { return s.State != volume.SnapshotCompleted })), err
+	cloud := m.machine.Cloud
+	all, err := cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: id})
+	newest := volume.Newest(slices.DeleteFunc(all, func(s volume.Snapshot) bool { return s.State != volume.SnapshotCompleted }))
+	if newest.ID != "" || err != nil {
+		return newest, err
+	}
+	v, err := cloud.Volume(ctx, id)
+	if v.Replaces() != "" {
+		newest, err = cloud.Snapshot(ctx, v.Source.Snapshot)
+	}
+	return newest, problem.NotFound.Ignore(err)
 }

@@ -142,7 +142,10 @@ func (m Monitor) standings(runs []seenRun) (all []Standing) {
 		all = m.rememberedClaims()
 	}
 	for i, s := range all {
-		there, _ := m.host.At(s.Dir) // a claim with no directory has no mount
+		there, _ := m.host.At(s.Dir)                                                         // a claim with no directory has no mount
+		if s.Agent != AgentRunning && there.Mounted && m.On(s.Dir, there.Volume).Key != "" { // a restore or a move has mounted its successor
+			s.Volume = there.Volume
+		}
 		held := false
 		if s.Volume != "" {
 			held, _ = m.machine.Holds().OnHold(s.Volume, s.Dir) // a hold that cannot be read holds

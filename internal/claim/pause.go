@@ -85,7 +85,7 @@ func (m *Manager) AwaitMount(ctx context.Context, key string, id volume.ID) (has
 		status := c.description.Status
 		there, _ := m.host.At(c.record.Dir) // a failure shows as no mount
 		switch {
-		case status.State == Mounted && there.Mounted && !there.Dead && there.Volume == id && !c.record.UnitsStopped:
+		case status.State == Mounted && there.Mounted && !there.Dead && there.Volume == id:
 			return true, nil
 		case status.State == resumed && time.Since(m.store.describedAt(key)) > agentTimeout:
 			return false, nil

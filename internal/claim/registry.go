@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -155,4 +156,16 @@ func (r *registry) all() (claims []Claim) {
 		claims = append(claims, e.claim)
 	}
 	return claims
+}
+
+// dirsOfClaimsWith returns the directory that each claim with one of these units has reserved, or "".
+func (r *registry) dirsOfClaimsWith(units []host.Unit) (dirs []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, e := range r.claims {
+		if slices.ContainsFunc(e.claim.Units, func(unit host.Unit) bool { return slices.Contains(units, unit) }) {
+			dirs = append(dirs, e.dir)
+		}
+	}
+	return dirs
 }

@@ -21,17 +21,19 @@ func (r *Reconciler) latestOfItsVolume(ctx context.Context, s volume.Snapshot) (
 	if err := problem.NotFound.Ignore(err); err != nil {
 		return s, err
 	}
-	if v.IsRetired() && s.Tags[volume.TagAttempt] == "" && !r.record.Forgotten {
-		return s, problem.Refused.Errorf("the claim went on with %s, which has no snapshot, in place of %s", v.Successor(), v.ID).
-			Remedyf("choose a snapshot with berth restore --from; or, to restore %s, %s", describeSnapshot(s), r.claim.howToForget())
-	}
-	if err == nil && !v.State.Gone() {
-		if r.record.Forgotten || v.IsRetired() || !r.wasTheClaims(v, s) {
+	if err == nil && !v.State.Gone() && !v.IsRetired() {
+		if r.record.Forgotten || !r.wasTheClaims(v, s) {
 			return s, nil
 		}
 		return s, r.view.refuseToLeave(v)
 	}
 	all, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: s.Volume})
+	// A move's last snapshot has all that its successor began with. A restore's successor began with other data.
+	if wasReplaced := v.IsRetired() || slices.ContainsFunc(all, volume.Snapshot.IsOfRetired); wasReplaced && s.Tags[volume.TagAttempt] == "" && !r.record.Forgotten {
+		return s, problem.Refused.Errorf("the claim went on with a restore of %s, which is gone and has no snapshot", s.Volume).
+			Remedyf("choose a snapshot with berth restore --from; or, to restore %s, %s", describeSnapshot(s), r.claim.howToForget())
+	}
+	all = slices.DeleteFunc(all, volume.Snapshot.IsOfRetired)
 	latest := volume.Newest(append(all, s))
 	if latest.ID != s.ID && len(r.claim.Create.SnapshotTags) > 0 {
 		if r.record.Forgotten || !r.view.selector.MatchesTags(latest.Tags) && !isMarkedFor(r.view.selector, latest) && s.Volume != r.record.DataVolume {

@@ -101,6 +101,8 @@ func (s snapshotSearch) choose(all []volume.Snapshot) (found foundSnapshots) {
 	all = keep(all, func(each volume.Snapshot) bool {
 		return each.Volume == s.lastVolume || !s.taken[each.Volume] && !s.isForStricterClaim(volume.Volume{Tags: each.Tags})
 	})
+	found.evidence = volume.Newest(all)
+	all = slices.DeleteFunc(all, volume.Snapshot.IsOfRetired)
 	isWanted := func(each volume.Snapshot) bool { return s.wanted.MatchesTags(each.Tags) }
 	own, marked := keep(all, s.isOwn), keep(all, func(each volume.Snapshot) bool { return isMarkedFor(s.selector, each) })
 	// Shards that share their snapshotTags must not start as copies of each other, unless they can never start empty.
@@ -117,8 +119,8 @@ func (s snapshotSearch) choose(all []volume.Snapshot) (found foundSnapshots) {
 			break
 		}
 	}
-	if found.evidence = found.restore; found.evidence.ID == "" {
-		found.evidence = volume.Newest(all)
+	if found.restore.ID != "" {
+		found.evidence = found.restore
 	}
 	found.isBackup = found.restore.ID != "" && (found.restore.Volume == s.lastVolume || isBackupOf(s.selector, found.restore))
 	found.rival = volume.Newest(keep(all, func(each volume.Snapshot) bool { return each.Volume != found.restore.Volume && s.isRival(each, found) }))

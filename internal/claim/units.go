@@ -23,6 +23,9 @@ func (r *Reconciler) startUnits(ctx context.Context) error {
 		r.startRefusedUnits(ctx, r.claim.Units)
 		return nil
 	}
+	if r.sharesUnitWithUnmounted() { // a later pass starts them
+		return nil
+	}
 	if len(r.claim.Units) > 0 {
 		r.log.InfoContext(ctx, "starting units", "units", r.claim.Units)
 		if err := r.host.Systemctl(ctx, host.Start, r.claim.Units); err != nil {
@@ -51,17 +54,15 @@ func (r *Reconciler) startRefusedUnits(ctx context.Context, listed []host.Unit) 
 	}
 }
 
-// A systemdHost can tell which units depend on one.
-type systemdHost interface {
-	WantedBy(context.Context, host.Unit) []host.Unit
-}
-
-var _ systemdHost = (*host.Host)(nil)
-
 // waitingUnits returns those that wait for this claim by way of the template unit.
 func (r *Reconciler) waitingUnits(ctx context.Context) []host.Unit {
-	if h, ok := r.host.(systemdHost); ok {
-		return h.WantedBy(ctx, host.Unit("berth-claim@"+r.claim.Name+".service"))
-	}
-	return nil
+	return r.host.WantedBy(ctx, host.Unit("berth-claim@"+r.claim.Name+".service"))
+}
+
+// sharesUnitWithUnmounted reports whether one of the claim's units also needs another claim, which is not mounted.
+func (r *Reconciler) sharesUnitWithUnmounted() bool {
+	return slices.ContainsFunc(r.registry.dirsOfClaimsWith(r.claim.Units), func(dir string) bool {
+		there, _ := r.host.At(dir) // a claim that has no directory yet has no mount
+		return dir == "" || !there.Mounted || there.Dead
+	})
 }

@@ -43,7 +43,7 @@ func (a *app) confirm(ctx context.Context, question string, stakes ...string) er
 
 // stakes says what a command that destroys or replaces a volume would affect.
 func stakes(ctx context.Context, cloud *provision.Service, v volume.Volume) []string {
-	lines := []string{summary(v), lastSnapshot(ctx, cloud, v.ID)}
+	lines := []string{summary(v), lastSnapshot(ctx, cloud, v)}
 	for _, attachment := range v.Attachments {
 		lines = append(lines, volume.HeldError{Attachment: attachment}.Error()+".")
 	}
@@ -71,10 +71,12 @@ func summary(v volume.Volume) string {
 }
 
 // lastSnapshot says whether there is a way back.
-func lastSnapshot(ctx context.Context, cloud *provision.Service, id volume.ID) string {
-	switch newest, err := cloud.LastSnapshotOf(ctx, id); {
+func lastSnapshot(ctx context.Context, cloud *provision.Service, v volume.Volume) string {
+	switch newest, err := cloud.LastSnapshotOf(ctx, v.ID); {
 	case err != nil:
 		return "Its snapshots could not be listed."
+	case !newest.IsSound() && v.Replaces() != "":
+		return fmt.Sprintf("It has no snapshot of its own. It was made from %s.", v.Source.Snapshot)
 	case !newest.IsSound():
 		return "It has no snapshot."
 	default:

@@ -86,6 +86,8 @@ func (a *app) replace(ctx context.Context, args []string, o replaceOptions) erro
 	} else if o.abort {
 		o.request.Operation = volume.Abort
 	}
+	ctx, stop := outlastTerminal(ctx)
+	defer stop()
 	m, err := a.anyMachine(ctx)
 	if err != nil {
 		return err
@@ -124,6 +126,7 @@ func (a *app) replace(ctx context.Context, args []string, o replaceOptions) erro
 	}
 	done, err := m.Cloud.Replace(ctx, plan, workload)
 	if err != nil {
+		_ = printLines(a.stderr, retiredLines(done)...) // the failure matters more
 		return err
 	}
 	return a.reportReplaced(m, plan, done)

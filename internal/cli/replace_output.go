@@ -65,13 +65,10 @@ func (a *app) printReplacePlan(ctx context.Context, m *machine.Machine, plan pro
 
 func (a *app) reportReplaced(m *machine.Machine, plan provision.ReplacePlan, done []provision.Replacement) error {
 	var document replaceDocument
-	var lines, retired, successors []string
+	var lines []string
 	for _, r := range done {
 		document.Volumes = append(document.Volumes, replacedDocument{describe(m, r.New), r.Old.ID})
 		lines = append(lines, fmt.Sprintf("%s has replaced %s: %s in %s, from %s", label(r.New), r.Old.ID, r.New.Shape(), r.New.Zone, r.Snapshot.ID))
-		if !r.Deleted {
-			retired, successors = append(retired, string(r.Old.ID)), append(successors, string(r.New.ID))
-		}
 	}
 	for _, v := range plan.Unchanged {
 		if !slices.ContainsFunc(done, func(r provision.Replacement) bool { return r.New.ID == v.ID }) {
@@ -82,17 +79,28 @@ func (a *app) reportReplaced(m *machine.Machine, plan provision.ReplacePlan, don
 	if a.json {
 		return printJSON(a, document)
 	}
-	if len(retired) > 0 {
-		var snapshots, deletes []string
-		restore := "berth restore " + strings.Join(successors, " ")
-		for _, old := range retired {
-			snapshots, deletes = append(snapshots, fmt.Sprintf("berth snapshot %[1]s --name last-of-%[1]s", old)), append(deletes, "berth delete "+old)
-			restore += " --from last-of-" + old
+	return printLines(a.stdout, append(lines, retiredLines(done)...)...)
+}
+
+// retiredLines says how to go back to the old volumes, all together, and how to delete them.
+func retiredLines(done []provision.Replacement) []string {
+	var retired, successors, snapshots, from, deletes []string
+	for _, r := range done {
+		if old := string(r.Old.ID); !r.Deleted {
+			retired, successors = append(retired, old), append(successors, string(r.New.ID))
+			snapshots, from = append(snapshots, fmt.Sprintf("berth snapshot %[1]s --name last-of-%[1]s", old)), append(from, "--from last-of-"+old)
+			deletes = append(deletes, "berth delete "+old)
 		}
-		lines = append(lines, "Retired, with all data kept: "+strings.Join(retired, " "),
-			"  To go back:  "+strings.Join(append(snapshots, restore), " && "), "  To delete:   "+strings.Join(deletes, " && "))
 	}
-	return printLines(a.stdout, lines...)
+	if len(retired) == 0 {
+		return nil
+	}
+	restore := strings.Join(slices.Concat([]string{"berth restore"}, successors, from), " ")
+	return []string{
+		"Retired, with all data kept: " + strings.Join(retired, " "),
+		"  To go back:  " + strings.Join(append(snapshots, restore), " && "),
+		"  To delete:   " + strings.Join(deletes, " && "),
+	}
 }
 
 func (a *app) reportAbort(m *machine.Machine, plan provision.ReplacePlan) error {

@@ -41,6 +41,15 @@ func Main(argv []string) int {
 	return a.finish(err)
 }
 
+// outlastTerminal keeps a closed terminal or pipe from ending the process before it has cleaned up. A hangup becomes an interrupt.
+func outlastTerminal(ctx context.Context) (context.Context, context.CancelFunc) {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a broken connection raises it too, so it is no interrupt
+	if signal.Ignored(syscall.SIGHUP) {                     // as under nohup
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
+}
+
 // Commands returns the command tree, for writing its documentation.
 func Commands() *cobra.Command { return new(app).rootCommand() }
 
@@ -57,7 +66,8 @@ func (a *app) rootCommand() *cobra.Command {
 		Short: "Create, attach, format and mount Amazon EBS volumes, safely",
 		Long: `Berth creates, attaches, formats and mounts Amazon EBS volumes.
 
-VOLUME is an ID or a Name tag. Any command can be repeated, or killed and run again.
+VOLUME is an ID, a Name tag or, but for mount, a mounted directory.
+Any command can be repeated, or killed and run again.
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused to protect data.`,
 		Example: `  sudo berth mount data /mnt/data --create --size 10GiB
   sudo berth --local mount data /mnt/data --create --size 1GiB   # no AWS account needed

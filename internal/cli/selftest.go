@@ -5,9 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -65,15 +63,6 @@ func (a *app) selftest(ctx context.Context, o selftest.Options) error {
 		err = printLines(a.stdout, document.lines()...)
 	}
 	return cmp.Or(outcome.Err(), err)
-}
-
-// outlastTerminal keeps a closed terminal or pipe from ending the process before it has cleaned up. A hangup becomes an interrupt.
-func outlastTerminal(ctx context.Context) (context.Context, context.CancelFunc) {
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a broken connection raises it too, so it is no interrupt
-	if signal.Ignored(syscall.SIGHUP) {                     // as under nohup
-		return context.WithCancel(ctx)
-	}
-	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }
 
 type selftestDocument struct {

@@ -171,7 +171,7 @@ func (w *writer) allowReads() {
 		when(w.Role != Doctor, "ec2:DescribeInstanceTypes"),
 		"ec2:DescribeInstances",
 		when(w.takesGroups() || w.deletesSnapshots() && !controller, "ec2:DescribeLockedSnapshots"),
-		when(w.has(Snapshot) || w.has(Restore) || w.has(Proof) || w.deletesSnapshots() || w.has(Create) && !controller, "ec2:DescribeSnapshots"),
+		when(w.has(Snapshot) || w.has(Restore) || w.has(Proof) || w.deletesSnapshots() || w.has(Create) && !controller || w.Role == Doctor, "ec2:DescribeSnapshots"),
 		when(controller, "ec2:DescribeVolumeStatus"),
 		"ec2:DescribeVolumes",
 		when(w.has(Resize), "ec2:DescribeVolumesModifications"),

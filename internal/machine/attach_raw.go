@@ -99,7 +99,11 @@ func (m *Machine) attachAndProve(ctx context.Context, r AttachRequest) (result A
 		}
 		return result, problem.Join(refusal, err)
 	}
-	err = m.withDisk(ctx, attached, func(attached volume.AttachedVolume) error {
+	return m.proveDisk(ctx, attached)
+}
+
+func (m *Machine) proveDisk(ctx context.Context, attached volume.AttachedVolume) (result Attached, _ error) {
+	err := m.withDisk(ctx, attached, func(attached volume.AttachedVolume) error {
 		found, err := m.host.Inspect(ctx, attached.Evidence(), 0)
 		result = Attached{Volume: attached.Volume, Disk: found.Disk}
 		return err

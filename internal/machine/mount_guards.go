@@ -48,9 +48,10 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 		}
 	}
 	noSnapshot := inBackground(func() error { return m.checkNameHasNoSnapshot(ctx, name) })
+	noneRetired := inBackground(func() error { return m.Cloud.CheckNoneIsRetired(ctx, name) })
 	return func() error {
 		situation := "no volume is named " + strconv.Quote(name)
-		return cmp.Or(m.checkDirMayStartEmpty(r, situation, ""), notRenamed(), noSnapshot(), notMistyped(), m.checkNameWasNotHere(ctx, r, situation, ""))
+		return cmp.Or(m.checkDirMayStartEmpty(r, situation, ""), notRenamed(), noSnapshot(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, r, situation, ""))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
@@ -105,6 +106,8 @@ func (w *Workload) checkHere(ctx context.Context, member provision.Replacement, 
 	// A claim's units are expected to be all that uses it.
 	if hasUnits := slices.ContainsFunc(mounts, func(mount stoppedMount) bool { return len(w.claims.On(mount.Dir, old.ID).Units) > 0 }); hasUnits || w.Wait > 0 {
 		err = w.m.host.CheckUnmount(w.m.Evidence(old), "")
+	} else if len(mounts) == 0 {
+		err = w.m.host.Released(ctx, w.m.Evidence(old))
 	} else {
 		err = cmp.Or(w.m.checkRelease(w.m.Evidence(old), UnmountRequest{}), w.m.host.CheckNotBusy(w.m.Evidence(old)))
 	}
@@ -122,6 +125,9 @@ func (w *Workload) checkHere(ctx context.Context, member provision.Replacement, 
 		describeMount(words, mount.Dir, w.claims.On(mount.Dir, old.ID), member, member.Spec.Zone == w.m.Self.Zone)
 	}
 	words.Stop = append(words.Stop, fmt.Sprintf("detach: %s from this host", old.ID))
+	if len(mounts) == 0 && len(w.stoppedOn(old)) == 0 && member.Spec.Zone == w.m.Self.Zone {
+		words.Start = append(words.Start, "attach: the new volume to this host")
+	}
 	return nil
 }
 
@@ -167,6 +173,18 @@ func (w *Workload) checkNotHeld(ctx context.Context, old volume.Volume) (err err
 	}
 	return problem.InUse.Wrap(volume.HeldError{Attachment: w.heldElsewhere(old)[0]}).
 		Remedyf("run this command on that instance, where it stops and starts the volume's claim by itself; or add %s 30m, and release the volume there when you are told to", problem.Setting("wait"))
+}
+
+// Try implements [provision.Workload].
+func (w *Workload) Try(ctx context.Context, old, successor volume.Volume) error {
+	if _, here := w.m.attachmentHere(old); !here || !successor.IsIn(w.m.Self.Zone) {
+		return nil
+	}
+	_, err := w.m.ebs.Attach(ctx, ebs.AttachRequest{Volume: successor.ID, Instance: w.m.Self.Instance})
+	if problem.KindOf(err) == problem.Exhausted { // the old volume's slot will be free by then
+		return nil
+	}
+	return cmp.Or(err, w.m.ebs.Detach(context.WithoutCancel(ctx), ebs.DetachRequest{Volume: successor.ID, Instance: w.m.Self.Instance}))
 }
 
 // Flush implements [provision.Workload].

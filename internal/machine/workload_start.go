@@ -3,6 +3,7 @@ package machine
 import (
 	"context"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -10,7 +11,6 @@ import (
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
-	"github.com/berth-ebs/berth/internal/host/state"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/provision"
@@ -21,7 +21,7 @@ import (
 func (w *Workload) Start(ctx context.Context, members []provision.Replacement) error {
 	stopped := make([][]stoppedMount, len(members))
 	for i, member := range members {
-		if stopped[i], _ = state.Load[[]stoppedMount](w.stoppedFile(member.Old.ID)); len(stopped[i]) > 0 {
+		if stopped[i] = w.stoppedOn(member.Old); len(stopped[i]) > 0 {
 			if err := w.identify(ctx); err != nil {
 				return err
 			}
@@ -45,8 +45,8 @@ func (w *Workload) Start(ctx context.Context, members []provision.Replacement) e
 				return err
 			}
 		}
-		if stopped[i] != nil {
-			_ = os.Remove(w.stoppedFile(member.Old.ID)) // one that stays names only mounts that are back
+		for _, id := range lineOf(member.Old) {
+			_ = os.Remove(w.stoppedFile(id)) // one that stays names only mounts that are back
 		}
 	}
 	return nil
@@ -60,7 +60,9 @@ func (w *Workload) mountAgain(ctx context.Context, member provision.Replacement,
 		held, _ := w.m.Holds().OnHold(member.Old.ID, mount.Dir)
 		last := w.m.host.LastOn(mount.Dir).Expected()
 		switch {
-		case held, mount.Claim == "" && last != member.Old.ID && last != v.ID: // a person has since unmounted it
+		case mount.Dir == "":
+			return nil, w.attachAgain(ctx, v)
+		case held, mount.Claim == "" && !slices.Contains(lineOf(v), last): // a person has since unmounted it
 			continue
 		case !v.IsIn(w.m.Self.Zone):
 			progress.Notef(ctx, "%s stays unmounted, because %s is in %s", mount.Dir, v.ID, v.Zone)
@@ -80,6 +82,21 @@ func (w *Workload) mountAgain(ctx context.Context, member provision.Replacement,
 		}
 	}
 	return unattended, nil
+}
+
+func (w *Workload) attachAgain(ctx context.Context, v volume.Volume) error {
+	if !v.IsIn(w.m.Self.Zone) {
+		return nil
+	}
+	attached, err := w.m.ebs.Attach(ctx, ebs.AttachRequest{Volume: v.ID, Instance: w.m.Self.Instance})
+	if err != nil {
+		return err
+	}
+	proven, err := w.m.proveDisk(ctx, attached)
+	if err == nil {
+		progress.Notef(ctx, "%s is attached as %s", v.ID, proven.Disk)
+	}
+	return err
 }
 
 // standbyCheckEvery is how often the wait for an agent looks whether another host's has won the volume.

@@ -21,6 +21,7 @@ import (
 
 // A stoppedMount is one that a replacement has taken away. It is recorded first, so that a rerun can bring it back.
 type stoppedMount struct {
+	// Dir is empty for a disk that was only attached.
 	Dir       string   `json:"dir"`
 	Partition int      `json:"partition,omitempty"`
 	Options   []string `json:"options,omitempty"`
@@ -32,6 +33,34 @@ func (w *Workload) stoppedDir() string { return filepath.Join(w.m.Config().State
 
 func (w *Workload) stoppedFile(id volume.ID) string {
 	return filepath.Join(w.stoppedDir(), string(id)+".json")
+}
+
+// lineOf returns a volume and its predecessors, under any of which a mount may have been recorded.
+func lineOf(v volume.Volume) []volume.ID { return append([]volume.ID{v.ID}, v.Predecessors()...) }
+
+// stoppedOn returns the mounts that have been taken from a volume or its predecessors, and have not been made again.
+func (w *Workload) stoppedOn(v volume.Volume) (mounts []stoppedMount) {
+	for _, id := range lineOf(v) {
+		recorded, _ := state.Load[[]stoppedMount](w.stoppedFile(id))
+		mounts = withFurther(mounts, recorded)
+	}
+	return mounts
+}
+
+func withFurther(mounts, further []stoppedMount) []stoppedMount {
+	for _, mount := range further {
+		if !slices.ContainsFunc(mounts, func(other stoppedMount) bool { return other.Dir == mount.Dir }) {
+			mounts = append(mounts, mount)
+		}
+	}
+	return mounts
+}
+
+// IsStoppedFor implements [provision.Workload].
+func (w *Workload) IsStoppedFor(old volume.ID) bool {
+	return slices.ContainsFunc(w.stoppedOn(volume.Volume{ID: old}), func(mount stoppedMount) bool {
+		return mount.Dir != "" && (w.m.host.LastOn(mount.Dir).Expected() == old || w.claims.On(mount.Dir, old).Key != "")
+	})
 }
 
 // VolumeStoppedOn returns the volume that an unfinished replacement has taken off a directory, if any.
@@ -114,11 +143,8 @@ func (w *Workload) record(ctx context.Context, v volume.Volume) ([]stoppedMount,
 			w.m.host.SealUnder(ctx, host.LastVolumeOf(v, mount.Dir))
 		}
 	}
-	earlier, _ := state.Load[[]stoppedMount](w.stoppedFile(v.ID))
-	for _, mount := range earlier {
-		if !slices.ContainsFunc(mounts, func(other stoppedMount) bool { return other.Dir == mount.Dir }) {
-			mounts = append(mounts, mount)
-		}
+	if mounts = withFurther(mounts, w.stoppedOn(v)); len(mounts) == 0 {
+		mounts = []stoppedMount{{}}
 	}
 	if err := state.Save(w.stoppedFile(v.ID), mounts); err != nil {
 		return nil, problem.Failed.Errorf("record the mounts of %s: %w", v.ID, err).Remedyf("make %s writable", w.stoppedDir())

@@ -114,6 +114,18 @@ func (s *Service) CheckNotRenamed(ctx context.Context, name string, isAnothers f
 	return err
 }
 
+// CheckNoneIsRetired is for a name that no volume has. It fails if a retired one shows that the name has had data since.
+func (s *Service) CheckNoneIsRetired(ctx context.Context, name string) error {
+	retired := LastMountedBy(volume.MountBy(volume.Named(name), ""))
+	retired.TagKeys = []string{volume.TagReplacedBy}
+	found, err := s.Find(ctx, retired)
+	if len(found) == 0 {
+		return err
+	}
+	return problem.Refused.Errorf("%s had the name %q, and was replaced by %s, which has been renamed or deleted", found[0].ID, name, found[0].Successor()).
+		Remedyf("bring that back with berth restore; to start empty, run %s first", found[0].HowToRetire())
+}
+
 // emptyVariable is a text that ends where a variable gave nothing, or what programs print for nothing.
 var emptyVariable = regexp.MustCompile(`^(.+[-_.])(?:null|None|undefined)?$`)
 

@@ -30,10 +30,14 @@ type Workload interface {
 	Check(context.Context, []Replacement) (Interruption, error)
 	// Flush sends the workload's writes to the old volumes, so that a copy made ahead has them.
 	Flush(context.Context, []Replacement) error
+	// Try shows that the workload could attach a volume, if that is within its reach, and leaves it detached.
+	Try(_ context.Context, old, successor volume.Volume) error
 	// Stop returns once nothing can write to the old volumes.
 	Stop(context.Context, []Replacement) error
 	// Start has what was stopped, by this run or a killed one, go on with [Replacement.InUse].
 	Start(context.Context, []Replacement) error
+	// IsStoppedFor reports whether something that was stopped on a volume has yet to be started on its successor.
+	IsStoppedFor(old volume.ID) bool
 }
 
 // An Interruption says in words what a replacement does to its workload.
@@ -84,19 +88,19 @@ func (s *Service) newAttempt(plan ReplacePlan, w Workload) *attempt {
 	return &attempt{Service: s, ReplacePlan: plan, id: volume.AttemptID(strings.ToLower(rand.Text()[:12])), workload: w, fences: map[volume.ID]volume.Fence{}}
 }
 
-// Replace carries out a plan, and returns what it has replaced. After a failure before the switch, it puts everything back.
+// Replace carries out a plan, and returns what it has replaced, also with a failure that comes after the switch. After one before, it puts everything back.
 func (s *Service) Replace(ctx context.Context, plan ReplacePlan, w Workload) ([]Replacement, error) {
-	if len(plan.Switched) > 0 {
-		if done, err := s.finish(ctx, plan.Switched, w); err != nil || len(plan.Members) == 0 {
-			return done, err
-		}
-	} else if len(plan.Members) == 0 {
-		return nil, nil
+	if len(plan.Members) == 0 {
+		return s.finish(ctx, plan.Switched, w.Start)
+	}
+	// The workload may be unable to use the earlier successor, and starts on the next.
+	if _, err := s.finish(ctx, plan.Switched, func(context.Context, []Replacement) error { return nil }); err != nil {
+		return nil, err
 	}
 	a := s.newAttempt(plan, w)
 	err := a.runToSwitch(ctx)
 	if err == nil {
-		return s.finish(ctx, a.Members, w)
+		return s.finish(ctx, a.Members, w.Start)
 	}
 	if !errors.Is(err, errSwitched) {
 		// An interrupt must not leave the workload down.
@@ -113,7 +117,7 @@ func (s *Service) finishAnother(ctx context.Context, earlier ReplacePlan, w Work
 	if err != nil {
 		return nil, err
 	}
-	done, err := s.finish(ctx, plan.Switched, w)
+	done, err := s.finish(ctx, plan.Switched, w.Start)
 	if err == nil && len(plan.Members) > 0 {
 		err = problem.Conflict.Errorf("another restore or move has just replaced %s", earlier.Members[0].Old.ID).Remedyf("see berth ls, and run this again if it is still needed")
 	}
@@ -121,7 +125,7 @@ func (s *Service) finishAnother(ctx context.Context, earlier ReplacePlan, w Work
 }
 
 func (a *attempt) runToSwitch(ctx context.Context) error {
-	steps := []func(context.Context) error{a.fence, a.createSuccessors, a.checkSuccessorsLast, a.stopWorkload, a.makeSwitch}
+	steps := []func(context.Context) error{a.fence, a.createSuccessors, a.trySuccessors, a.stopWorkload, a.makeSwitch}
 	if a.Operation == volume.Move {
 		steps = []func(context.Context) error{a.copyAhead, a.fence, a.tryCreate, a.stopWorkload, a.takeLastSnapshots, a.createSuccessors, a.makeSwitch}
 	}

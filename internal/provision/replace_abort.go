@@ -59,7 +59,7 @@ func (a *attempt) undo(ctx context.Context) error {
 		err = problem.Join(err, a.ebs.AwaitConsistency(ctx, lifted))
 	}
 	if a.Operation == volume.Abort {
-		a.deleteCopiesAhead(ctx, a.Members)
+		a.deleteWorkingSnapshots(ctx, a.Members)
 		return problem.Join(err, a.deletePending(ctx, a.Members, ""))
 	} else if a.mayHaveCreated {
 		return problem.Join(err, a.deletePending(ctx, a.Members, a.id))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -24,12 +23,14 @@ const (
 
 func isInUse(m Replacement) bool { return len(m.Old.Attachments) > 0 }
 
-// copyAhead goes on while each copy takes less than half as long as the one before.
+// copyAhead goes on while each copy takes less than half as long as the one before. It makes
+// at least two, and deletes all but the latest, which shows that the quota has room for the last snapshot.
 func (a *attempt) copyAhead(ctx context.Context) error {
 	if !slices.ContainsFunc(a.Members, isInUse) {
 		return nil
 	}
-	for pass, before := 1, time.Duration(math.MaxInt64); ; pass++ {
+	for pass, before := 1, time.Duration(0); ; pass++ {
+		earlier := a.taken
 		began := time.Now()
 		if err := a.workload.Flush(ctx, a.Members); err != nil {
 			return err
@@ -43,7 +44,10 @@ func (a *attempt) copyAhead(ctx context.Context) error {
 			return err
 		}
 		took := time.Since(began)
-		if took < quickCopy || took > before/2 || pass == maxCopiesAhead {
+		for _, id := range earlier {
+			a.deleteWorkingSnapshot(ctx, id)
+		}
+		if a.taken = a.taken[len(earlier):]; pass > 1 && (took < quickCopy || took > before/2) || pass == maxCopiesAhead {
 			return nil
 		}
 		before = took
@@ -79,15 +83,19 @@ func (a *attempt) snapshotAll(ctx context.Context, begin func(old volume.Volume)
 	})
 }
 
-// deleteCopiesAhead deletes those of any attempt.
-func (s *Service) deleteCopiesAhead(ctx context.Context, members []Replacement) {
+// deleteWorkingSnapshots deletes the copies that any attempt has made ahead, and the last snapshots of those that are void.
+func (s *Service) deleteWorkingSnapshots(ctx context.Context, members []Replacement) {
 	for _, m := range members {
-		found, err := s.FindSnapshots(ctx, volume.SnapshotSelector{Volume: m.Old.ID, TagKeys: []string{volume.TagCopyAhead}})
+		found, err := s.FindSnapshots(ctx, volume.SnapshotSelector{Volume: m.Old.ID, TagKeys: []string{volume.TagCopyAhead}}, volume.SnapshotSelector{Volume: m.Old.ID, TagKeys: []string{volume.TagAttempt}})
 		if err != nil {
 			progress.Notef(ctx, "snapshots of %s that are not needed may be left over: %v", m.Old.ID, err)
 		}
 		for _, each := range found {
-			s.deleteWorkingSnapshot(ctx, each.ID)
+			// For a volume that is gone, a void one may be the only backup.
+			isVoid := each.Tags[volume.TagAttempt] != "" && each.ID != m.New.Source.Snapshot && !m.Deleted
+			if isVoid || each.Tags[volume.TagCopyAhead] != "" {
+				s.deleteWorkingSnapshot(ctx, each.ID)
+			}
 		}
 	}
 }

@@ -33,7 +33,7 @@ func (p ReplacePlan) Steps() []string {
 		add("fence: %s, so that nothing mounts it again", old)
 	}
 	if copiesAhead {
-		add("try: create the new volume and delete it again, to be sure of the quota and the key")
+		add("try: a new volume, which is deleted again, to be sure of the quota and the key")
 	}
 	if p.Operation == volume.Move {
 		steps = append(steps, p.interruption.Stop...)
@@ -88,6 +88,9 @@ func warningsFor(p ReplacePlan) (warnings []string) {
 	for _, m := range p.Members {
 		if p.Operation == volume.Restore && !m.Deleted {
 			warnings = append(warnings, fmt.Sprintf("What was written to %s since %s UTC will be only on the retired volume.", m.Old.ID, m.Snapshot.Started.UTC().Format(time.DateTime)))
+		}
+		if m.Spec.Type != m.Old.Type && m.Old.Type != "" && p.Target.IOPS == 0 && m.Spec.IOPS < m.Old.IOPS {
+			warnings = append(warnings, fmt.Sprintf("%s has %d IOPS, and %s of this size may be slower.", m.Old.ID, m.Old.IOPS, m.Spec.Type))
 		}
 		if m.Old.IsProvisioned() {
 			warnings = append(warnings, fmt.Sprintf("Kubernetes knows %s by its ID, so no pod can use the new volume until a PersistentVolume names that.", m.Old.ID))

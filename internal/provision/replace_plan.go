@@ -48,6 +48,8 @@ func (s *Service) PlanReplace(ctx context.Context, r ReplaceRequest, w Workload)
 		return plan, err
 	} else if r.Operation == volume.Abort {
 		return s.planAbort(ctx, plan, state)
+	} else if len(plan.Switched) == 0 {
+		plan.Switched = findNotStarted(state, w)
 	}
 	if plan.Members, err = s.findMembers(ctx, plan, state); err != nil {
 		return plan, err

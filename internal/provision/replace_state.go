@@ -119,3 +119,14 @@ func (s *Service) findSwitched(ctx context.Context, state replaceState, refs []v
 	}
 	return members, err
 }
+
+// findNotStarted returns the members of an attempt that another machine has finished, after a killed run had stopped the workload here.
+func findNotStarted(state replaceState, w Workload) (members []Replacement) {
+	for _, v := range state.named {
+		if v.Attempt() != "" && v.CheckNotReplaced() == nil && w.IsStoppedFor(v.Replaces()) {
+			old := volume.Volume{ID: v.Replaces(), Tags: volume.Tags{volume.TagReplacedBy: string(v.ID)}}
+			members = append(members, Replacement{Old: old, New: v, Snapshot: volume.Snapshot{ID: v.Source.Snapshot}})
+		}
+	}
+	return members
+}

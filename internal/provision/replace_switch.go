@@ -16,7 +16,7 @@ import (
 // pendingSpec describes a successor that nothing may use yet. Its client token follows from its attempt.
 func pendingSpec(target volume.Target, m Replacement, id volume.AttemptID) (volume.Spec, error) {
 	spec, err := target.SpecFor(m.Old, m.Snapshot)
-	spec.NameTag, spec.Name = volume.TagPending, fmt.Sprintf("%s %s", id, m.Old.ID)
+	spec.NameTag, spec.Name = volume.TagPending, fmt.Sprintf("successor of %s in attempt %s", m.Old.ID, id)
 	spec.Tags, spec.Zone = spec.Tags.With(volume.TagCreatedIn, string(id)), cmp.Or(spec.Zone, m.Spec.Zone)
 	return spec, err
 }
@@ -34,16 +34,21 @@ func (a *attempt) createPending(ctx context.Context, suffix string) error {
 	})
 }
 
-// checkSuccessorsLast takes no time of its own, as a rule, since the fence needs longer.
-func (a *attempt) checkSuccessorsLast(ctx context.Context) error {
-	end := progress.Beginf(ctx, progress.Wait, "to see that the new volume lasts")
+// trySuccessors sees that they last, and that the workload can attach them, which takes other permissions on a key than a create.
+func (a *attempt) trySuccessors(ctx context.Context) error {
 	created := time.Now()
-	err := forEach(a.Members, func(m *Replacement) error { return a.ebs.CheckLasts(ctx, m.Spec, m.pending, created) })
-	end(err)
-	return err
+	return forEach(a.Members, func(m *Replacement) error {
+		if err := a.workload.Try(ctx, m.Old, m.pending); err != nil {
+			return err
+		}
+		end := progress.Beginf(ctx, progress.Wait, "to see that %s lasts", m.pending.ID)
+		err := a.ebs.CheckLasts(ctx, m.Spec, m.pending, created)
+		end(err)
+		return err
+	})
 }
 
-const trialSuffix = " trial"
+const trialSuffix = ", as a trial"
 
 func isTrial(v volume.Volume) bool { return strings.HasSuffix(v.Tags[volume.TagPending], trialSuffix) }
 
@@ -55,7 +60,7 @@ func (a *attempt) tryCreate(ctx context.Context) error {
 	}
 	if err := a.createPending(ctx, trialSuffix); err != nil {
 		return err
-	} else if err := a.checkSuccessorsLast(ctx); err != nil {
+	} else if err := a.trySuccessors(ctx); err != nil {
 		return err
 	}
 	return forEach(a.Members, func(m *Replacement) error { return a.Delete(ctx, m.pending.ID) })
@@ -67,6 +72,9 @@ func (s *Service) deletePending(ctx context.Context, members []Replacement, of v
 	for _, v := range all {
 		isUnused := slices.ContainsFunc(members, func(m Replacement) bool { return m.Old.ID == v.Replaces() && m.New.ID != v.ID })
 		if isUnused && v.IsPending() && cmp.Or(of, v.Attempt()) == v.Attempt() {
+			for _, a := range v.Attachments { // a run was killed while it tried it, and nothing mounts a pending volume
+				err = cmp.Or(err, s.Detach(ctx, v.ID, a.Instance))
+			}
 			err = cmp.Or(err, s.Delete(ctx, v.ID))
 		}
 	}
@@ -113,102 +121,4 @@ func checkUnchanged(operation volume.Operation, before, now volume.Volume) error
 		}
 	}
 	return nil
-}
-
-func (s *Service) retire(ctx context.Context, old volume.Volume, successor volume.ID) (volume.Volume, error) {
-	if old.Successor() == successor {
-		return old, nil
-	}
-	if err := s.ebs.ChangeTags(ctx, old.ID, volume.Tags{volume.TagReplacedBy: string(successor)}, nil); err != nil {
-		return old, fmt.Errorf("retire %s: %w", old.ID, err)
-	}
-	old.Tags = old.Tags.With(volume.TagReplacedBy, string(successor))
-	return old, nil
-}
-
-// release lets a successor be used.
-func (s *Service) release(ctx context.Context, v volume.Volume) (volume.Volume, error) {
-	if !v.IsPending() {
-		return v, nil
-	}
-	if err := s.ebs.ChangeTags(ctx, v.ID, nil, []string{volume.TagPending}); err != nil {
-		return v, fmt.Errorf("put %s into use: %w", v.ID, err)
-	}
-	v.Tags = v.Tags.Changed(nil, []string{volume.TagPending})
-	return v, nil
-}
-
-// finish does all that follows the switch. It can be repeated for as long as an old volume has its fence, which goes last.
-func (s *Service) finish(ctx context.Context, members []Replacement, w Workload) ([]Replacement, error) {
-	members = slices.Clone(members)
-	unfinished := func(err error) ([]Replacement, error) {
-		return nil, problem.KindOf(err).Errorf("the switch from %s is made, but the rest is not finished: %w", idsOf(members), err).
-			Remedyf("%s", strings.TrimPrefix(problem.Remedy(err)+"; then run the same command again", "; then "))
-	}
-	// No successor is used until every old volume is retired.
-	if err := forEach(members, func(m *Replacement) (err error) {
-		if !m.Deleted {
-			m.Old, err = s.retire(ctx, m.Old, m.New.ID)
-		}
-		return err
-	}); err != nil {
-		return unfinished(err)
-	}
-	if err := forEach(members, func(m *Replacement) (err error) {
-		m.New, err = s.release(ctx, m.New)
-		return err
-	}); err != nil {
-		return unfinished(err)
-	}
-	released := time.Now()
-	notStarted := w.Start(ctx, members)
-
-	// A search that still missed the successor must find the old volume, or a claim would start empty.
-	end := progress.Beginf(ctx, progress.Wait, "until every read shows the switch")
-	err := s.ebs.AwaitConsistency(ctx, released)
-	if end(err); err != nil {
-		return unfinished(err)
-	}
-	for _, m := range members {
-		if _, err := s.Volume(ctx, m.New.ID); problem.KindOf(err) == problem.NotFound && !m.Deleted {
-			return nil, successorIsGone(m.Old)
-		} else if err != nil {
-			return unfinished(err)
-		}
-	}
-	s.deleteCopiesAhead(ctx, members)
-	if err := s.deletePending(ctx, members, ""); err != nil { // a rival attempt may have been killed
-		progress.Notef(ctx, "a volume that is not needed may be left over: %v", err)
-	}
-	if err := forEach(members, func(m *Replacement) error { return s.removeIdentity(ctx, m) }); err != nil {
-		return unfinished(err)
-	}
-	if notStarted != nil {
-		return members, fmt.Errorf("%s has taken the place of %s, but is not in use: %w", members[0].New.ID, members[0].Old.ID, notStarted)
-	}
-	return members, nil
-}
-
-func successorIsGone(old volume.Volume) error {
-	return problem.Failed.Errorf("%s was replaced by %s, which no longer exists", old.ID, old.Successor()).
-		Remedyf("the old volume has all its data; to use it again, run berth modify %[1]s --untag %[2]s --untag %[3]s, and for a claim, berth resume CLAIM --volume %[1]s", old.ID, volume.TagReplacedBy, volume.TagFence)
-}
-
-// removeIdentity takes from a retired volume all that would make a claim, a name or a backup job pick it.
-func (s *Service) removeIdentity(ctx context.Context, m *Replacement) error {
-	if m.Deleted || !m.Old.IsFenced() {
-		return nil
-	}
-	id, keys, name := m.Old.ID, m.Old.IdentifyingKeys(), volume.Tags{volume.TagName: m.Old.RetiredName()}
-	err := s.ebs.ChangeTags(ctx, id, name, keys)
-	if problem.KindOf(err) == problem.Denied { // a policy that is limited by tags keeps those from being removed
-		keys = slices.DeleteFunc(keys, func(key string) bool { return s.ebs.CheckMayChangeTags(ctx, id, nil, []string{key}) != nil })
-		progress.Notef(ctx, "%s keeps the tags that IAM does not let this caller remove; Berth ignores them", id)
-		err = s.ebs.ChangeTags(ctx, id, name, keys)
-	}
-	if err != nil {
-		return err
-	}
-	m.Old.Tags = m.Old.Tags.Changed(name, append(keys, volume.TagFence))
-	return s.ebs.ChangeTags(ctx, id, nil, []string{volume.TagFence})
 }

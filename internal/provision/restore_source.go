@@ -19,7 +19,12 @@ func (s *Service) findDeleted(ctx context.Context, ref volume.Ref) (volume.Volum
 	} else if len(all) == 0 {
 		return volume.Volume{}, problem.NotFound.Errorf("%s has no volume %q, and no snapshot of one", s.Region(), ref).Remedyf("see berth ls and berth snapshots")
 	}
-	old := all[0].Original()
+	old := volume.LastOfLine(all).Original()
+	if ref.ID != "" {
+		if err := s.checkHasNoSuccessor(ctx, ref.ID); err != nil {
+			return old, err
+		}
+	}
 	if ref.Name != "" {
 		old.Tags = old.Tags.With(volume.TagName, ref.Name)
 	}
@@ -36,6 +41,17 @@ func (s *Service) findDeleted(ctx context.Context, ref volume.Ref) (volume.Volum
 		seen, old = append(seen, old.ID), old.ReplacedBy(v.Successor())
 	}
 	return old, s.checkPlaceIsFree(ctx, old, volume.Volume.IsPending)
+}
+
+// checkHasNoSuccessor fails if a snapshot shows that a deleted volume was replaced, and so does not have the latest data.
+func (s *Service) checkHasNoSuccessor(ctx context.Context, id volume.ID) error {
+	all, err := s.FindSnapshots(ctx, volume.SnapshotSelector{TagKeys: []string{volume.TagReplaces}})
+	later := volume.Newest(slices.DeleteFunc(all, func(each volume.Snapshot) bool { return !slices.Contains(each.Predecessors(), id) }))
+	if later.ID == "" {
+		return err
+	}
+	return problem.Refused.Errorf("%s was replaced by %s, which has the later snapshot %s", id, later.Volume, later.ID).
+		Remedyf("restore %s, with %s if you mean an earlier snapshot", later.Volume, problem.Setting("from"))
 }
 
 // checkPlaceIsFree fails if another volume has a deleted one's name, or was made for its claim or in its place.
@@ -55,7 +71,7 @@ func (s *Service) checkPlaceIsFree(ctx context.Context, deleted volume.Volume, i
 	return err
 }
 
-// rerunWithin is how long after its switch a repeat of a restore is taken to finish it, and not to ask for another.
+// rerunWithin is how long after its switch a repeat of a restore is taken to finish it, and not to ask for another, once the successor has been used.
 const rerunWithin = time.Hour
 
 // planRestore gives each member its snapshot.
@@ -106,7 +122,8 @@ func isRerun(plan ReplacePlan, asked []volume.Snapshot) bool {
 		}
 		v, t := m.Old, plan.Target
 		isAsAsked := v.Shape().Meets(t.Shape) && cmp.Or(t.Zone, v.Zone) == v.Zone && (v.Encrypted || !t.Encrypted && t.Key == "")
-		if !isAsAsked || !v.IsPending() && time.Since(v.Created) > rerunWithin {
+		wasUsed := v.HasBeenMounted() || len(v.Attachments) > 0
+		if !isAsAsked || wasUsed && time.Since(v.Created) > rerunWithin {
 			return false
 		}
 	}

@@ -10,13 +10,28 @@ import (
 func HistoryOf(v Volume, all []Snapshot) []Snapshot {
 	line := append([]ID{v.ID}, v.Predecessors()...)
 	history := slices.DeleteFunc(slices.Clone(all), func(s Snapshot) bool {
-		isAfterReplacement := s.Volume != v.ID && !v.Created.IsZero() && s.Started.After(v.Created)
+		isAfterReplacement := s.IsOfRetired() || s.Volume != v.ID && !v.Created.IsZero() && s.Started.After(v.Created)
 		return !slices.Contains(line, s.Volume) || isAfterReplacement
 	})
 	slices.SortStableFunc(history, func(a, b Snapshot) int {
 		return cmp.Or(cmp.Compare(slices.Index(line, a.Volume), slices.Index(line, b.Volume)), b.Started.Compare(a.Started))
 	})
 	return history
+}
+
+// LastOfLine returns, of snapshots that are sorted newest first, the newest whose volume is not known to have been replaced. If all have, it is the newest from before that.
+func LastOfLine(all []Snapshot) Snapshot {
+	wasReplaced := func(s Snapshot) bool {
+		return slices.ContainsFunc(all, func(other Snapshot) bool {
+			return other.Volume == s.Volume && other.IsOfRetired() || slices.Contains(other.Predecessors(), s.Volume)
+		})
+	}
+	for _, isOut := range []func(Snapshot) bool{wasReplaced, Snapshot.IsOfRetired} {
+		if rest := slices.DeleteFunc(slices.Clone(all), isOut); len(rest) > 0 {
+			return rest[0]
+		}
+	}
+	return all[0]
 }
 
 // NewestComplete returns a completed snapshot from each history, or nil. Those of several volumes are of one group.

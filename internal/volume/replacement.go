@@ -90,6 +90,9 @@ func (s Snapshot) Predecessors() []ID {
 	return predecessors
 }
 
+// IsOfRetired reports whether the snapshot was taken after its volume had been replaced. However new it is, its data is not.
+func (s Snapshot) IsOfRetired() bool { return s.Tags[TagReplacedBy] != "" }
+
 // Replaces returns the volume that this one was made to replace, if any.
 func (v Volume) Replaces() ID { return append(v.Predecessors(), "")[0] }
 

@@ -97,6 +97,9 @@ var historyKeys = []string{TagMountedBy, TagMountedOn, TagMountedAs, TagMountedS
 
 // historyTags returns the volume's last mount and lineage, unless a backup tool has only copied them from another volume.
 func (v Volume) historyTags() []Tags {
+	if v.IsRetired() { // no claim or name may take its snapshot for its own
+		return []Tags{{TagReplacedBy: string(v.Successor())}}
+	}
 	history := []Tags{v.Tags.LastMount().Tags()}
 	if since := v.MountedSince(); !since.IsZero() {
 		history = append(history, v.Tags.LastMount().TagsFor(v.ID, since))

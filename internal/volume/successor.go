@@ -32,6 +32,9 @@ func (t Target) SpecFor(old Volume, source Snapshot) (Spec, error) {
 	if name, renames := t.Tags[TagName]; renames && name != old.Name() {
 		return Spec{}, problem.Invalid.Errorf("the successor of %s keeps its name", old.ID).Remedyf("rename it afterwards, with berth modify")
 	}
+	if was := source.Original(); source.IsOfRetired() && was.Zone != "" { // it goes back to that volume, as that was
+		old.Placement, old.Encrypted, old.Key, old.Tags = was.Placement, was.Encrypted, was.Key, old.Tags.Changed(nil, []string{TagKeyAlias})
+	}
 	spec := Spec{
 		Shape: t.shapeFor(old, max(t.Size, old.Size, source.Size)), Placement: Placement{Zone: cmp.Or(t.Zone, old.Zone)},
 		Encrypted: t.Encrypted || old.Encrypted || source.Encrypted, Key: cmp.Or(t.Key, old.Key, source.Key), MultiAttach: old.MultiAttach,
@@ -82,8 +85,9 @@ func (v Volume) CarriedTags() Tags {
 }
 
 // IdentifyingKeys returns the keys by which a claim or a backup job could pick the volume, other than its name.
+// They leave out [TagMountedBy], which picks nothing, and shows a new host that the claim has had data.
 func (v Volume) IdentifyingKeys() []string {
-	return v.CarriedTags().Changed(nil, []string{TagName, TagCreatedBy, TagKeyAlias}).Keys()
+	return v.CarriedTags().Changed(nil, []string{TagName, TagCreatedBy, TagKeyAlias, TagMountedBy}).Keys()
 }
 
 // RetiredName returns the name that tells a person what a retired volume was.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/testenv"
@@ -66,4 +67,19 @@ func TestAClaimByIDFailsAndNamesTheSuccessor(t *testing.T) {
 	n.replace("move", id, "--encrypted").Expect(1, "so it fails until you give it the new one", "has taken the place of "+id)
 	p.says(n.successorOf(id) + " has taken its place")
 	p.has()
+}
+
+func TestAUnitOfTwoClaimsStartsOnlyOnceBothAreRestored(t *testing.T) {
+	c := newCloud(t)
+	c.volume("data")
+	c.volume("wal")
+	n := c.add(sim.InstanceSpec{})
+	n.startAgent(n.configure("data: {volume: data, dir: DIR/data, units: db.service}\n  wal: {volume: wal, dir: DIR/wal, units: db.service}")...).ready()
+	testenv.Mark(t, n.dir("data"), "rows")
+	testenv.Mark(t, n.dir("wal"), "rows")
+	n.Berth("snapshot", "data", "wal").Expect(0)
+	n.standIn("systemctl", `case $1 in start) cat `+n.dir("data/marker")+" "+n.dir("wal/marker")+` >/dev/null || echo early >>"$0.runs";; esac`)
+	n.Set(func(s *sim.Settings) { s.Attach, s.Sigma = 500*time.Millisecond, 1 })
+	n.replace("restore", "data", "wal").Expect(0)
+	n.ranUnits(stopDB, startDB)
 }

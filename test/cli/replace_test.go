@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -105,11 +106,7 @@ func TestSeveralVolumesAreRestoredFromOneGroup(t *testing.T) {
 	}
 	write(sh, "data", "last")
 	write(sh, "wal", "last")
-	_, wayBack, _ := strings.Cut(sh.Berth("restore", "data", "wal", "--yes").Expect(0).Stdout, "To go back:")
-	wayBack, _, _ = strings.Cut(wayBack, "\n")
-	for command := range strings.SplitSeq(wayBack, "&&") {
-		sh.Berth(append(strings.Fields(command)[1:], "--yes")...).Expect(0)
-	}
+	goBack(sh, sh.Berth("restore", "data", "wal", "--yes").Expect(0).Stdout)
 	sh.Shows("data", "last")
 	sh.Shows("wal", "last")
 }
@@ -220,6 +217,11 @@ func TestWhatCannotWorkIsRefusedBeforeAnythingIsStopped(t *testing.T) {
 		sh.Fault(sim.Fault{Kind: sim.Vanish, After: 500 * time.Millisecond})
 		refused(1, id+" can be used as before", command, "data", "--encrypted", "--key-settle=1s")
 	}
+	sh.Must(sh.SetKey(sim.Key{Alias: "alias/no-grant", Access: sim.KeyNoGrant}))
+	refused(1, id+" can be used as before", "move", "data", "--kms-key", "alias/no-grant")
+	quota := len(sh.Snapshots()) + 1
+	sh.Set(func(s *sim.Settings) { s.SnapshotQuota = quota })
+	refused(1, "SnapshotLimitExceeded", "move", "data", "--encrypted")
 	file, err := os.Open(sh.Path("data/marker"))
 	sh.Must(err)
 	defer file.Close()
@@ -230,13 +232,7 @@ func TestAFailureAfterTheStopPutsTheOldVolumeBack(t *testing.T) {
 	sh := quickShell(t)
 	id := sh.MountNew("data").ID
 	write(sh, "data", "kept")
-	file, err := os.Open(sh.Path("data/marker"))
-	sh.Must(err)
-	move := sh.Start("move", "data", "--encrypted", "--yes", "--wait", "1m")
-	move.AwaitLog("now stop what uses " + id)
-	sh.Fault(sim.Fault{Kind: sim.FailedSnapshot})
-	sh.Must(file.Close())
-	move.Wait().Expect(1, id+" can be used as before", "failed")
+	stopUntil(sh, sim.Fault{Kind: sim.FailedSnapshot}, "move", "data", "--encrypted").Expect(1, id+" can be used as before", "failed")
 	sh.Shows("data", "kept")
 	if isSettled(sh, 1); len(sh.Snapshots()) > 0 {
 		t.Fatalf("the snapshots are %+v", sh.Snapshots())
@@ -252,7 +248,9 @@ func TestAnInterruptOrAnAbortPutsEverythingBack(t *testing.T) {
 		move.Await("the detach", func() bool { v, _ := sh.Volume(id); return len(v.Attachments) == 0 })
 		return move
 	}
-	stopped().Stop().Expect(1, id+" can be used as before")
+	hungUp := stopped()
+	hungUp.Signal(syscall.SIGHUP)
+	hungUp.Wait().Expect(1, id+" can be used as before")
 	sh.Shows("data", "data")
 	isSettled(sh, 1)
 
@@ -287,4 +285,95 @@ func TestThePrintedPolicyAllowsARestoreAndAMove(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestASnapshotOfARetiredVolumeIsNotWhatADeletedNameComesBackFrom(t *testing.T) {
+	sh := quickShell(t)
+	first := sh.MountNew("data", "--tag", "role=db").ID
+	sh.Berth("snapshot", "data").Expect(0)
+	write(sh, "data", "damaged")
+	second := replace(sh, "restore", "data")[0].ID
+	write(sh, "data", "latest")
+	sh.Berth("unmount", "data").Expect(0)
+	sh.Berth("delete", second, "--snapshot-first", "--yes").Expect(0)
+	sh.Berth("delete", first, "--snapshot-first", "--yes").Expect(0)
+	sh.Berth("restore", first, "--yes").Expect(3, "was replaced by "+second)
+	if v := replace(sh, "restore", "data")[0]; v.Tags["role"] != "db" {
+		t.Fatalf("the volume is %+v", v)
+	}
+	sh.Berth("mount", "data", sh.Path("data")).Expect(0)
+	sh.Shows("data", "latest")
+}
+
+func TestARetiredVolumeShowsANewHostThatItsNameOrClaimHadData(t *testing.T) {
+	sh := quickShell(t)
+	old, file := sh.MountNew("data").ID, sh.Path("agent.yaml")
+	v := replace(sh, "move", "data", "--encrypted")[0]
+	sh.Berth("unmount", "data").Expect(0)
+	sh.Berth("delete", v.ID, "--yes").Expect(0)
+	sh.Berth("delete", v.SnapshotID, "--yes").Expect(0)
+	sh.Must(os.WriteFile(file, []byte("claims: {db: {volume: data, dir: "+sh.Path("data")+", create: {size: 1}}}"), 0o600))
+	sh.As(sim.LocalXen).Berth("mount", "data", sh.Path("data"), "--create", "--size", "1").Expect(3, old, v.ID)
+	sh.As(sim.LocalXen).Berth("agent", "--once", "--config", file).Expect(3, old, v.ID)
+}
+
+// stopUntil runs a command that waits for a file to be closed, and so lets a fault begin just before the stop.
+func stopUntil(sh testenv.Shell, fault sim.Fault, args ...string) testenv.Result {
+	sh.T.Helper()
+	file, err := os.Open(sh.Path("data/marker"))
+	sh.Must(err)
+	running := sh.Start(append(args, "--yes", "--wait", "1m")...)
+	running.AwaitLog("now stop what uses")
+	sh.Fault(fault)
+	sh.Must(file.Close())
+	defer func() { sh.Must(sh.ClearFaults()) }()
+	return running.Wait()
+}
+
+func TestAMountThatFailsAfterTheSwitchIsFinishedByARerunOrUndone(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("data")
+	sh.Berth("snapshot", "data").Expect(0)
+	noAttach := sim.Fault{Kind: sim.Deny, Action: "AttachVolume"}
+	stopUntil(sh, noAttach, "restore", "data").Expect(1, "keeps its data", "run the same command again", "To go back")
+	replace(sh, "restore", "data")
+	sh.Shows("data", "data")
+	isSettled(sh, 2)
+
+	write(sh, "data", "plain")
+	goBack(sh, stopUntil(sh, noAttach, "move", "data", "--encrypted").Expect(1).Stderr)
+	sh.Shows("data", "plain")
+	isSettled(sh, 4)
+	if v, _ := sh.Volume(sh.JSON("mount", "data", sh.Path("data")).ID); v.Key != "" {
+		t.Fatal("the volume did not go back to being plain")
+	}
+}
+
+func goBack(sh testenv.Shell, output string) {
+	sh.T.Helper()
+	_, line, _ := strings.Cut(output, "To go back:")
+	line, _, _ = strings.Cut(line, "\n")
+	for command := range strings.SplitSeq(line, "&&") {
+		sh.Berth(append(strings.Fields(command)[1:], "--yes")...).Expect(0)
+	}
+}
+
+func TestAMountComesBackAfterAnotherMachineHasFinishedAKilledMove(t *testing.T) {
+	sh := quickShell(t)
+	id := sh.MountNew("data").ID
+	sh.Set(func(s *sim.Settings) { s.Snapshot = 500 * time.Millisecond })
+	move := sh.Start("move", "data", "--encrypted", "--yes")
+	move.Await("the detach", func() bool { v, _ := sh.Volume(id); return len(v.Attachments) == 0 })
+	move.Kill()
+	replace(sh.As(sim.LocalXen), "move", "data", "--encrypted")
+	replace(sh, "move", "data", "--encrypted")
+	sh.Shows("data", "data")
+	isSettled(sh, 2)
+}
+
+func TestARawDiskIsAttachedAgain(t *testing.T) {
+	sh := quickShell(t)
+	sh.Berth("create", "raw", "--size", "1").Expect(0)
+	sh.Berth("attach", "raw").Expect(0)
+	hasAttachments(sh, replace(sh, "move", "raw", "--encrypted")[0].ID, 1)
 }
