@@ -44,6 +44,12 @@ title "From nothing to a mounted file system"
 run berth mount data /mnt/data --create --size 1GiB
 write /mnt/data/a hello
 
+title "A restore undoes a mistake, and keeps the old volume"
+run berth snapshot data --name good
+write /mnt/data/a mistake
+run berth restore data --yes
+holds /mnt/data/a hello
+
 title "The data follows the volume to another instance"
 run berth unmount /mnt/data
 run berth --instance local-xen mount data /mnt/data
