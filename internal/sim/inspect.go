@@ -80,6 +80,8 @@ type Transition struct {
 	At       time.Time
 	State    State
 	Instance string // set for an attachment's state
+	// Recorded is when the simulator had done the work for it, such as the copy of a new volume's data.
+	Recorded time.Time
 }
 
 // KeepTransitions makes a cloud in a directory record transitions from now on,
@@ -115,7 +117,7 @@ func (c *Cloud) noteTransitions(id string, before, now []Transition) {
 	}
 	for _, t := range append(entered, now...) {
 		if !slices.Contains(before, t) {
-			t.At = c.now
+			t.At, t.Recorded = c.now, time.Now()
 			c.transitions[id] = append(c.transitions[id], t)
 		}
 	}
