@@ -42,6 +42,10 @@ func (sh motoShell) berth(args ...string) testenv.Result {
 	return sh.try(args...).Expect(0)
 }
 
+func (sh motoShell) client() *ec2.Client {
+	return ec2.New(ec2.Options{Region: "us-east-1", BaseEndpoint: &sh.endpoint, Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", "")})
+}
+
 func TestBerthWorksAgainstMoto(t *testing.T) {
 	berth := newMotoShell(t).berth
 	type document struct {
@@ -74,7 +78,7 @@ func TestBerthWorksAgainstMoto(t *testing.T) {
 func TestGroupsListingAndPruningWorkAgainstMoto(t *testing.T) {
 	sh := newMotoShell(t)
 	sh.env = append(sh.env, "BERTH_READ_LAG=100ms")
-	client := ec2.New(ec2.Options{Region: "us-east-1", BaseEndpoint: &sh.endpoint, Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", "")})
+	client := sh.client()
 	instance := testenv.Value(client.RunInstances(t.Context(), &ec2.RunInstancesInput{
 		ImageId: new("ami-12c6146b"), MinCount: new(int32(1)), MaxCount: new(int32(1)), Placement: &types.Placement{AvailabilityZone: new("us-east-1a")},
 	})).Instances[0].InstanceId
@@ -108,6 +112,53 @@ func TestGroupsListingAndPruningWorkAgainstMoto(t *testing.T) {
 	run("delete", "nightly", "--yes")
 	if ofDeleted, left := list("restored"), list("wal"); len(ofDeleted) != 1 || ofDeleted[0].ID != backup || len(left) > 0 {
 		t.Errorf("listed %+v and %+v", ofDeleted, left)
+	}
+}
+
+// moto ignores client tokens, so the repeat of a create that checks a new key makes a second volume there. This moves by zone only.
+func TestARestoreAndAMoveOfADetachedVolumeWorkAgainstMoto(t *testing.T) {
+	sh := newMotoShell(t)
+	sh.env = append(sh.env, "BERTH_READ_LAG=100ms")
+	client := sh.client()
+	describe := func(id string) (types.Volume, map[string]string) {
+		v := testenv.Value(client.DescribeVolumes(t.Context(), &ec2.DescribeVolumesInput{VolumeIds: []string{id}})).Volumes[0]
+		tags := map[string]string{}
+		for _, tag := range v.Tags {
+			tags[*tag.Key] = *tag.Value
+		}
+		return v, tags
+	}
+	current := testenv.JSON[testenv.Document](sh.berth("create", "data", "--size", "10", "--iops", "4000", "--throughput", "200", "--zone", "us-east-1a", "--tag", "role=db")).ID
+	// replace checks what carries over, as moto itself describes it.
+	replace := func(args ...string) types.Volume {
+		t.Helper()
+		old := current
+		current = testenv.JSON[struct{ Volumes []testenv.Document }](sh.berth(append(args, "--yes")...)).Volumes[0].ID
+		v, tags := describe(current)
+		if tags["Name"] != "data" || tags["role"] != "db" || tags["berth:pending"] != "" || v.VolumeType != types.VolumeTypeGp3 || *v.Size != 10 || *v.Iops != 4000 || *v.Throughput != 200 {
+			t.Fatalf("%v made %+v, with the tags %v", args, v, tags)
+		}
+		if _, tags := describe(old); tags["berth:replaced-by"] != current || tags["Name"] == "data" || tags["role"]+tags["berth:fence"] != "" {
+			t.Fatalf("%v left %s with the tags %v", args, old, tags)
+		}
+		return v
+	}
+
+	snapshot := testenv.JSON[testenv.Document](sh.berth("snapshot", "data", "--name", "good")).ID
+	if v := replace("restore", "data"); *v.SnapshotId != snapshot || *v.AvailabilityZone != "us-east-1a" {
+		t.Errorf("the restore is of %s, in %s", *v.SnapshotId, *v.AvailabilityZone)
+	}
+	restored := current
+	v := replace("move", "data", "--zone", "us-east-1b")
+	source := testenv.Value(client.DescribeSnapshots(t.Context(), &ec2.DescribeSnapshotsInput{SnapshotIds: []string{*v.SnapshotId}})).Snapshots[0]
+	if *source.VolumeId != restored || *v.AvailabilityZone != "us-east-1b" {
+		t.Errorf("the move is of %s, in %s", *source.VolumeId, *v.AvailabilityZone)
+	}
+	if v := replace("restore", "data", "--from", "good"); *v.SnapshotId != snapshot || *v.AvailabilityZone != "us-east-1b" {
+		t.Errorf("the second restore is of %s, in %s", *v.SnapshotId, *v.AvailabilityZone)
+	}
+	if all := testenv.Value(client.DescribeVolumes(t.Context(), &ec2.DescribeVolumesInput{})).Volumes; len(all) != 4 {
+		t.Errorf("there are %d volumes, want the one in use and three that are retired", len(all))
 	}
 }
 
