@@ -14,7 +14,7 @@ const (
 	tick = time.Second
 	// slowestRetry keeps a claim that cannot succeed to a few calls a minute.
 	slowestRetry = time.Minute
-	// slowestOutageRetry is shorter, since an outage ends with nobody's help.
+	// slowestOutageRetry is shorter, since an outage ends with no help from this host. So does a wait for a volume to move to this zone.
 	slowestOutageRetry = 8 * time.Second
 )
 
@@ -67,7 +67,7 @@ func awaitNextPass(ctx context.Context, r *claim.Reconciler, wait time.Duration,
 }
 
 func backOff(wait time.Duration, failure error) time.Duration {
-	if problem.KindOf(failure) == problem.Unavailable {
+	if kind := problem.KindOf(failure); kind == problem.Unavailable || kind == problem.WrongZone {
 		return min(2*wait, slowestOutageRetry)
 	}
 	return min(2*wait, slowestRetry)
