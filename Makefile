@@ -55,7 +55,7 @@ test-race: packages ## Run the tests, and the berth that they start, under the r
 	go build -race -tags osusergo -ldflags '-linkmode external -extldflags -static' -o $(BERTH)-race ./cmd/berth
 	BERTH_TEST_BINARY=$(BERTH)-race $(GOTESTSUM) $(TEST_FLAGS) -race -tags osusergo -short -timeout 25m $$(go list ./... | grep -v -e /test/chart -e /test/upgrade)
 
-test-interop: packages build ## Check Berth with the AWS CLI, moto_server and etcd, taken from PATH
+test-interop: packages build ## Check Berth with the AWS CLI, moto_server, etcd and PostgreSQL, taken from PATH
 	CI=true $(GO_TEST) -tags interop ./test/interop
 
 test-compat: ## Compare the chart with the AWS driver's, whose directory is PEER_CHART

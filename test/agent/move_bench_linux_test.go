@@ -83,8 +83,8 @@ func (c moveCase) prepare(b *testing.B, seed uint64) (move func() outage) {
 	old, near := cloud.volume("data", "role=db"), cloud.add(sim.InstanceSpec{})
 	agents := []*runningAgent{near.startAgent(near.configure("db: {tags: {role: db}, dir: DIR/db, units: db.service}")...)}
 	agents[0].ready()
-	fill(b, filepath.Join(near.dir("db"), "data"), c.dataMiB<<20)
-	fill(b, filepath.Join(near.dir("db"), "log"), 0)
+	writeRandom(b, filepath.Join(near.dir("db"), "data"), c.dataMiB<<20)
+	writeRandom(b, filepath.Join(near.dir("db"), "log"), 0)
 	settings := sim.Realistic()
 	if settings.Seed = seed; seed == 0 {
 		settings.Sigma = 0
@@ -114,7 +114,7 @@ func (c moveCase) prepare(b *testing.B, seed uint64) (move func() outage) {
 	}
 }
 
-func fill(t testing.TB, path string, size int64) {
+func writeRandom(t testing.TB, path string, size int64) {
 	file := testenv.Value(os.Create(path))
 	_, err := io.CopyN(file, rand.Reader, size)
 	testenv.Must(t, errors.Join(err, file.Sync(), file.Close()))
