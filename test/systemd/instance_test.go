@@ -78,7 +78,7 @@ func (i *instance) put(path string, contents []byte) {
 // boot returns once systemd answers, which may be before its units have started.
 func (i *instance) boot() {
 	i.T.Helper()
-	for _, unit := range []string{"berth-agent", "berth-claim@"} {
+	for _, unit := range []string{"berth-agent", "berth-claim@", "berth-snapshot@"} {
 		i.put("/etc/systemd/system/"+unit+".service.d/simulator.conf", []byte("[Service]\nEnvironment="+strings.Join(i.variables, " ")+"\n"))
 	}
 	i.put("/etc/hostname", []byte(i.id+"\n"))

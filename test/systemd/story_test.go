@@ -18,14 +18,7 @@ import (
 // commandsIn returns the first block of shell commands under a heading of a page in docs.
 func commandsIn(t *testing.T, page, heading string) string {
 	t.Helper()
-	_, section, _ := strings.Cut(string(testenv.Value(os.ReadFile("../../docs/"+page))), "\n## "+heading+"\n")
-	section, _, _ = strings.Cut(section, "\n## ")
-	_, block, _ := strings.Cut(section, "```sh\n")
-	block, _, found := strings.Cut(block, "```")
-	if !found {
-		t.Fatalf("%s has no commands under %q", page, heading)
-	}
-	return block
+	return testenv.Commands(t, page, heading)[0]
 }
 
 // A database is a server under test, and the writes that it has acknowledged.
