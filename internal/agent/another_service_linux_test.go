@@ -227,3 +227,44 @@ func TestAStandbyTakesNoDrillThatItHasSeenBesideTheVolumeInUse(t *testing.T) {
 		n.has()
 	})
 }
+
+func TestAGroupIsNotGivenAnotherGroupsVolumeWhileItsOwnIsUnused(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		in := func(group string) *node {
+			return w.node(sim.InstanceSpec{Tags: map[string]string{volume.TagAutoScalingGroup: group}})
+		}
+		hosts := map[string]*node{"prod": in("prod"), "staging": in("staging")}
+		for group, n := range hosts {
+			w.Must(n.once(w.claims(creating("volume: " + group))))
+		}
+		for _, n := range hosts {
+			w.detach(n.mounts["/mnt/data"], n)
+		}
+		testenv.Fails(w.T, in("prod").once(w.claims(creating("volume: staging"))), problem.Refused, string(hosts["prod"].mounts["/mnt/data"]))
+		w.Must(in("prod-next").once(w.claims(creating("volume: prod"))))
+	})
+}
+
+func TestAnAgentThatExitsRemembersUntilWhenItHadItsVolume(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n := w.node(sim.InstanceSpec{}).start(w.claims(plainCreate))
+		n.says(ready)
+		id := volume.ID(n.attached()[0].ID)
+		drill := w.restore("drill", w.snapshot(id, nil), pooled)
+		time.Sleep(5 * time.Second)
+		n.stop()
+		clear(n.mounts)
+		w.destroy(id, n)
+		testenv.Fails(w.T, n.once(w.claims(plainCreate)), problem.Refused, string(drill)+" is a copy that may be older")
+	})
+}
+
+func TestAClaimThatHasLostATagTakesNoOtherClaimsVolume(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		old, _, cache := w.twoServicesRan()
+		w.detach(cache, old)
+		n := w.node(sim.InstanceSpec{})
+		testenv.Fails(w.T, n.once(w.claims("data: {tagKeys: [role], dir: /mnt/data}")), problem.Refused, string(cache))
+		n.has()
+	})
+}

@@ -20,7 +20,7 @@ const (
 
 // keep reconciles a claim until the context ends, or until done accepts a result.
 func (a *Agent) keep(ctx context.Context, r *claim.Reconciler, done func(claim.Result) bool) error {
-	defer r.Wait()
+	defer r.End(ctx)
 	ctx = forClaim(ctx, r)
 	var last claim.Result
 	for wait := tick; ; {

@@ -48,9 +48,6 @@ func (f fill) hasPartitionOf(other fill) bool {
 	return f.partitionSize != 0 && f.volume == other.volume && f.partitionSize == other.partitionSize
 }
 
-// Wait returns once any growth that is under way has ended.
-func (r *Reconciler) Wait() { r.growth.working.Wait() }
-
 // autoGrow grows the file system after its disk, and the volume when it is nearly full.
 func (r *Reconciler) autoGrow(ctx context.Context) {
 	g, disk, dir := &r.growth, fill{volume: r.record.Volume, size: r.mount.diskSize}, r.record.Dir

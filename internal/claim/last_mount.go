@@ -67,7 +67,9 @@ func (r *Reconciler) checkNotAnothers(ctx context.Context, v volume.Volume) erro
 	err := r.checkDirIsNoOtherClaims(v)
 	if err == nil && w.selector.ID == "" {
 		err = r.machine.Cloud.CheckNotAnothers(ctx, v, w.mount(), func(own volume.Volume) (bool, error) {
-			if w.holds(own) {
+			if last := v.Tags.LastMount(); w.isMatch(own.ID) && last.Template != "" && last.IsUnrelatedTo(w.mount()) {
+				return true, nil // the claim's tags are so few that they fit another claim's volume too
+			} else if w.holds(own) {
 				return w.mountedOn[own.ID] == "", nil
 			}
 			return r.isFreeOrOnReplacedInstance(ctx, own)

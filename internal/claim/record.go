@@ -151,31 +151,6 @@ func (r *Reconciler) takeOverDir(ctx context.Context, dir string) error {
 	return err
 }
 
-const mountedAtInterval = time.Minute
-
-// noteStillMounted keeps the record's MountedAt near to the truth, in case the host goes down without warning.
-func (r *Reconciler) noteStillMounted(ctx context.Context) {
-	if r.seenMounted = time.Now(); time.Since(r.record.MountedAt) < mountedAtInterval {
-		return
-	}
-	lock, err := r.store.lock(ctx, r.claim.Key())
-	if err != nil {
-		return
-	}
-	defer lock.Close()
-	if reflect.DeepEqual(r.store.get(r.claim.Key()).record, r.stored) { // otherwise another process has changed it
-		_ = r.saveSeenMounted(ctx) // the claim's status has any failure
-	}
-}
-
-func (r *Reconciler) saveSeenMounted(ctx context.Context) error {
-	return r.save(ctx, func(saved *record) {
-		if saved.DataVolume != "" && r.seenMounted.After(saved.MountedAt) {
-			saved.MountedAt = r.seenMounted.UTC().Round(0)
-		}
-	})
-}
-
 // save changes the record. While the state directory takes no writes, the claim can
 // still get its own volume back, since a crash would then leave the old record true enough.
 func (r *Reconciler) save(ctx context.Context, change func(*record)) error {

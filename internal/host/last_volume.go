@@ -95,10 +95,12 @@ func (h *Host) dirsLastOf(id volume.ID) (dirs []string) {
 	return dirs
 }
 
-// NoteDeleted is told of a volume that a person has deleted from this host. Its name may then be used afresh.
+// NoteDeleted is told of a volume that a person has deleted from this host. Its name may then be used afresh on a directory that it was unmounted from.
 func (h *Host) NoteDeleted(ctx context.Context, id volume.ID) {
 	for _, last := range h.lastVolumesOf(id) {
-		last.Name = ""
-		h.saveLastVolume(ctx, last)
+		if last.Unmounted {
+			last.Name = ""
+			h.saveLastVolume(ctx, last)
+		}
 	}
 }

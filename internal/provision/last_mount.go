@@ -59,20 +59,23 @@ func CheckDirNotMistyped(v volume.Volume, mount volume.LastMount) error {
 	return nil
 }
 
-// CheckNotAnothers fails if something else last had the volume, while one that this selector or this directory
-// last had is left unused. With no directory, only the selector counts. The caller adds the remedy.
+// CheckNotAnothers fails if something else last had the volume, while one that this selector, or this directory in
+// this auto-scaling group, last had is left unused. With no directory, only the selector counts. The caller adds the remedy.
 func (s *Service) CheckNotAnothers(ctx context.Context, v volume.Volume, mount volume.LastMount, isUnused func(volume.Volume) (bool, error)) error {
 	last := v.Tags.LastMount()
 	var searches []volume.Selector
 	if last.By != "" && last.By != mount.By {
 		searches = append(searches, LastMountedBy(mount))
 	}
-	if last.By != "" && last.On != mount.On && mount.On != "" {
+	isOtherGroups := last.Group != "" && mount.Group != "" && last.Group != mount.Group
+	if last.By != "" && (last.On != mount.On || isOtherGroups) && mount.On != "" {
 		searches = append(searches, LastMountedOn(mount))
 	}
 	found, err := s.Find(ctx, searches...)
 	for _, own := range found {
-		if own.ID == v.ID || own.IsRetired() || own.IsPending() {
+		was := own.Tags.LastMount()
+		hasBetterRight := was.By == mount.By && last.By != mount.By || was.On == mount.On && (last.On != mount.On || isOtherGroups && was.Group == mount.Group)
+		if !hasBetterRight || own.ID == v.ID || own.IsRetired() || own.IsPending() {
 			continue
 		} else if unused, err := isUnused(own); err != nil {
 			return err

@@ -8,68 +8,9 @@ import (
 	"time"
 
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
-
-// findDeleted returns a deleted volume as its newest snapshot recorded it.
-func (s *Service) findDeleted(ctx context.Context, ref volume.Ref) (volume.Volume, error) {
-	all, err := s.SnapshotsOf(ctx, ref)
-	if problem.NotFound.Ignore(err) != nil {
-		return volume.Volume{}, err
-	} else if len(all) == 0 {
-		return volume.Volume{}, problem.NotFound.Errorf("%s has no volume %q, and no snapshot of one", s.Region(), ref).Remedyf("see berth ls and berth snapshots")
-	}
-	old := volume.LastOfLine(all).Original()
-	if ref.ID != "" {
-		if err := s.checkHasNoSuccessor(ctx, ref.ID); err != nil {
-			return old, err
-		}
-	}
-	if ref.Name != "" {
-		old.Tags = old.Tags.With(volume.TagName, ref.Name)
-	}
-	// The snapshot may be of a volume that was renamed, or of a predecessor.
-	for seen := []volume.ID{}; !slices.Contains(seen, old.ID); {
-		v, err := s.Volume(ctx, old.ID)
-		if problem.KindOf(err) == problem.NotFound {
-			break
-		} else if err != nil {
-			return old, err
-		} else if !v.IsRetired() {
-			return old, problem.Refused.Errorf("no volume is named %q, but %s, which had that name, is now named %q", ref, v.ID, v.Name()).Remedyf("use that name, or the ID")
-		}
-		seen, old = append(seen, old.ID), old.ReplacedBy(v.Successor())
-	}
-	return old, s.checkPlaceIsFree(ctx, old, volume.Volume.IsPending)
-}
-
-// checkHasNoSuccessor fails if a snapshot shows that a deleted volume was replaced, and so does not have the latest data.
-func (s *Service) checkHasNoSuccessor(ctx context.Context, id volume.ID) error {
-	all, err := s.FindSnapshots(ctx, volume.SnapshotSelector{TagKeys: []string{volume.TagReplaces}})
-	later := volume.Newest(slices.DeleteFunc(all, func(each volume.Snapshot) bool { return !slices.Contains(each.Predecessors(), id) }))
-	if later.ID == "" {
-		return err
-	}
-	return problem.Refused.Errorf("%s was replaced by %s, which has the later snapshot %s", id, later.Volume, later.ID).
-		Remedyf("restore %s, with %s if you mean an earlier snapshot", later.Volume, problem.Setting("from"))
-}
-
-// checkPlaceIsFree fails if another volume has a deleted one's name, or was made for its claim or in its place.
-func (s *Service) checkPlaceIsFree(ctx context.Context, deleted volume.Volume, ignore func(volume.Volume) bool) error {
-	searches := []volume.Selector{{TagKeys: []string{volume.TagReplaces}}}
-	keys := slices.DeleteFunc([]string{volume.TagName, volume.TagClaim}, func(key string) bool { return deleted.Tags[key] == "" })
-	for _, key := range keys {
-		searches = append(searches, volume.Selector{Tags: volume.Tags{key: deleted.Tags[key]}})
-	}
-	found, err := s.Find(ctx, searches...)
-	for _, v := range found {
-		sharesKey := slices.ContainsFunc(keys, func(key string) bool { return v.Tags[key] == deleted.Tags[key] })
-		if (sharesKey || slices.Contains(v.Predecessors(), deleted.ID)) && !v.IsRetired() && !ignore(v) {
-			return problem.Conflict.Errorf("%s is deleted, and %s, named %q, has taken its place", deleted.ID, v.ID, v.Name()).Remedyf("restore that volume, with %s if need be", problem.Setting("from"))
-		}
-	}
-	return err
-}
 
 // rerunWithin is how long after its switch a repeat of a restore is taken to finish it, and not to ask for another, once the successor has been used.
 const rerunWithin = time.Hour
@@ -210,6 +151,10 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 			return nil, err
 		}
 		histories[i] = volume.HistoryOf(m.Old, all)
+		if other := namesake(m.Old, all); other.ID != "" {
+			return nil, problem.Refused.Errorf("two deleted volumes had the name %q, and either may be meant: %s; and %s, which was on %q", m.name, m.Old.ID, other.Volume, other.Tags.LastMount().On).
+				Remedyf("choose one of berth snapshots %s, with %s", spelling.ForShell(m.name), problem.Setting("from"))
+		}
 	}
 	chosen := volume.NewestComplete(histories)
 	switch first := members[0].Old; {
@@ -221,11 +166,26 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 	}
 	for i := range members {
 		members[i].Snapshot = chosen[i]
+		if v := members[i].Old; chosen[i].Volume == v.Replaces() && isLaterThan(chosen[i], v.Source.Snapshot, histories[i]) {
+			warnings = append(warnings, fmt.Sprintf("%s is of %s, and has data that an earlier restore left behind: that went back to %s.", chosen[i].ID, chosen[i].Volume, v.Source.Snapshot))
+		}
 		if newest := histories[i][0]; newest.ID != chosen[i].ID {
 			warnings = append(warnings, fmt.Sprintf("%s is newer, and is passed over: it is %s.", newest.ID, whyPassedOver(newest)))
 		}
 	}
 	return warnings, nil
+}
+
+// namesake returns a snapshot of another volume with v's name, if a claim or a script has had that, and not v.
+func namesake(v volume.Volume, all []volume.Snapshot) volume.Snapshot {
+	return volume.Newest(slices.DeleteFunc(slices.Clone(all), func(s volume.Snapshot) bool {
+		last := s.Tags.LastMount()
+		return s.Volume == v.ID || slices.Contains(v.Predecessors(), s.Volume) || last.By == "" || last.Is(v.Tags.LastMount())
+	}))
+}
+
+func isLaterThan(s volume.Snapshot, id volume.SnapshotID, all []volume.Snapshot) bool {
+	return slices.ContainsFunc(all, func(other volume.Snapshot) bool { return other.ID == id && s.Started.After(other.Started) })
 }
 
 func whyPassedOver(s volume.Snapshot) string {

@@ -377,3 +377,17 @@ func TestARawDiskIsAttachedAgain(t *testing.T) {
 	sh.Berth("attach", "raw").Expect(0)
 	hasAttachments(sh, replace(sh, "move", "raw", "--encrypted")[0].ID, 1)
 }
+
+func TestADeletedNameDoesNotComeBackFromADrillThatHadItToo(t *testing.T) {
+	sh := quickShell(t)
+	id := sh.MountNew("data").ID
+	own := sh.JSON("snapshot", id).ID
+	sh.Berth("unmount", id).Expect(0)
+	sh.Berth("delete", id, "--yes").Expect(0)
+	drill := sh.JSON("create", "data", "--snapshot", own).ID
+	sh.Berth("delete", drill, "--snapshot-first", "--yes").Expect(0)
+	sh.Berth("restore", "data", "--yes").Expect(3, id, drill, "--from")
+	if v := replace(sh, "restore", "data", "--from", own)[0]; v.SnapshotID != own {
+		t.Fatalf("the volume is %+v", v)
+	}
+}
