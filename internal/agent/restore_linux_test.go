@@ -65,3 +65,12 @@ func TestAClaimsRestoreKeepsTheLostVolumesNameAndTags(t *testing.T) {
 		}
 	})
 }
+
+func TestAnOldGroupIsNotRestoredOverLaterSnapshotsOfEveryVolume(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		data, log, group := w.groupWasTaken()
+		latest := w.backUp(data, "")
+		w.delete(data, log)
+		w.newHostRefuses(dataAndLog, string(group[data]), string(latest))
+	})
+}

@@ -25,7 +25,7 @@ const (
 
 // alignWithGroup returns the snapshot to restore, given the newest of the claim's volume.
 func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot) (volume.Snapshot, error) {
-	if r.record.Forgotten || len(r.view.others) == 0 || newest.IsCopy() {
+	if r.record.Forgotten || len(r.view.others) == 0 || newest.IsCopy() || newest.IsLastOfMove() {
 		return newest, nil
 	}
 	own, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: newest.Volume, TagKeys: []string{volume.TagGroup}})
@@ -35,8 +35,10 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 	isAlone := false
 	for _, s := range volume.NewestFirst(own)[:min(len(own), mostGroups)] {
 		fit, err := r.fitOf(ctx, s)
-		if fit == fitsAll || err != nil {
+		if err != nil {
 			return s, err
+		} else if fit == fitsAll {
+			return s, r.checkGroupIsLatest(ctx, s, newest)
 		}
 		if isAlone = isAlone || fit != hasNoOtherClaim && s.ID == newest.ID; fit == leavesOneAhead {
 			break
@@ -47,6 +49,24 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 			Remedyf("restore all of the group's volumes with berth restore; or, to restore this one alone, %s", r.claim.howToForget())
 	}
 	return newest, nil
+}
+
+// checkGroupIsLatest refuses a group if each of its volumes has a later snapshot. The group is then consistent, and those are recent.
+func (r *Reconciler) checkGroupIsLatest(ctx context.Context, member, newest volume.Snapshot) error {
+	if member.ID == newest.ID {
+		return nil
+	}
+	for _, id := range member.GroupVolumes() {
+		latest, err := r.machine.Cloud.LastSnapshotOf(ctx, id)
+		if err != nil {
+			return err
+		} else if latest.ID != "" && !latest.Started.After(member.Started) {
+			r.log.WarnContext(ctx, "a later snapshot is passed over, so that the claims start from one instant", "snapshot", newest.ID, "group", member.Group())
+			return nil
+		}
+	}
+	return problem.Refused.Errorf("the claims' newest group is %s, and each of its volumes has a later snapshot of its own, such as %s", describeSnapshot(member), describeSnapshot(newest)).
+		Remedyf("choose with berth restore --from; or, to have each claim restore its own newest, %s, and the same for the others", r.claim.howToForget())
 }
 
 func (r *Reconciler) fitOf(ctx context.Context, own volume.Snapshot) (fit groupFit, _ error) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/berth-ebs/berth/internal/host"
+	"github.com/berth-ebs/berth/internal/machine"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -142,8 +143,8 @@ func (m Monitor) standings(runs []seenRun) (all []Standing) {
 		all = m.rememberedClaims()
 	}
 	for i, s := range all {
-		there, _ := m.host.At(s.Dir)                                                         // a claim with no directory has no mount
-		if s.Agent != AgentRunning && there.Mounted && m.On(s.Dir, there.Volume).Key != "" { // a restore or a move has mounted its successor
+		there, _ := m.host.At(s.Dir)                                                                                                                   // a claim with no directory has no mount
+		if s.Agent != AgentRunning && there.Mounted && slices.ContainsFunc(m.Of(there.Volume), func(c machine.Claim) bool { return c.Dir == s.Dir }) { // a restore or a move has mounted its successor
 			s.Volume = there.Volume
 		}
 		held := false

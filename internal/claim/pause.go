@@ -19,15 +19,19 @@ import (
 
 // These let a restore or a move, which is another process than the agent, stop a claim and have it go on. They implement [machine.Claims].
 
-// On returns the claim that keeps a volume on a directory.
-func (m *Manager) On(dir string, id volume.ID) machine.Claim {
+// Of returns the claims that have a volume as their own, mounted or not.
+func (m *Manager) Of(id volume.ID) (claims []machine.Claim) {
 	all, _ := m.store.list("descriptions") // a user who cannot read them cannot unmount either
 	for _, c := range all {
-		if c.record.Dir == dir && cmp.Or(c.record.Volume, c.record.DataVolume) == id {
-			return machine.Claim{Key: c.key, Name: c.description.Name, Units: c.description.Units, ByID: strings.HasPrefix(c.record.Selector, string(id))}
+		if d := c.description; id != "" && c.record.Dir != "" && cmp.Or(c.record.Volume, c.record.DataVolume) == id {
+			claim := machine.Claim{Key: c.key, Name: d.Name, Dir: c.record.Dir, Partition: d.Partition, Options: d.Options, Units: d.Units, ByID: strings.HasPrefix(c.record.Selector, string(id))}
+			if d.ReadOnly {
+				claim.Options = append(claim.Options, "ro")
+			}
+			claims = append(claims, claim)
 		}
 	}
-	return machine.Claim{}
+	return claims
 }
 
 // Pause stops a claim's units. The agent leaves the claim alone until unlock is called, and then asks EC2 before it mounts anything.

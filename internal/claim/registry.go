@@ -15,16 +15,17 @@ type registry struct {
 	claims  []*entry
 	binding chan struct{} // closed when a claim's member changes
 	changed chan struct{} // gets a value when a status changes
+	toStart []host.Unit   // stopped, until their claims are mounted
 }
 
 // An entry is one claim's part of the registry.
 type entry struct {
-	claim                                                                 Claim
-	volume                                                                volume.ID // reserved, so that no other claim takes it
-	dir                                                                   string
-	member                                                                string // set while the claim holds its volume
-	status                                                                Status
-	sealWarning, growthWarning, recordWarning, twinWarning, createWarning string
+	claim                                                                              Claim
+	volume                                                                             volume.ID // reserved, so that no other claim takes it
+	dir                                                                                string
+	member                                                                             string // set while the claim holds its volume
+	status                                                                             Status
+	sealWarning, growthWarning, recordWarning, twinWarning, createWarning, unitWarning string
 }
 
 // register sets the claims. One that was there before keeps its entry.
@@ -158,14 +159,27 @@ func (r *registry) all() (claims []Claim) {
 	return claims
 }
 
-// dirsOfClaimsWith returns the directory that each claim with one of these units has reserved, or "".
-func (r *registry) dirsOfClaimsWith(units []host.Unit) (dirs []string) {
+// queueUnits notes that units are to be started.
+func (r *registry) queueUnits(units []host.Unit) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, e := range r.claims {
-		if slices.ContainsFunc(e.claim.Units, func(unit host.Unit) bool { return slices.Contains(units, unit) }) {
-			dirs = append(dirs, e.dir)
-		}
-	}
-	return dirs
+	r.toStart = append(r.toStart, units...)
+}
+
+// queuedUnits returns those of the units that are still to be started.
+func (r *registry) queuedUnits(units []host.Unit) []host.Unit {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return keep(units, func(unit host.Unit) bool { return slices.Contains(r.toStart, unit) })
+}
+
+// takeUnits removes from the queue, and returns, those of the units whose claims are all mounted.
+func (r *registry) takeUnits(units []host.Unit, isMounted func(dir string) bool) []host.Unit {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ready := keep(units, func(unit host.Unit) bool {
+		return slices.Contains(r.toStart, unit) && !slices.ContainsFunc(r.claims, func(e *entry) bool { return slices.Contains(e.claim.Units, unit) && !isMounted(e.dir) })
+	})
+	r.toStart = slices.DeleteFunc(r.toStart, func(unit host.Unit) bool { return slices.Contains(ready, unit) })
+	return ready
 }

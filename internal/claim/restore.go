@@ -29,7 +29,7 @@ func (r *Reconciler) latestOfItsVolume(ctx context.Context, s volume.Snapshot) (
 	}
 	all, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: s.Volume})
 	// A move's last snapshot has all that its successor began with. A restore's successor began with other data.
-	if wasReplaced := v.IsRetired() || slices.ContainsFunc(all, volume.Snapshot.IsOfRetired); wasReplaced && s.Tags[volume.TagAttempt] == "" && !r.record.Forgotten {
+	if wasReplaced := v.IsRetired() || slices.ContainsFunc(all, volume.Snapshot.IsOfRetired); wasReplaced && !s.IsLastOfMove() && !r.record.Forgotten {
 		return s, problem.Refused.Errorf("the claim went on with a restore of %s, which is gone and has no snapshot", s.Volume).
 			Remedyf("choose a snapshot with berth restore --from; or, to restore %s, %s", describeSnapshot(s), r.claim.howToForget())
 	}

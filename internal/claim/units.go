@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/host"
+	"github.com/berth-ebs/berth/internal/problem"
 )
 
 func (r *Reconciler) stopUnits(ctx context.Context) error {
@@ -14,26 +15,39 @@ func (r *Reconciler) stopUnits(ctx context.Context) error {
 	if err := r.save(ctx, func(saved *record) { saved.UnitsStopped = true }); err != nil {
 		return err
 	}
-	r.log.InfoContext(ctx, "stopping units, since their disk is lost", "units", r.claim.Units)
+	r.log.InfoContext(ctx, "stopping units, since their volume is not mounted", "units", r.claim.Units)
 	return r.host.Systemctl(ctx, host.Stop, r.claim.Units)
 }
 
+// startUnits starts each stopped unit once every claim that names it is mounted. Whichever of those is the last does that.
 func (r *Reconciler) startUnits(ctx context.Context) error {
+	var listed []host.Unit
 	if !r.record.UnitsStopped {
-		r.startRefusedUnits(ctx, r.claim.Units)
-		return nil
+		listed = r.claim.Units
+	} else if !r.unitsChecked {
+		r.registry.queueUnits(r.claim.Units)
 	}
-	if r.sharesUnitWithUnmounted() { // a later pass starts them
-		return nil
-	}
-	if len(r.claim.Units) > 0 {
-		r.log.InfoContext(ctx, "starting units", "units", r.claim.Units)
-		if err := r.host.Systemctl(ctx, host.Start, r.claim.Units); err != nil {
+	if ready := r.registry.takeUnits(r.claim.Units, r.isMounted); len(ready) > 0 {
+		r.log.InfoContext(ctx, "starting units", "units", ready)
+		if err := r.host.Systemctl(ctx, host.Start, ready); err != nil {
+			r.registry.queueUnits(ready)
 			return err
 		}
 	}
-	r.startRefusedUnits(ctx, nil)
+	r.startRefusedUnits(ctx, listed)
+	if waiting := r.registry.queuedUnits(r.claim.Units); len(waiting) > 0 {
+		r.warn(ctx, &r.entry.unitWarning, problem.Unavailable.Errorf("%s will start once every claim that names it is mounted", waiting[0]))
+		return nil
+	}
+	if r.warn(ctx, &r.entry.unitWarning, nil); !r.record.UnitsStopped {
+		return nil
+	}
 	return r.save(ctx, func(saved *record) { saved.UnitsStopped = false })
+}
+
+func (r *Reconciler) isMounted(dir string) bool {
+	there, _ := r.host.At(dir) // a claim that has no directory yet has no mount
+	return dir != "" && there.Mounted && !there.Dead
 }
 
 // startRefusedUnits runs once after each mount. If the agent exits before it is ready, or the wait for a claim times out,
@@ -57,12 +71,4 @@ func (r *Reconciler) startRefusedUnits(ctx context.Context, listed []host.Unit) 
 // waitingUnits returns those that wait for this claim by way of the template unit.
 func (r *Reconciler) waitingUnits(ctx context.Context) []host.Unit {
 	return r.host.WantedBy(ctx, host.Unit("berth-claim@"+r.claim.Name+".service"))
-}
-
-// sharesUnitWithUnmounted reports whether one of the claim's units also needs another claim, which is not mounted.
-func (r *Reconciler) sharesUnitWithUnmounted() bool {
-	return slices.ContainsFunc(r.registry.dirsOfClaimsWith(r.claim.Units), func(dir string) bool {
-		there, _ := r.host.At(dir) // a claim that has no directory yet has no mount
-		return dir == "" || !there.Mounted || there.Dead
-	})
 }

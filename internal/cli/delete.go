@@ -110,7 +110,9 @@ func (a *app) deleteVolume(ctx context.Context, m *machine.Machine, ref volume.R
 		volumeDocument
 		Backup volume.SnapshotID `json:"backup,omitempty"`
 	}{describe(m, v), last.ID}
-	if last.ID != "" {
+	if last.ID != "" && v.IsRetired() {
+		return report(a, document, "%s is deleted; %s has its data, which berth create --snapshot can restore", label(v), last.ID)
+	} else if last.ID != "" {
 		return report(a, document, "%s is deleted; %s has its data, and berth restore %s brings it back", label(v), last.ID, v.ID)
 	}
 	return report(a, document, "%s is deleted", label(v))

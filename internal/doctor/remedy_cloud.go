@@ -20,6 +20,8 @@ func (ad *advisor) cloudRemedy(found health.Finding) (remedy string, commands []
 			[]string{ad.tools.berth("ls", string(id))}
 	case health.UnfinishedReplacement:
 		return ad.replacementRemedy(found)
+	case health.RetiredInUse:
+		return "On that instance, stop what uses it and unmount it. It keeps what has been written to it.", []string{ad.tools.berth("unmount", string(id))}
 	case health.BadKey:
 		return ad.keyRemedy(volume.Key(found.Subject))
 	case health.MissingVolume:

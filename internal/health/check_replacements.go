@@ -35,6 +35,13 @@ func (e *Examiner) readCopiesAhead(ctx context.Context, f *Facts) {
 func (c *checker) checkReplacements() {
 	told := map[volume.ID]bool{}
 	for _, v := range c.Volumes {
+		if v.IsRetired() && !v.IsFree() && c.Concerns(v.ID) {
+			c.add(Finding{
+				Kind: RetiredInUse, Volume: v.ID, Stage: StageVolume, Subject: string(v.ID), gracePeriod: c.lag,
+				Summary:  fmt.Sprintf("%s is retired, and %s still has it", v.ID, v.Holders()),
+				Evidence: []string{fmt.Sprintf("EC2: %s has taken its place, and gets nothing that is written to it", v.Successor())},
+			})
+		}
 		if fence := v.Fence(); v.IsFenced() && c.Concerns(v.ID) {
 			told[v.ID] = true
 			c.add(c.unfinished(v.ID, StageVolume, string(v.ID), Replacement{fence.Operation, c.nameOf(v), !v.IsRetired()},

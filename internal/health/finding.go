@@ -35,6 +35,7 @@ const (
 	BrokenConfig          Kind = "broken-config"
 	TwinVolume            Kind = "twin-volume"
 	UnfinishedReplacement Kind = "unfinished-replacement"
+	RetiredInUse          Kind = "retired-in-use"
 	NearlyFull            Kind = "nearly-full"
 	FstabDevice           Kind = "fstab-device"
 	FstabBlocksBoot       Kind = "fstab-blocks-boot"

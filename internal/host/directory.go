@@ -195,3 +195,9 @@ func (h *Host) Locate(dir, base string) (string, error) {
 	}
 	return resolved, cmp.Or(fstab.CheckFree(entries, dir), fstab.CheckFree(entries, resolved))
 }
+
+// IsInFstab reports whether fstab mounts something on a resolved directory, or inside it.
+func (h *Host) IsInFstab(dir string) bool {
+	entries, _ := fstab.Read(h.ns) // one that cannot be read mounts nothing
+	return fstab.CheckFree(entries, dir) != nil
+}

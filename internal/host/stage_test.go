@@ -211,7 +211,7 @@ func TestSealedDirectoryTakesAMountButNoFile(t *testing.T) {
 	writable := func() bool { return os.WriteFile(filepath.Join(r.Dir, "file"), nil, 0o600) == nil }
 
 	m.stage(r)
-	m.SealUnder(t.Context(), LastVolume{Dir: r.Dir, Volume: v.Volume})
+	m.SealUnder(t.Context(), host.LastVolume{Dir: r.Dir, Volume: v.Volume})
 	m.Unseal(t.Context(), v.Volume, "")
 	if !writable() {
 		t.Fatal("the seal reached the mounted volume")

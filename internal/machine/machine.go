@@ -114,6 +114,7 @@ type Host interface {
 	Local
 	stager
 	IsDir(path string) bool
+	IsInFstab(dir string) bool
 	IsEmpty(dir string) bool
 	Lock(context.Context, volume.ID) (_ context.Context, unlock func(), _ error)
 	Grow(_ context.Context, _ volume.Evidence, path string, want volume.Bytes) (host.Grown, error)

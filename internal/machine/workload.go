@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -29,8 +30,8 @@ type Workload struct {
 
 // Claims is the claims of this host's agents, as a [Workload] needs them.
 type Claims interface {
-	// On returns the claim that keeps a volume on a directory. Its key is empty if there is none.
-	On(dir string, id volume.ID) Claim
+	// Of returns the claims that have a volume as their own, mounted or not.
+	Of(volume.ID) []Claim
 	// Pause stops a claim's units, and keeps its agent from mounting the volume again without asking EC2.
 	// The agent leaves the claim alone until unlock is called.
 	Pause(_ context.Context, key string) (unlock func(), _ error)
@@ -44,10 +45,17 @@ type Claims interface {
 
 // A Claim is what a [Workload] knows of one.
 type Claim struct {
-	Key, Name string
-	Units     []host.Unit
+	Key, Name, Dir string
+	Partition      int
+	Options        []string
+	Units          []host.Unit
 	// ByID is set if the claim names its volume by ID, and so does not follow a successor.
 	ByID bool
+}
+
+// claimOn returns the claim that keeps a volume on a directory. Its key is empty if there is none.
+func (w *Workload) claimOn(dir string, id volume.ID) Claim {
+	return append(slices.DeleteFunc(w.claims.Of(id), func(c Claim) bool { return c.Dir != dir }), Claim{})[0]
 }
 
 // Workload returns what uses volumes on this host.
@@ -83,7 +91,7 @@ func (w *Workload) Check(ctx context.Context, members []provision.Replacement) (
 		if here, err := w.isHere(member.Old); err != nil {
 			return words, err
 		} else if here {
-			if err := w.checkHere(ctx, member, &words); err != nil {
+			if err := w.checkHere(ctx, member, w.areNested(members), &words); err != nil {
 				return words, err
 			}
 		}
@@ -94,7 +102,7 @@ func (w *Workload) Check(ctx context.Context, members []provision.Replacement) (
 	return words, nil
 }
 
-func (w *Workload) checkHere(ctx context.Context, member provision.Replacement, words *provision.Interruption) error {
+func (w *Workload) checkHere(ctx context.Context, member provision.Replacement, areNested bool, words *provision.Interruption) error {
 	old := member.Old
 	if err := w.identify(ctx); err != nil {
 		return fmt.Errorf("%s is attached to this host: %w", old.ID, err)
@@ -102,9 +110,11 @@ func (w *Workload) checkHere(ctx context.Context, member provision.Replacement, 
 	mounts, err := w.mountsOf(old)
 	if err != nil {
 		return err
+	} else if others := w.heldElsewhere(old); old.MultiAttach && len(others) > 0 {
+		return volume.HeldError{Attachment: others[0]}.Problem()
 	}
-	// A claim's units are expected to be all that uses it.
-	if hasUnits := slices.ContainsFunc(mounts, func(mount stoppedMount) bool { return len(w.claims.On(mount.Dir, old.ID).Units) > 0 }); hasUnits || w.Wait > 0 {
+	// A claim's units are expected to be all that uses it, and an inner mount always holds its outer one.
+	if hasUnits := slices.ContainsFunc(mounts, func(mount stoppedMount) bool { return len(w.claimOn(mount.Dir, old.ID).Units) > 0 }); hasUnits || areNested || w.Wait > 0 {
 		err = w.m.host.CheckUnmount(w.m.Evidence(old), "")
 	} else if len(mounts) == 0 {
 		err = w.m.host.Released(ctx, w.m.Evidence(old))
@@ -122,7 +132,10 @@ func (w *Workload) checkHere(ctx context.Context, member provision.Replacement, 
 		}
 	}
 	for _, mount := range mounts {
-		describeMount(words, mount.Dir, w.claims.On(mount.Dir, old.ID), member, member.Spec.Zone == w.m.Self.Zone)
+		describeMount(words, mount.Dir, w.claimOn(mount.Dir, old.ID), member, member.Spec.Zone == w.m.Self.Zone)
+		if w.m.host.IsInFstab(mount.Dir) {
+			words.Warnings = append(words.Warnings, fmt.Sprintf("/etc/fstab mounts %s. Unless that line has nofail and names the file system's UUID, the next boot may hang.", mount.Dir))
+		}
 	}
 	words.Stop = append(words.Stop, fmt.Sprintf("detach: %s from this host", old.ID))
 	if len(mounts) == 0 && len(w.stoppedOn(old)) == 0 && member.Spec.Zone == w.m.Self.Zone {
@@ -180,11 +193,37 @@ func (w *Workload) Try(ctx context.Context, old, successor volume.Volume) error 
 	if _, here := w.m.attachmentHere(old); !here || !successor.IsIn(w.m.Self.Zone) {
 		return nil
 	}
-	_, err := w.m.ebs.Attach(ctx, ebs.AttachRequest{Volume: successor.ID, Instance: w.m.Self.Instance})
-	if problem.KindOf(err) == problem.Exhausted { // the old volume's slot will be free by then
-		return nil
+	attached, err := w.m.ebs.Attach(ctx, ebs.AttachRequest{Volume: successor.ID, Instance: w.m.Self.Instance})
+	if err != nil {
+		return problem.Exhausted.Ignore(err) // the old volume's slot will be free by then
 	}
-	return cmp.Or(err, w.m.ebs.Detach(context.WithoutCancel(ctx), ebs.DetachRequest{Volume: successor.ID, Instance: w.m.Self.Instance}))
+	for deadline := time.Now().Add(probeLasts); ; {
+		err := w.m.detachIdle(ctx, attached.Evidence(), ebs.DetachRequest{Volume: successor.ID, Instance: w.m.Self.Instance})
+		if problem.KindOf(err) != problem.InUse || time.Now().After(deadline) || pause.For(ctx, probeLasts/20) != nil {
+			return err
+		}
+	}
+}
+
+// probeLasts is how long udev may keep a new disk open.
+const probeLasts = 10 * time.Second
+
+// Release implements [provision.Workload].
+func (w *Workload) Release(ctx context.Context, v volume.Volume) error {
+	if here, err := w.isHere(v); err != nil {
+		return err
+	} else if here {
+		if err := w.identify(ctx); err != nil {
+			return err
+		}
+		return w.m.Detach(ctx, v, w.m.Self.Instance, false)
+	}
+	for _, a := range v.Attachments {
+		if _, err := w.m.TakeIfDown(ctx, a); err != nil { // EC2 refuses to delete one that stays attached
+			return err
+		}
+	}
+	return nil
 }
 
 // Flush implements [provision.Workload].

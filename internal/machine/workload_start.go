@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
@@ -19,6 +17,7 @@ import (
 
 // Start implements [provision.Workload]. It returns once each mount that this host gave up is back.
 func (w *Workload) Start(ctx context.Context, members []provision.Replacement) error {
+	members = w.outerFirst(members)
 	stopped := make([][]stoppedMount, len(members))
 	for i, member := range members {
 		if stopped[i] = w.stoppedOn(member.Old); len(stopped[i]) > 0 {
@@ -30,7 +29,7 @@ func (w *Workload) Start(ctx context.Context, members []provision.Replacement) e
 			return err
 		}
 	}
-	var mounting errgroup.Group
+	mounting := w.workers(members)
 	unattended := make([][]string, len(members))
 	for i, member := range members {
 		mounting.Go(func() (err error) { unattended[i], err = w.mountAgain(ctx, member, stopped[i]); return err })
@@ -56,11 +55,11 @@ func (w *Workload) Start(ctx context.Context, members []provision.Replacement) e
 func (w *Workload) mountAgain(ctx context.Context, member provision.Replacement, mounts []stoppedMount) (unattended []string, _ error) {
 	v := member.InUse()
 	for _, mount := range mounts {
-		claim := w.claims.On(mount.Dir, member.Old.ID)
+		claim := w.claimOn(mount.Dir, member.Old.ID)
 		held, _ := w.m.Holds().OnHold(member.Old.ID, mount.Dir)
 		last := w.m.host.LastOn(mount.Dir).Expected()
 		switch {
-		case mount.Dir == "":
+		case mount.isRaw():
 			return nil, w.attachAgain(ctx, v)
 		case held, mount.Claim == "" && !slices.Contains(lineOf(v), last): // a person has since unmounted it
 			continue

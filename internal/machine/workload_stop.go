@@ -29,6 +29,8 @@ type stoppedMount struct {
 	Claim string `json:"claim,omitempty"`
 }
 
+func (m stoppedMount) isRaw() bool { return m.Dir == "" }
+
 func (w *Workload) stoppedDir() string { return filepath.Join(w.m.Config().StateDir, "stopped") }
 
 func (w *Workload) stoppedFile(id volume.ID) string {
@@ -49,7 +51,7 @@ func (w *Workload) stoppedOn(v volume.Volume) (mounts []stoppedMount) {
 
 func withFurther(mounts, further []stoppedMount) []stoppedMount {
 	for _, mount := range further {
-		if !slices.ContainsFunc(mounts, func(other stoppedMount) bool { return other.Dir == mount.Dir }) {
+		if !slices.ContainsFunc(mounts, func(other stoppedMount) bool { return other.Dir == mount.Dir || mount.isRaw() }) {
 			mounts = append(mounts, mount)
 		}
 	}
@@ -59,7 +61,7 @@ func withFurther(mounts, further []stoppedMount) []stoppedMount {
 // IsStoppedFor implements [provision.Workload].
 func (w *Workload) IsStoppedFor(old volume.ID) bool {
 	return slices.ContainsFunc(w.stoppedOn(volume.Volume{ID: old}), func(mount stoppedMount) bool {
-		return mount.Dir != "" && (w.m.host.LastOn(mount.Dir).Expected() == old || w.claims.On(mount.Dir, old).Key != "")
+		return !mount.isRaw() && (w.m.host.LastOn(mount.Dir).Expected() == old || w.claimOn(mount.Dir, old).Key != "")
 	})
 }
 
@@ -80,7 +82,7 @@ func (w *Workload) VolumeStoppedOn(dir string) volume.ID {
 func (w *Workload) mountsOf(v volume.Volume) (mounts []stoppedMount, _ error) {
 	inventory, err := w.m.inventory()
 	for _, m := range inventory.MountsOf(w.m.Evidence(v)) {
-		claim := w.claims.On(m.Path, v.ID)
+		claim := w.claimOn(m.Path, v.ID)
 		switch {
 		case m.Dead && claim.Key == "":
 		case !m.Dead && (m.Block || m.Subpath != "/"):
@@ -89,14 +91,47 @@ func (w *Workload) mountsOf(v volume.Volume) (mounts []stoppedMount, _ error) {
 			mounts = append(mounts, stoppedMount{Dir: m.Path, Partition: m.Partition, Options: m.Options(), Claim: claim.Key})
 		}
 	}
+	// A claim keeps a volume that it cannot mount attached, as when that is damaged.
+	for _, claim := range w.claims.Of(v.ID) {
+		if held, _ := w.m.Holds().OnHold(v.ID, claim.Dir); !held { // one that cannot be read holds
+			mounts = withFurther(mounts, []stoppedMount{{Dir: claim.Dir, Partition: claim.Partition, Options: claim.Options, Claim: claim.Key}})
+		}
+	}
 	return mounts, err
+}
+
+// dirOf returns a directory that a volume is mounted on here, or has been taken off.
+func (w *Workload) dirOf(v volume.Volume) string {
+	mounts, _ := w.mountsOf(v) // the caller meets that failure too
+	return append(withFurther(mounts, w.stoppedOn(v)), stoppedMount{})[0].Dir
+}
+
+// outerFirst sorts the members so that each comes after any that its directory lies in.
+func (w *Workload) outerFirst(members []provision.Replacement) []provision.Replacement {
+	return slices.SortedStableFunc(slices.Values(members), func(a, b provision.Replacement) int { return len(w.dirOf(a.Old)) - len(w.dirOf(b.Old)) })
+}
+
+func (w *Workload) areNested(members []provision.Replacement) bool {
+	return slices.ContainsFunc(members, func(outer provision.Replacement) bool {
+		dir := w.dirOf(outer.Old)
+		return dir != "" && slices.ContainsFunc(members, func(inner provision.Replacement) bool { return strings.HasPrefix(w.dirOf(inner.Old), dir+"/") })
+	})
+}
+
+// workers returns a group that works on the members at once, or in turn if their mounts are nested.
+func (w *Workload) workers(members []provision.Replacement) *errgroup.Group {
+	var group errgroup.Group
+	if w.areNested(members) {
+		group.SetLimit(1)
+	}
+	return &group
 }
 
 // Stop implements [provision.Workload].
 func (w *Workload) Stop(ctx context.Context, members []provision.Replacement) error {
 	deadline := time.Now().Add(w.Wait)
 	var local []volume.Volume
-	for _, member := range members {
+	for _, member := range slices.Backward(w.outerFirst(members)) {
 		if member.Deleted {
 			continue
 		}
@@ -125,7 +160,7 @@ func (w *Workload) Stop(ctx context.Context, members []provision.Replacement) er
 			defer unlock()
 		}
 	}
-	var releases errgroup.Group
+	releases := w.workers(members)
 	for _, v := range local {
 		releases.Go(func() error { return w.release(ctx, v.ID, deadline) })
 	}

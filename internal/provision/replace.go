@@ -32,6 +32,8 @@ type Workload interface {
 	Flush(context.Context, []Replacement) error
 	// Try shows that the workload could attach a volume, if that is within its reach, and leaves it detached.
 	Try(_ context.Context, old, successor volume.Volume) error
+	// Release detaches a successor that a killed [Workload.Try] has left, if it can tell that nothing uses its disk.
+	Release(context.Context, volume.Volume) error
 	// Stop returns once nothing can write to the old volumes.
 	Stop(context.Context, []Replacement) error
 	// Start has what was stopped, by this run or a killed one, go on with [Replacement.InUse].
@@ -78,6 +80,10 @@ type attempt struct {
 	fenced time.Time
 	// mayHaveSwitched is set while an earlier attempt, or a write with no known outcome, may yet turn out to have made the switch.
 	mayHaveSwitched bool
+	// isLifted is set once it has lifted those fences again.
+	isLifted bool
+	// hasTried is set once a move has seen a trial volume last.
+	hasTried bool
 	// mayHaveCreated is set once it has asked for a volume, and taken are the snapshots that it has begun.
 	mayHaveCreated bool
 	taken          []volume.SnapshotID
@@ -91,16 +97,16 @@ func (s *Service) newAttempt(plan ReplacePlan, w Workload) *attempt {
 // Replace carries out a plan, and returns what it has replaced, also with a failure that comes after the switch. After one before, it puts everything back.
 func (s *Service) Replace(ctx context.Context, plan ReplacePlan, w Workload) ([]Replacement, error) {
 	if len(plan.Members) == 0 {
-		return s.finish(ctx, plan.Switched, w.Start)
+		return s.finish(ctx, plan.Switched, w)
 	}
 	// The workload may be unable to use the earlier successor, and starts on the next.
-	if _, err := s.finish(ctx, plan.Switched, func(context.Context, []Replacement) error { return nil }); err != nil {
+	if _, err := s.finish(ctx, plan.Switched, stayingStopped{w}); err != nil {
 		return nil, err
 	}
 	a := s.newAttempt(plan, w)
 	err := a.runToSwitch(ctx)
 	if err == nil {
-		return s.finish(ctx, a.Members, w.Start)
+		return s.finish(ctx, a.Members, w)
 	}
 	if !errors.Is(err, errSwitched) {
 		// An interrupt must not leave the workload down.
@@ -111,13 +117,17 @@ func (s *Service) Replace(ctx context.Context, plan ReplacePlan, w Workload) ([]
 	return s.finishAnother(ctx, plan, w)
 }
 
+type stayingStopped struct{ Workload }
+
+func (stayingStopped) Start(context.Context, []Replacement) error { return nil }
+
 // finishAnother is for a switch that reads did not show when the plan was made.
 func (s *Service) finishAnother(ctx context.Context, earlier ReplacePlan, w Workload) ([]Replacement, error) {
 	plan, err := s.PlanReplace(ctx, earlier.ReplaceRequest, w)
 	if err != nil {
 		return nil, err
 	}
-	done, err := s.finish(ctx, plan.Switched, w.Start)
+	done, err := s.finish(ctx, plan.Switched, w)
 	if err == nil && len(plan.Members) > 0 {
 		err = problem.Conflict.Errorf("another restore or move has just replaced %s", earlier.Members[0].Old.ID).Remedyf("see berth ls, and run this again if it is still needed")
 	}
@@ -127,7 +137,7 @@ func (s *Service) finishAnother(ctx context.Context, earlier ReplacePlan, w Work
 func (a *attempt) runToSwitch(ctx context.Context) error {
 	steps := []func(context.Context) error{a.fence, a.createSuccessors, a.trySuccessors, a.stopWorkload, a.makeSwitch}
 	if a.Operation == volume.Move {
-		steps = []func(context.Context) error{a.copyAhead, a.fence, a.tryCreate, a.stopWorkload, a.takeLastSnapshots, a.createSuccessors, a.makeSwitch}
+		steps = []func(context.Context) error{a.copyAhead, a.fence, a.tryCreate, a.stopWorkload, a.takeLastSnapshots, a.createSuccessors, a.checkUntriedLast, a.makeSwitch}
 	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {

@@ -1,12 +1,14 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -21,8 +23,12 @@ func (a *attempt) rollBack(ctx context.Context, failure error) error {
 	case err != nil:
 		return problem.Join(failure, problem.KindOf(err).Errorf("no volume was replaced and no data has changed, but not all could be put back: %w", err).
 			Remedyf("run the same command again, or with --abort"))
-	case len(existing(a.Members)) == 0, slices.ContainsFunc(a.Members, a.isTakenOver):
+	case len(existing(a.Members)) == 0:
 		return failure
+	case slices.ContainsFunc(a.Members, a.isTakenOver):
+		return problem.WithRemedy(failure, "once that has ended, run this command again, or with --abort, to start what it has stopped here")
+	case errors.Is(failure, context.Canceled):
+		failure = problem.Unavailable.Errorf("it was interrupted").Remedyf("run it again when you are ready")
 	}
 	return problem.KindOf(failure).Errorf("the %s has not happened, and %s can be used as before: %w", a.Operation, idsOf(existing(a.Members)), failure)
 }
@@ -47,10 +53,11 @@ func (a *attempt) undo(ctx context.Context) error {
 			return fmt.Errorf("lift the fence of %s: %w", id, err)
 		}
 	}
-	var err error
 	lifted := time.Now()
+	a.isLifted = true
+	err := a.awaitOtherAbort(ctx)
 	if len(a.fences) > 0 && !slices.ContainsFunc(a.Members, a.isTakenOver) || a.Operation == volume.Abort {
-		err = a.workload.Start(ctx, existing(a.Members))
+		err = cmp.Or(err, a.workload.Start(ctx, existing(a.Members)))
 	}
 	for _, id := range a.taken {
 		a.deleteWorkingSnapshot(ctx, id)
@@ -60,11 +67,22 @@ func (a *attempt) undo(ctx context.Context) error {
 	}
 	if a.Operation == volume.Abort {
 		a.deleteWorkingSnapshots(ctx, a.Members)
-		return problem.Join(err, a.deletePending(ctx, a.Members, ""))
+		return problem.Join(err, a.deletePending(ctx, a.Members, a.workload, ""))
 	} else if a.mayHaveCreated {
-		return problem.Join(err, a.deletePending(ctx, a.Members, a.id))
+		return problem.Join(err, a.deletePending(ctx, a.Members, a.workload, a.id))
 	}
 	return err
+}
+
+// awaitOtherAbort waits for an abort from another machine, which cannot start what this attempt has stopped here.
+func (a *attempt) awaitOtherAbort(ctx context.Context) error {
+	isBeingAborted := func(m Replacement) bool { return a.isTakenOver(m) && m.Old.Fence().Operation == volume.Abort }
+	for deadline := time.Now().Add(a.ebs.Timeout()); slices.ContainsFunc(a.Members, isBeingAborted) && time.Now().Before(deadline); {
+		if err := cmp.Or(pause.For(ctx, time.Second), a.readOld(ctx)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Abort voids an unfinished restore or move, and puts everything back. The plan is one for [volume.Abort].
@@ -74,10 +92,14 @@ func (s *Service) Abort(ctx context.Context, plan ReplacePlan, w Workload) error
 	}
 	a := s.newAttempt(plan, w)
 	a.mayHaveSwitched = slices.ContainsFunc(a.Members, func(m Replacement) bool { return m.Old.IsFenced() })
-	if err := a.undo(ctx); !errors.Is(err, errSwitched) {
+	switch err := a.undo(ctx); {
+	case errors.Is(err, errSwitched):
+		return tooLateToAbort(a.Members)
+	case err != nil && a.isLifted:
+		return fmt.Errorf("no fence is left, but not all could be put back: %w", err)
+	default:
 		return err
 	}
-	return tooLateToAbort(a.Members)
 }
 
 func tooLateToAbort(members []Replacement) error {

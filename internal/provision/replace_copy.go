@@ -92,7 +92,7 @@ func (s *Service) deleteWorkingSnapshots(ctx context.Context, members []Replacem
 		}
 		for _, each := range found {
 			// For a volume that is gone, a void one may be the only backup.
-			isVoid := each.Tags[volume.TagAttempt] != "" && each.ID != m.New.Source.Snapshot && !m.Deleted
+			isVoid := each.IsLastOfMove() && each.ID != m.New.Source.Snapshot && !m.Deleted
 			if isVoid || each.Tags[volume.TagCopyAhead] != "" {
 				s.deleteWorkingSnapshot(ctx, each.ID)
 			}

@@ -92,6 +92,9 @@ func warningsFor(p ReplacePlan) (warnings []string) {
 		if m.Spec.Type != m.Old.Type && m.Old.Type != "" && p.Target.IOPS == 0 && m.Spec.IOPS < m.Old.IOPS {
 			warnings = append(warnings, fmt.Sprintf("%s has %d IOPS, and %s of this size may be slower.", m.Old.ID, m.Old.IOPS, m.Spec.Type))
 		}
+		if stack := m.Old.Tags[volume.TagCloudFormationStack]; stack != "" {
+			warnings = append(warnings, fmt.Sprintf("The CloudFormation stack %s goes on managing %s, and not the new volume.", stack, m.Old.ID))
+		}
 		if m.Old.IsProvisioned() {
 			warnings = append(warnings, fmt.Sprintf("Kubernetes knows %s by its ID, so no pod can use the new volume until a PersistentVolume names that.", m.Old.ID))
 		}

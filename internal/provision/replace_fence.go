@@ -36,7 +36,10 @@ func (a *attempt) fence(ctx context.Context) error {
 			return err
 		}
 	}
-	return a.deletePending(ctx, a.Members, "") // they would count against the quota
+	if err := a.deletePending(ctx, a.Members, a.workload, ""); err != nil { // they would count against the quota
+		progress.Notef(ctx, "a volume of an earlier attempt is left over: %v", err)
+	}
+	return ctx.Err()
 }
 
 func (a *attempt) writeFences(ctx context.Context, operation volume.Operation) error {
@@ -70,6 +73,13 @@ func (a *attempt) awaitVoid(ctx context.Context) (err error) {
 	}
 	if err := a.readOld(ctx); err != nil {
 		return err
+	}
+	if first := a.Members[0].pending; first.ID != "" { // with no old volume, its release is the switch
+		if v, err := a.Volume(ctx, first.ID); err == nil && !v.IsPending() {
+			return errSwitched
+		} else if problem.NotFound.Ignore(err) != nil {
+			return err
+		}
 	}
 	a.mayHaveSwitched = false
 	return nil

@@ -13,7 +13,7 @@ import (
 )
 
 // finish does all that follows the switch. It can be repeated, and an old volume has its fence until all is done.
-func (s *Service) finish(ctx context.Context, members []Replacement, start func(context.Context, []Replacement) error) ([]Replacement, error) {
+func (s *Service) finish(ctx context.Context, members []Replacement, w Workload) ([]Replacement, error) {
 	if len(members) == 0 {
 		return nil, nil
 	}
@@ -21,10 +21,15 @@ func (s *Service) finish(ctx context.Context, members []Replacement, start func(
 	// An interrupt must not leave the workload down.
 	released, err := s.putIntoUse(context.WithoutCancel(ctx), members)
 	if err == nil {
-		err = start(context.WithoutCancel(ctx), members)
+		err = w.Start(context.WithoutCancel(ctx), members)
 	}
 	if err == nil {
-		err = s.cleanUp(ctx, members, released)
+		err = s.cleanUp(ctx, members, w, released)
+	}
+	for _, m := range members {
+		if err != nil && !m.Deleted && s.isGone(ctx, m.New.ID) {
+			return nil, successorIsGone(m.Old)
+		}
 	}
 	if err != nil {
 		err = problem.KindOf(err).Errorf("%s has taken the place of %s, which keeps its data, but the rest is not finished: %w", members[0].New.ID, members[0].Old.ID, err).
@@ -50,7 +55,7 @@ func (s *Service) putIntoUse(ctx context.Context, members []Replacement) (releas
 	return time.Now(), err
 }
 
-func (s *Service) cleanUp(ctx context.Context, members []Replacement, released time.Time) error {
+func (s *Service) cleanUp(ctx context.Context, members []Replacement, w Workload, released time.Time) error {
 	// A search that still missed the successor must find the old volume, or a claim would start empty.
 	end := progress.Beginf(ctx, progress.Wait, "until every read shows the switch")
 	err := s.ebs.AwaitConsistency(ctx, released)
@@ -58,17 +63,21 @@ func (s *Service) cleanUp(ctx context.Context, members []Replacement, released t
 		return err
 	}
 	for _, m := range members {
-		if _, err := s.Volume(ctx, m.New.ID); problem.KindOf(err) == problem.NotFound && !m.Deleted {
-			return successorIsGone(m.Old)
-		} else if err != nil {
+		if _, err := s.Volume(ctx, m.New.ID); err != nil {
 			return err
 		}
 	}
 	s.deleteWorkingSnapshots(ctx, members)
-	if err := s.deletePending(ctx, members, ""); err != nil { // a rival attempt may have been killed
+	if err := s.deletePending(ctx, members, w, ""); err != nil { // a rival attempt may have been killed
 		progress.Notef(ctx, "a volume that is not needed may be left over: %v", err)
 	}
 	return forEach(members, func(m *Replacement) error { return s.removeIdentity(ctx, m) })
+}
+
+// isGone goes by a read that cannot be stale.
+func (s *Service) isGone(ctx context.Context, id volume.ID) bool {
+	_, err := s.ebs.AwaitVolume(ctx, id, func(v volume.Volume) bool { return v.State == volume.StateInUse })
+	return problem.KindOf(err) == problem.NotFound
 }
 
 func successorIsGone(old volume.Volume) error {

@@ -112,14 +112,13 @@ func (s *Service) planMove(ctx context.Context, plan *ReplacePlan) error {
 		return problem.Invalid.Errorf("nothing says where or how %s is to move", plan.Members[0].Old.ID).
 			Remedyf("add %s, %s or %s; or, to end an unfinished move, %s", problem.Setting("zone"), problem.Setting("encrypted"), problem.Setting("kms-key"), problem.Setting("abort"))
 	}
-	asked := volume.Spec{Shape: t.Shape, Placement: volume.Placement{Zone: t.Zone}, Encrypted: t.Encrypted, Key: t.Key, Tags: t.Tags}
 	var members []Replacement
 	for _, m := range plan.Members {
 		if _, err := t.SpecFor(m.Old, volume.Snapshot{}); err != nil {
 			return err
 		}
-		switch isAsAsked := s.CheckExisting(ctx, asked, m.Old) == nil && CheckHasTags(asked, m.Old) == nil; {
-		case !isAsAsked:
+		switch {
+		case !s.isAsAsked(ctx, t, m.Old):
 			members = append(members, m)
 		case m.Old.IsFenced():
 			return problem.WithRemedy(m.Old.CheckNotFenced(), "it is as this command asks, so add %s; or repeat the flags of that command", problem.Setting("abort"))
@@ -129,6 +128,11 @@ func (s *Service) planMove(ctx context.Context, plan *ReplacePlan) error {
 	}
 	plan.Members = members
 	return nil
+}
+
+func (s *Service) isAsAsked(ctx context.Context, t volume.Target, v volume.Volume) bool {
+	asked := volume.Spec{Shape: t.Shape, Placement: volume.Placement{Zone: t.Zone}, Encrypted: t.Encrypted, Key: t.Key, Tags: t.Tags}
+	return s.CheckExisting(ctx, asked, v) == nil && CheckHasTags(asked, v) == nil
 }
 
 func (s *Service) planAbort(ctx context.Context, plan ReplacePlan, state replaceState) (ReplacePlan, error) {

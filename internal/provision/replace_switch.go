@@ -38,8 +38,10 @@ func (a *attempt) createPending(ctx context.Context, suffix string) error {
 func (a *attempt) trySuccessors(ctx context.Context) error {
 	created := time.Now()
 	return forEach(a.Members, func(m *Replacement) error {
-		if err := a.workload.Try(ctx, m.Old, m.pending); err != nil {
-			return err
+		if m.pending.Key != m.Old.Key { // the host briefly sees two disks with one UUID, so not without need
+			if err := a.workload.Try(ctx, m.Old, m.pending); err != nil {
+				return err
+			}
 		}
 		end := progress.Beginf(ctx, progress.Wait, "to see that %s lasts", m.pending.ID)
 		err := a.ebs.CheckLasts(ctx, m.Spec, m.pending, created)
@@ -63,19 +65,29 @@ func (a *attempt) tryCreate(ctx context.Context) error {
 	} else if err := a.trySuccessors(ctx); err != nil {
 		return err
 	}
+	a.hasTried = true
 	return forEach(a.Members, func(m *Replacement) error { return a.Delete(ctx, m.pending.ID) })
 }
 
+// checkUntriedLast is for a move that has stopped nothing, and so has the time.
+func (a *attempt) checkUntriedLast(ctx context.Context) error {
+	if a.hasTried {
+		return nil
+	}
+	return a.trySuccessors(ctx)
+}
+
 // deletePending deletes the members' successors that never came into use: those of one attempt, or of any.
-func (s *Service) deletePending(ctx context.Context, members []Replacement, of volume.AttemptID) error {
+func (s *Service) deletePending(ctx context.Context, members []Replacement, w Workload, of volume.AttemptID) error {
 	all, err := s.Find(ctx, volume.Selector{TagKeys: []string{volume.TagPending}})
 	for _, v := range all {
 		isUnused := slices.ContainsFunc(members, func(m Replacement) bool { return m.Old.ID == v.Replaces() && m.New.ID != v.ID })
 		if isUnused && v.IsPending() && cmp.Or(of, v.Attempt()) == v.Attempt() {
-			for _, a := range v.Attachments { // a run was killed while it tried it, and nothing mounts a pending volume
-				err = cmp.Or(err, s.Detach(ctx, v.ID, a.Instance))
+			failure := w.Release(ctx, v)
+			if failure == nil {
+				failure = s.Delete(ctx, v.ID)
 			}
-			err = cmp.Or(err, s.Delete(ctx, v.ID))
+			err = cmp.Or(err, failure)
 		}
 	}
 	return err

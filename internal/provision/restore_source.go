@@ -1,7 +1,6 @@
 package provision
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,7 +24,7 @@ func (s *Service) planRestore(ctx context.Context, plan *ReplacePlan, state repl
 		}
 		asked = append(asked, found...)
 	}
-	if isRerun(*plan, asked) {
+	if s.isRerun(ctx, *plan, asked) {
 		plan.Members = nil
 		return nil
 	}
@@ -45,7 +44,7 @@ func (s *Service) planRestore(ctx context.Context, plan *ReplacePlan, state repl
 	}
 	if first := plan.Members[0].Snapshot; err == nil && len(plan.From) > len(plan.Members) {
 		return problem.Invalid.Errorf("%d snapshots are named for %s", len(plan.From), idsOf(plan.Members)).Remedyf("name one for each volume")
-	} else if slices.ContainsFunc(plan.Members[1:], func(m Replacement) bool { return m.Snapshot.Group() == "" || m.Snapshot.Group() != first.Group() }) {
+	} else if slices.ContainsFunc(plan.Members[1:], func(m Replacement) bool { return !m.Snapshot.IsOfSameInstant(first) }) {
 		plan.Warnings = append(plan.Warnings, "The snapshots are not of one group. A database that spans the volumes may not start, unless it was stopped when they were taken.")
 	}
 	if first := plan.Members[0].Snapshot; err == nil && first.GroupSize() > len(plan.Members) {
@@ -55,16 +54,15 @@ func (s *Service) planRestore(ctx context.Context, plan *ReplacePlan, state repl
 }
 
 // isRerun reports whether an earlier attempt, which has switched, is the restore that the plan asks for.
-func isRerun(plan ReplacePlan, asked []volume.Snapshot) bool {
+func (s *Service) isRerun(ctx context.Context, plan ReplacePlan, asked []volume.Snapshot) bool {
 	for _, m := range plan.Members {
 		i := slices.IndexFunc(plan.Switched, func(switched Replacement) bool { return switched.New.ID == m.Old.ID })
 		if i < 0 || plan.Switched[i].Old.Fence().Operation == volume.Move {
 			return false
 		}
-		v, t := m.Old, plan.Target
-		isAsAsked := v.Shape().Meets(t.Shape) && cmp.Or(t.Zone, v.Zone) == v.Zone && (v.Encrypted || !t.Encrypted && t.Key == "")
+		v := m.Old
 		wasUsed := v.HasBeenMounted() || len(v.Attachments) > 0
-		if !isAsAsked || wasUsed && time.Since(v.Created) > rerunWithin {
+		if !s.isAsAsked(ctx, plan.Target, v) || wasUsed && time.Since(v.Created) > rerunWithin {
 			return false
 		}
 	}
@@ -96,7 +94,9 @@ func (s *Service) recordedSnapshots(ctx context.Context, state replaceState, mem
 }
 
 func (s *Service) wholeGroupOf(ctx context.Context, member volume.Snapshot) ([]volume.Snapshot, error) {
-	if member.Group() == "" {
+	if member.IsLastOfMove() {
+		return s.FindSnapshots(ctx, volume.SnapshotSelector{Tags: volume.Tags{volume.TagAttempt: member.Tags[volume.TagAttempt]}})
+	} else if member.Group() == "" {
 		return nil, problem.Invalid.Errorf("%s is in no group, and volumes that are restored together need snapshots of one instant", member.ID).
 			Remedyf("name a group, as berth snapshots shows them; or give %s once for each volume", problem.Setting("from"))
 	}
@@ -168,6 +168,9 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 		members[i].Snapshot = chosen[i]
 		if v := members[i].Old; chosen[i].Volume == v.Replaces() && isLaterThan(chosen[i], v.Source.Snapshot, histories[i]) {
 			warnings = append(warnings, fmt.Sprintf("%s is of %s, and has data that an earlier restore left behind: that went back to %s.", chosen[i].ID, chosen[i].Volume, v.Source.Snapshot))
+		}
+		if m := members[i]; m.Deleted && chosen[i].Volume != m.Old.ID {
+			warnings = append(warnings, fmt.Sprintf("%s is of the earlier volume %s, so it has nothing that was written to %s.", chosen[i].ID, chosen[i].Volume, m.Old.ID))
 		}
 		if newest := histories[i][0]; newest.ID != chosen[i].ID {
 			warnings = append(warnings, fmt.Sprintf("%s is newer, and is passed over: it is %s.", newest.ID, whyPassedOver(newest)))

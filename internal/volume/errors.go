@@ -32,7 +32,7 @@ func (h HeldError) Problem() error {
 // WrongZone is the problem of a volume that an instance in another zone wants.
 func WrongZone(v Volume, instance InstanceID, zone Zone) error {
 	return problem.WrongZone.Errorf("%s is in %s, but %s is in %s", cmp.Or(v.ID, "the new volume"), v.Zone, instance, zone).
-		Remedyf("use an instance in %s, or snapshot the volume and restore it into %s", v.Zone, zone)
+		Remedyf("use an instance in %s, or move the volume with berth move --zone %s", v.Zone, zone)
 }
 
 // SizeError is the cause of an Invalid problem: the volume cannot have the size that was asked for.

@@ -34,14 +34,12 @@ func LastOfLine(all []Snapshot) Snapshot {
 	return all[0]
 }
 
-// NewestComplete returns a completed snapshot from each history, or nil. Those of several volumes are of one group.
+// NewestComplete returns a completed snapshot from each history, or nil. Those of several volumes are of one instant.
 func NewestComplete(histories [][]Snapshot) []Snapshot {
 	for _, candidate := range histories[0] {
 		var chosen []Snapshot
 		for _, history := range histories {
-			i := slices.IndexFunc(history, func(s Snapshot) bool {
-				return s.ID == candidate.ID || s.Group() != "" && s.Group() == candidate.Group()
-			})
+			i := slices.IndexFunc(history, candidate.IsOfSameInstant)
 			if i >= 0 && history[i].State == SnapshotCompleted {
 				chosen = append(chosen, history[i])
 			}

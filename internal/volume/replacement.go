@@ -90,6 +90,14 @@ func (s Snapshot) Predecessors() []ID {
 	return predecessors
 }
 
+// IsLastOfMove reports whether a move took the snapshot of its detached volume. Another tool's may only have a copy of that tag.
+func (s Snapshot) IsLastOfMove() bool { return s.Tags[TagAttempt] != "" && s.isBerths() }
+
+// IsOfSameInstant reports whether two snapshots are of one group, or are the last ones of one move.
+func (s Snapshot) IsOfSameInstant(other Snapshot) bool {
+	return s.ID == other.ID || s.Group() != "" && s.Group() == other.Group() || s.IsLastOfMove() && s.Tags[TagAttempt] == other.Tags[TagAttempt]
+}
+
 // IsOfRetired reports whether the snapshot was taken after its volume had been replaced. However new it is, its data is not.
 func (s Snapshot) IsOfRetired() bool { return s.Tags[TagReplacedBy] != "" }
 

@@ -81,8 +81,13 @@ const (
 	TagKopsRolePrefix = "k8s.io/role/"
 )
 
-// TagAutoScalingGroup holds the name of an instance's auto-scaling group. AWS writes it.
-const TagAutoScalingGroup = "aws:autoscaling:groupName"
+// Tag keys that AWS writes.
+const (
+	// TagAutoScalingGroup holds the name of an instance's auto-scaling group.
+	TagAutoScalingGroup = "aws:autoscaling:groupName"
+	// TagCloudFormationStack holds the name of the stack that manages a resource.
+	TagCloudFormationStack = "aws:cloudformation:stack-name"
+)
 
 // CSIDriver is the AWS driver's name, which Berth shares so that existing PersistentVolumes are its own too.
 const CSIDriver = "ebs.csi.aws.com"

@@ -83,3 +83,27 @@ func TestAUnitOfTwoClaimsStartsOnlyOnceBothAreRestored(t *testing.T) {
 	n.replace("restore", "data", "wal").Expect(0)
 	n.ranUnits(stopDB, startDB)
 }
+
+func TestARestoreMendsAClaimWhoseFileSystemIsDamaged(t *testing.T) {
+	p, id, dir := startOnMarkedVolume(t, nitro, "units: db.service")
+	p.Berth("snapshot", "data").Expect(0)
+	p.Stop()
+	p.unmount(dir)
+	p.WriteRaw(id, 0, make([]byte, 4096))
+	p = p.startAgent(p.configure("db: {tags: {role: db}, dir: DIR/db, units: db.service}")...)
+	p.says("failing")
+	p.replace("restore", "data").Expect(0, "start: db.service")
+	testenv.HasMarker(t, dir, "rows")
+	p.ranUnits(stopDB, startDB)
+}
+
+func TestAnUnmetClaimHoldsBackOnlyTheUnitsThatItNames(t *testing.T) {
+	c := newCloud(t)
+	c.volume("data")
+	n := c.add(sim.InstanceSpec{})
+	p := n.startAgent(n.configure("data: {volume: data, dir: DIR/data, units: [db.service, backup.service]}\n  reports: {volume: reports, dir: DIR/reports, units: backup.service}")...)
+	p.says(`State:"mounted"`)
+	n.replace("move", "data", "--encrypted").Expect(0)
+	n.ranUnits("stop -- db.service backup.service\n", startDB)
+	p.says("backup.service will start once")
+}

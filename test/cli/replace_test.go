@@ -173,6 +173,7 @@ func TestARestoreLeavesALostZone(t *testing.T) {
 	far.Berth("mount", "data", sh.Path("far")).Expect(0)
 	sh.Shows("far", "data")
 	sh.Berth("mount", old, sh.Path("data")).Expect(3, "retired")
+	far.Berth("doctor", old).Expect(1, "is retired, and")
 }
 
 func TestWhatCannotWorkIsRefusedBeforeAnythingIsStopped(t *testing.T) {
@@ -390,4 +391,45 @@ func TestADeletedNameDoesNotComeBackFromADrillThatHadItToo(t *testing.T) {
 	if v := replace(sh, "restore", "data", "--from", own)[0]; v.SnapshotID != own {
 		t.Fatalf("the volume is %+v", v)
 	}
+}
+
+func TestNestedMountsAreMovedAndThenRestoredFromThatMove(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("data")
+	sh.Berth("mount", "wal", sh.Path("data/wal"), "--create", "--size", "1").Expect(0)
+	write(sh, "data/wal", "log")
+	replace(sh, "move", "wal", "data", "--encrypted")
+	write(sh, "data/wal", "later")
+	replace(sh, "restore", "data", "wal")
+	sh.Shows("data", "data")
+	sh.Shows("data/wal", "log")
+}
+
+func TestAnAbortFromAnotherMachineHasTheRunningMovePutItsMountBack(t *testing.T) {
+	sh := quickShell(t)
+	id := sh.MountNew("data").ID
+	sh.Set(func(s *sim.Settings) { s.Snapshot = 2 * time.Second })
+	move := sh.Start("move", "data", "--encrypted", "--yes")
+	move.Await("the detach", func() bool { v, _ := sh.Volume(id); return len(v.Attachments) == 0 })
+	sh.As(sim.LocalXen).Berth("move", "data", "--abort").Expect(0)
+	move.Wait().Expect(1, id+" can be used as before")
+	sh.Shows("data", "data")
+	isSettled(sh, 1)
+}
+
+func TestAGroupThatComesBackIsNotHalfUndoneWhenAReplyIsLost(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("data")
+	sh.MountNew("wal")
+	sh.Berth("snapshot", "data", "wal").Expect(0)
+	for _, name := range []string{"data", "wal"} {
+		sh.Berth("unmount", name).Expect(0)
+		sh.Berth("delete", name, "--yes").Expect(0)
+	}
+	restore := sh.Start("restore", "data", "wal", "--yes")
+	sh.Fault(sim.Fault{Kind: sim.LoseReply, Action: "DeleteTags"})
+	restore.AwaitLog("cannot go on")
+	sh.Must(sh.ClearFaults())
+	restore.Wait().Expect(0)
+	isSettled(sh, 2)
 }
