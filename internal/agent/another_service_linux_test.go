@@ -268,3 +268,33 @@ func TestAClaimThatHasLostATagTakesNoOtherClaimsVolume(t *testing.T) {
 		n.has()
 	})
 }
+
+func TestANewHostDoesNotReturnToTheVolumeThatAnEditedClaimHasLeft(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n, old := w.created(creating("volume: db"))
+		next := w.used(w.volume("db-on-xfs", nil))
+		n.take("data", next)
+		w.Must(n.once(w.claims(creating("volume: db-on-xfs"))))
+		w.detach(next, n)
+		w.newHostRefuses(creating("volume: db"), string(old), "has since taken its place")
+	})
+}
+
+func TestAClaimOnItsInstancesIDDoesNotStartEmptyAtEachReplacement(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		spec, claims := sim.InstanceSpec{Tags: map[string]string{volume.TagAutoScalingGroup: "db"}}, w.claims(creating(`tags: {host: "${instance.id}"}`))
+		old := w.node(spec)
+		w.Must(old.once(claims))
+		w.Must(w.node(spec).once(claims))
+		w.detach(old.mounts["/mnt/data"], old)
+		testenv.Fails(w.T, w.node(spec).once(claims), problem.Refused, string(old.mounts["/mnt/data"]))
+	})
+}
+
+func TestAVolumeThatHasLostAllItsTagsIsNotReplacedByAnEmptyOne(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(plainCreate)
+		w.Must(w.admin.ChangeTags(w.T.Context(), id, nil, testenv.Value(w.admin.Volume(w.T.Context(), id)).Tags.Keys()))
+		w.newHostRefuses(plainCreate, string(id), "all of Berth's tags")
+	})
+}

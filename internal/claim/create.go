@@ -144,7 +144,7 @@ func (r *Reconciler) create(ctx context.Context) error {
 	r.stored = r.record
 	r.log.InfoContext(ctx, "creating a volume", "from", from)
 	var recheck func() error
-	if !r.isFreeToStartEmpty() && !r.claim.Create.From.restores() { // one that restores has waited already
+	if !r.isFreeToStartEmpty() && source.ID == "" {
 		recheck = func() error { _, _, err := r.planCreate(ctx); return err }
 	}
 	v, err := r.machine.Cloud.CreateChecked(ctx, spec, recheck)

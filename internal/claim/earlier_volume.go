@@ -87,7 +87,7 @@ func (w view) asEarlierVolume(v volume.Volume, isFree bool) earlierVolume {
 		return earlierVolume{refusal: w.refuseEarlier(v, "matches "+earlier.String()+", and only lacks the rest of"), mayBeAnothers: mayBeAnothers}
 	case w.wasOnDirBeforeAnEdit(v.Tags, isFree):
 		return earlierVolume{refusal: w.refuseEarlier(v, "was last on "+string(w.claim.Dir)+", and does not match"), mayBeAnothers: true}
-	case w.isStillSuspected(v.ID, v.Tags):
+	case w.isStillSuspected(v.ID, v.Tags) && (isFree || !v.Tags.LastMount().IsOfOtherGroup(w.mount())):
 		return earlierVolume{refusal: w.refuseEarlier(v, "is known to this host from before, and does not match"), mayBeAnothers: true}
 	case isFree && wasMounted(v) && w.isOneTypoFrom(v.Tags):
 		return earlierVolume{refusal: w.refuseEarlier(v, "has been mounted, and is one typing mistake away from"), mayBeAnothers: true}

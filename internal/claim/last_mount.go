@@ -106,12 +106,17 @@ func (w view) isOnlyLooking(v volume.Volume) bool {
 type unrecordedMount struct {
 	volume volume.Volume
 	mount  volume.LastMount
+	left   volume.ID
 	due    time.Time
 }
 
-func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
+// recordMount is given the volume that had the claim's data before. A pool's members come and go.
+func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume, left volume.ID) {
+	if left == v.ID || r.view.isPool() && r.view.selector.ID == "" {
+		left = ""
+	}
 	if r.unrecorded = nil; !r.dryRun && r.view.mount().By != "" && !r.view.isOnlyLooking(v) {
-		r.unrecorded = &unrecordedMount{volume: v, mount: r.view.mount()}
+		r.unrecorded = &unrecordedMount{volume: v, mount: r.view.mount(), left: left}
 		r.tagMount(ctx)
 	}
 }
@@ -124,7 +129,7 @@ func (r *Reconciler) tagMount(ctx context.Context) {
 	}
 	brief, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
-	err := r.machine.Cloud.RecordMount(brief, pending.volume, pending.mount, r.record.ToldAt)
+	err := r.machine.Cloud.RecordMount(brief, pending.volume, pending.mount, r.record.ToldAt, pending.left)
 	if ebs.IgnoreIAMDenial(err) != nil {
 		pending.due = time.Now().Add(confirmRetry)
 		r.log.WarnContext(ctx, "the volume's tags do not tell later hosts of this mount yet", "volume", pending.volume.ID, "reason", err)

@@ -57,6 +57,7 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 	if r.record.DataVolume == v.ID || r.claim.Kops { // any other may yet be refused, or given back
 		r.registry.bind(r.entry, r.record.Member)
 	}
+	before := r.record.DataVolume
 	err = r.mountWith(ctx, attached.Evidence(), func(request host.StageRequest) error {
 		here, err := r.machine.Here(ctx)
 		if err != nil {
@@ -77,7 +78,7 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 	found, partitioned := errors.AsType[filesystem.PartitionedError](err)
 	switch {
 	case err == nil:
-		r.recordMount(ctx, v)
+		r.recordMount(ctx, v, before)
 	case errors.Is(err, machine.ErrReattach):
 		return errors.Join(err, r.save(ctx, func(saved *record) { saved.Attaching = v.ID }))
 	case errors.Is(err, errTryAnother), errors.Is(err, errEmptyStart) && r.record.NeverMounted == v.ID && r.record.DataVolume != "":

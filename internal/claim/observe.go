@@ -224,6 +224,16 @@ func (r *Reconciler) inspect(id volume.ID, dir string) (mountStatus, error) {
 	return mountStatus{dead: there.Dead, diskSize: disk.Size}, err
 }
 
+// checkDirLeadsToMount fails if a link in the claim's directory has been pointed elsewhere since the mount.
+func (r *Reconciler) checkDirLeadsToMount() error {
+	if !r.claim.Dir.IsFixed() {
+		return nil
+	} else if there, _ := r.host.At(r.claim.Dir.Base()); there.Path != "" && there.Path != r.record.Dir { // an error gives no path
+		return problem.Conflict.Errorf("%s is mounted on %q, but %q now leads to %q", r.record.Volume, r.record.Dir, r.claim.Dir, there.Path).Remedyf("point the link back, or restart the agent")
+	}
+	return nil
+}
+
 // observeHost begins a pass with what the host shows of the recorded volume.
 func (r *Reconciler) observeHost() (err error) {
 	if r.pass = (pass{}); r.record.Volume == "" {

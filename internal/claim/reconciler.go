@@ -163,7 +163,7 @@ func (r *Reconciler) takeSteps(ctx context.Context) step {
 func (r *Reconciler) finish(ctx context.Context, last step) Result {
 	switch id := r.record.Volume; last.action {
 	case actKeep:
-		if err := cmp.Or(r.mount.unwritable, r.mismatch); err != nil {
+		if err := cmp.Or(r.mount.unwritable, r.mismatch, r.checkDirLeadsToMount()); err != nil {
 			return failing(err)
 		}
 		if last.err = r.startUnits(ctx); last.err == nil {

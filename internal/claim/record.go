@@ -134,8 +134,11 @@ func (r *Reconciler) loadRecord(ctx context.Context) error {
 	return r.save(ctx, func(*record) {}) // this repeats a write that failed
 }
 
-// takeOverDir gives a claim with no volume the one that berth mount last had on its directory.
+// takeOverDir gives a claim with no volume the one that something else last had on its directory.
 func (r *Reconciler) takeOverDir(ctx context.Context, dir string) error {
+	if r.record.previous() == "" && !r.record.Forgotten && !r.dryRun {
+		r.host.NoteOccupant(ctx, dir)
+	}
 	last := r.host.LastOn(dir)
 	if last.Unreadable != nil && r.record.previous() == "" {
 		return last.Unreadable

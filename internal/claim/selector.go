@@ -1,6 +1,7 @@
 package claim
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -50,6 +51,11 @@ func (s Selector) asWritten() volume.Selector {
 		written.Tags[volume.TagName] = string(s.Volume)
 	}
 	return written
+}
+
+// usesInstanceID reports whether the selector can match on one instance only.
+func (s Selector) usesInstanceID() bool {
+	return s.Volume.uses(instanceID) || slices.ContainsFunc(slices.Collect(maps.Values(s.Tags)), func(t Template) bool { return t.uses(instanceID) })
 }
 
 // size counts the tags and keys that the selector asks for.

@@ -96,14 +96,9 @@ func (a *app) replace(ctx context.Context, args []string, o replaceOptions) erro
 	workload.Wait, workload.LeaveAttached = o.wait, o.leaveAttached
 	o.request.DefaultZone = func(ctx context.Context) (volume.Zone, error) { return m.ZoneFor(ctx, volume.Spec{}) }
 	for _, argument := range args {
-		ref, err := a.parseVolume(ctx, argument)
+		ref, err := a.parseVolumeOrLastOn(ctx, m, argument)
 		if err != nil {
 			return err
-		}
-		if isPath(ref.Name) {
-			if id := workload.VolumeStoppedOn(argument); id != "" {
-				ref = volume.Ref{ID: id}
-			}
 		}
 		o.request.Volumes = append(o.request.Volumes, ref)
 	}

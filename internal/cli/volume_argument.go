@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"log/slog"
 	"os"
 	"strings"
 
@@ -28,6 +29,17 @@ func (a *app) parseVolume(ctx context.Context, argument string) (volume.Ref, err
 		}
 	}
 	return volume.ParseRef(argument)
+}
+
+// parseVolumeOrLastOn also takes a directory with no mount, for the volume that belongs there.
+func (a *app) parseVolumeOrLastOn(ctx context.Context, m *machine.Machine, argument string) (volume.Ref, error) {
+	ref, err := a.parseVolume(ctx, argument)
+	if err == nil && isPath(ref.Name) {
+		if id := m.VolumeExpectedOn(argument, a.site.Claims(nil, slog.New(slog.DiscardHandler)).ClaimedDirs()); id != "" {
+			ref = volume.Ref{ID: id}
+		}
+	}
+	return ref, err
 }
 
 // resolve reads a VOLUME argument, sets up a machine with open, and finds the volume.

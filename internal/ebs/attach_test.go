@@ -34,9 +34,9 @@ func TestAttachesAcrossARestartGetDifferentNamesThoughInstanceReadsLag(t *testin
 // Failure case 20.
 func TestAStuckAttachIsRetriedUnderAnotherNameAndThatNameAvoided(t *testing.T) {
 	play(t, usual, func(w *account) {
-		w.Fault(sim.Fault{Kind: sim.StuckAttach, Device: "/dev/xvdba"})
+		w.Fault(sim.Fault{Kind: sim.StuckAttach, Device: "/dev/xvdaa"})
 		id, began := w.create(spec("a")), time.Now()
-		if name := w.attach(id, w.a); name == "/dev/xvdba" || time.Since(began) < time.Minute {
+		if name := w.attach(id, w.a); name == "/dev/xvdaa" || time.Since(began) < time.Minute {
 			w.T.Fatalf("attached as %s after %s", name, time.Since(began))
 		}
 		began = time.Now()

@@ -78,9 +78,14 @@ func (c *Client) create(ctx context.Context, spec volume.Spec, recheck func() er
 	}
 	name := nameOf(spec).String()
 	g, _ := nextGeneration.get(c.cache, name)
+	isChecked := recheck != nil
 	for g = max(g, 1); ; g++ {
-		if v, err := c.createWithToken(ctx, spec, clientToken(spec, g)); !errors.Is(err, errTokenSpent) {
+		v, err := c.createWithToken(ctx, spec, clientToken(spec, g))
+		if !errors.Is(err, errTokenSpent) {
 			return v, err
+		} else if isChecked && v.ID != "" && v.Tags[volume.TagCreatedBy] == "" {
+			return volume.Volume{}, problem.Refused.Errorf("%s was created for this mount and still exists, but something has taken all of Berth's tags off it", v.ID).
+				Remedyf("give it its name and tags again; if it is retired, run berth modify %s --tag %s=berth", v.ID, volume.TagCreatedBy)
 		}
 		if recheck != nil {
 			progress.Notef(ctx, "%q has had a volume, so Berth waits until reads must show its snapshots", spec.Name)

@@ -60,7 +60,7 @@ func (p *pendingVolume) await(ctx context.Context) (none volume.Volume, _ error)
 				return none, err
 			}
 			if step == replayAndFind && p.isRenamed(ctx) {
-				return none, errTokenSpent
+				return p.latest, errTokenSpent
 			}
 		case deleteDuplicate:
 			return p.deleteDuplicate(ctx, volume.Oldest(seen.Value))
@@ -80,7 +80,10 @@ func (p *pendingVolume) replay(ctx context.Context) error {
 
 func (p *pendingVolume) isRenamed(ctx context.Context) bool {
 	seen := p.c.volumes.Read(ctx, byID(p.latest.ID))
-	return seen.Found && seen.Value[0].Tags[p.spec.NameKey()] != p.spec.Name
+	if seen.Found {
+		p.latest = seen.Value[0]
+	}
+	return seen.Found && p.latest.Tags[p.spec.NameKey()] != p.spec.Name
 }
 
 func (p *pendingVolume) vanished() error {

@@ -10,9 +10,15 @@ import (
 
 // A guest can hold on to a name that EC2 thinks free, and an attach under that
 // name then hangs. So names are used in rotation, and one that hung is avoided.
+//
+// On Xen, a name that is used again at once can also pass one volume's disk off as another's. So the two
+// kinds of attacher, which cannot see each other's latest attaches, each keep to names of their own.
 var (
 	// Two-letter names have no sd twin to collide with. xvdc? is left out: it misbehaves on Windows.
-	rotatedNames = slices.Concat(nameRange("xvdb", 'a', 'z'), nameRange("xvda", 'a', 'z'), nameRange("xvdd", 'a', 'x'))
+	// hostNames are for an instance's own processes, which share their rotation in its state directory.
+	hostNames = nameRange("xvdb", 'a', 'z')
+	// controllerNames begin as the AWS driver's do.
+	controllerNames = slices.Concat(nameRange("xvda", 'a', 'z'), nameRange("xvdd", 'a', 'x'))
 	// Only Nitro instances have enough slots to need the spare names, and there sd and xvd do not collide.
 	spareNames = slices.Concat(nameRange("xvd", 'b', 'z'), nameRange("sd", 'b', 'z'), []volume.DeviceName{"/dev/sda2"})
 )
@@ -36,12 +42,12 @@ const (
 	rotationMemory                                       = 7 * 24 * time.Hour
 )
 
-// pick returns the next name that is not taken. An avoided name is the last resort.
-func (r rotation) pick(taken []volume.DeviceName) (name volume.DeviceName, after rotation, ok bool) {
-	start := max(r.Next, 0) % len(rotatedNames)
-	for i, name := range slices.Concat(rotatedNames[start:], rotatedNames[:start], spareNames) {
+// pick returns the next of the rotated names that is not taken, or else any other. An avoided name is the last resort.
+func (r rotation) pick(rotated, taken []volume.DeviceName) (name volume.DeviceName, after rotation, ok bool) {
+	start := max(r.Next, 0) % len(rotated)
+	for i, name := range slices.Concat(rotated[start:], rotated[:start], controllerNames, hostNames, spareNames) {
 		if !slices.Contains(taken, name) && !slices.Contains(r.Avoid, name) {
-			return name, rotation{Next: (start + i + 1) % len(rotatedNames), Avoid: r.Avoid}, true
+			return name, rotation{Next: (start + i + 1) % len(rotated), Avoid: r.Avoid}, true
 		}
 	}
 	for i, name := range r.Avoid {
@@ -53,8 +59,12 @@ func (r rotation) pick(taken []volume.DeviceName) (name volume.DeviceName, after
 }
 
 func (c *Client) pickName(instance volume.InstanceID, taken []volume.DeviceName) (name volume.DeviceName, ok bool) {
+	rotated := hostNames
+	if c.config.StateDir == "" {
+		rotated = controllerNames
+	}
 	c.updateRotation(instance, func(r rotation) rotation {
-		name, r, ok = r.pick(taken)
+		name, r, ok = r.pick(rotated, taken)
 		return r
 	})
 	return name, ok

@@ -10,12 +10,12 @@ import (
 )
 
 func TestAPickedNameIsFreeAndAnAvoidedOneIsTheLastResort(t *testing.T) {
-	all := slices.Concat(rotatedNames, spareNames)
+	all := slices.Concat(hostNames, controllerNames, spareNames)
 	rapid.Check(t, func(t *rapid.T) {
 		shuffled := rapid.Permutation(all).Draw(t, "names")
 		taken := shuffled[:rapid.IntRange(0, len(all)).Draw(t, "taken")]
 		avoid := shuffled[rapid.IntRange(0, len(all)).Draw(t, "avoid"):]
-		name, _, ok := rotation{Next: rapid.IntRange(-5, 500).Draw(t, "next"), Avoid: avoid}.pick(taken)
+		name, _, ok := rotation{Next: rapid.IntRange(-5, 500).Draw(t, "next"), Avoid: avoid}.pick(hostNames, taken)
 		if ok != (len(taken) < len(all)) || slices.Contains(taken, name) {
 			t.Fatalf("picked %q, %v with %d taken", name, ok, len(taken))
 		}
@@ -28,10 +28,10 @@ func TestAPickedNameIsFreeAndAnAvoidedOneIsTheLastResort(t *testing.T) {
 func TestNamesAreNotReusedUntilTheOthersHaveHadTheirTurn(t *testing.T) {
 	var r rotation
 	seen := map[volume.DeviceName]bool{}
-	for range rotatedNames {
+	for range controllerNames {
 		var name volume.DeviceName
-		if name, r, _ = r.pick(nil); seen[name] {
-			t.Fatalf("%s came again after %d picks", name, len(seen))
+		if name, r, _ = r.pick(controllerNames, nil); seen[name] || slices.Contains(hostNames, name) {
+			t.Fatalf("%s came again, or is a host's, after %d picks", name, len(seen))
 		}
 		seen[name] = true
 	}

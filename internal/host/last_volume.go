@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/berth-ebs/berth/internal/host/kubelet"
 	"github.com/berth-ebs/berth/internal/host/state"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -53,6 +54,13 @@ func (h *Host) LastOn(dir string) LastVolume {
 		last.Unreadable = problem.WithRemedy(err, "it says which volume was last on %q, so restore it; or, to go on without it, remove it", there.Path)
 	}
 	return last
+}
+
+// NoteOccupant records the volume that something else has mounted on a directory with no record, as fstab does.
+func (h *Host) NoteOccupant(ctx context.Context, dir string) {
+	if there, _ := h.At(dir); there.isLive() && !kubelet.Owns(there.Path) && h.LastOn(dir) == (LastVolume{}) {
+		h.saveLastVolume(ctx, LastVolume{Dir: there.Path, Volume: there.Volume})
+	}
 }
 
 // ForgetLastOn is for a claim that has taken the directory's last volume into its own record.

@@ -127,6 +127,7 @@ type Host interface {
 	LastOn(dir string) host.LastVolume
 	SealUnder(context.Context, host.LastVolume)
 	NoteDeleted(context.Context, volume.ID)
+	NoteOccupant(_ context.Context, dir string)
 	Unseal(_ context.Context, _ volume.ID, dir string)
 	CheckUnmount(_ volume.Evidence, dir string) error
 	CheckNotOpen(volume.Evidence) error

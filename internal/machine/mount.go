@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
@@ -150,11 +151,15 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 	if mounted, err = m.MountAttached(ctx, attached, p.request.Stage); err != nil {
 		return mounted, err
 	}
+	var left volume.ID // people put many volumes on one directory in turn, so only a restore is taken to follow another
+	if last := m.host.LastOn(mounted.Dir).Volume; slices.Contains(attached.Volume.Ancestors(), last) {
+		left = last
+	}
 	m.host.SealUnder(ctx, host.LastVolumeOf(attached.Volume, mounted.Dir))
 	// A script may create and mount in one command or in two. Any other mount may be only a look at the volume.
 	isOfScript := p.request.Create != nil || mounted.Did(host.Format) && p.request.Volume.Name != ""
 	if isOfScript && !attached.Volume.Tags.LastMount().IsUnrelatedTo(p.mount()) {
-		_ = m.Cloud.RecordMount(ctx, attached.Volume, p.mount(), time.Time{}) // not every role may tag
+		_ = m.Cloud.RecordMount(ctx, attached.Volume, p.mount(), time.Time{}, left) // not every role may tag
 	}
 	return mounted, nil
 }

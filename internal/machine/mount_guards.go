@@ -81,7 +81,7 @@ func (m *Machine) checkNameHasNoSnapshot(ctx context.Context, name string) error
 	if !newest.IsSound() {
 		return refusal.Remedyf("that snapshot is in state %s, so look for another backup; %s", newest.State, toStartEmpty)
 	}
-	return refusal.Remedyf("bring it back with berth restore %[1]s, or berth create %[1]s --snapshot %[2]s; %[3]s", spelling.ForShell(name), newest.ID, toStartEmpty)
+	return refusal.Remedyf("bring it back with berth restore %s; %s", spelling.ForShell(name), toStartEmpty)
 }
 
 // checkDirMayStartEmpty fails if this host expects other data on the directory than the blank volume, which has no ID if it is still to be created.
@@ -172,6 +172,9 @@ func (m *Machine) checkNoLaterSnapshot(ctx context.Context, r MountRequest) erro
 		return ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err)) // the create then tells
 	}
 	newest, err := m.newestSnapshotOfName(ctx, r.Volume.Name, "")
+	if err == nil && newest.ID != "" && !newest.IsCopy() { // another tool's later snapshot may have no tags
+		newest, err = m.Cloud.LastSnapshotOf(ctx, newest.Volume)
+	}
 	// A seed has none of that volume's writes, however new it is.
 	isSeed := cmp.Or(source.VolumeName(), r.Volume.Name) != r.Volume.Name && !slices.Contains(source.Lineage(), newest.Volume)
 	if err != nil || !newest.IsSound() || !newest.Started.After(source.Started) && !isSeed {

@@ -31,7 +31,7 @@ type MountPlan struct {
 	confirmName bool
 }
 
-// PlanMount finds the volume, and what would make its mount fail whatever the disk holds. It changes nothing.
+// PlanMount finds the volume, and what would make its mount fail whatever the disk holds. It changes no volume and no mount.
 // Given time to wait, it waits for a restore or a move of the volume to finish.
 func (m *Machine) PlanMount(ctx context.Context, r MountRequest) (MountPlan, error) {
 	for deadline, told := time.Now().Add(r.Wait), false; ; told = true {
@@ -77,6 +77,7 @@ func (m *Machine) planMount(ctx context.Context, r MountRequest) (MountPlan, err
 		if made, err := m.Cloud.Resolve(ctx, r.Volume); err == nil {
 			return m.planForExisting(ctx, made, r)
 		}
+		m.host.NoteOccupant(ctx, r.Stage.Dir) // or the next boot would start empty in its place
 	}
 	return p, err
 }

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"context"
+	"slices"
 
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -35,4 +36,13 @@ func (m *Machine) VolumeAt(ctx context.Context, dir string) (volume.ID, error) {
 		}
 	}
 	return id, nil
+}
+
+// VolumeExpectedOn returns the volume that a claim or a mount has had on a directory and not given up, if any.
+func (m *Machine) VolumeExpectedOn(dir string, claimed ClaimedDirs) volume.ID {
+	there, _ := m.At(dir) // a path that cannot be resolved has had no mount
+	if i := slices.IndexFunc(claimed, func(c ClaimedDir) bool { return c.Dir == there.Path }); i >= 0 {
+		return claimed[i].Volume
+	}
+	return m.host.LastOn(dir).Expected()
 }

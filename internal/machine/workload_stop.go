@@ -2,7 +2,6 @@ package machine
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -63,19 +62,6 @@ func (w *Workload) IsStoppedFor(old volume.ID) bool {
 	return slices.ContainsFunc(w.stoppedOn(volume.Volume{ID: old}), func(mount stoppedMount) bool {
 		return !mount.isRaw() && (w.m.host.LastOn(mount.Dir).Expected() == old || w.claimOn(mount.Dir, old).Key != "")
 	})
-}
-
-// VolumeStoppedOn returns the volume that an unfinished replacement has taken off a directory, if any.
-func (w *Workload) VolumeStoppedOn(dir string) volume.ID {
-	there, _ := w.m.At(dir)                // a path that cannot be resolved has had no mount
-	files, _ := os.ReadDir(w.stoppedDir()) // no directory, no records
-	for _, file := range files {
-		id := volume.ID(strings.TrimSuffix(file.Name(), ".json"))
-		if mounts, _ := state.Load[[]stoppedMount](w.stoppedFile(id)); slices.ContainsFunc(mounts, func(m stoppedMount) bool { return m.Dir == there.Path }) {
-			return id
-		}
-	}
-	return ""
 }
 
 // mountsOf describes a volume's mounts well enough to make them again.

@@ -19,10 +19,11 @@ import (
 
 // A new host has no record of the volume that the old one had. That volume's tags stand in for the record.
 
-// RecordMount writes a mount into its volume's tags, if they have room. The time stays if they have had the mount since the given one or later.
-func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume.LastMount, notBefore time.Time) error {
-	tags := mount.TagsFor(v.ID, time.Now())
-	if v.Tags.LastMount().Is(mount) && v.HasBeenMounted() && v.MountedSince().After(notBefore) {
+// RecordMount writes a mount into its volume's tags, if they have room, with the volume that it has left, if any.
+// The time stays if they have had the mount since the given one or later.
+func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume.LastMount, notBefore time.Time, left volume.ID) error {
+	tags := mount.TagsFor(v.ID, time.Now(), left)
+	if left == "" && v.Tags.LastMount().Is(mount) && v.HasBeenMounted() && v.MountedSince().After(notBefore) {
 		tags = mount.Tags()
 	}
 	if mount.Tags() == nil || (volume.Selector{Tags: tags}).MatchesTags(v.Tags) {
@@ -60,22 +61,22 @@ func CheckDirNotMistyped(v volume.Volume, mount volume.LastMount) error {
 }
 
 // CheckNotAnothers fails if something else last had the volume, while one that this selector, or this directory in
-// this auto-scaling group, last had is left unused. With no directory, only the selector counts. The caller adds the remedy.
+// this auto-scaling group, last had is left unused; or if the directory has left it for that one. With no directory, only the selector counts. The caller adds the remedy.
 func (s *Service) CheckNotAnothers(ctx context.Context, v volume.Volume, mount volume.LastMount, isUnused func(volume.Volume) (bool, error)) error {
 	last := v.Tags.LastMount()
 	var searches []volume.Selector
 	if last.By != "" && last.By != mount.By {
 		searches = append(searches, LastMountedBy(mount))
 	}
-	isOtherGroups := last.Group != "" && mount.Group != "" && last.Group != mount.Group
-	if last.By != "" && (last.On != mount.On || isOtherGroups) && mount.On != "" {
+	if last.By != "" && mount.On != "" {
 		searches = append(searches, LastMountedOn(mount))
 	}
 	found, err := s.Find(ctx, searches...)
 	for _, own := range found {
 		was := own.Tags.LastMount()
-		hasBetterRight := was.By == mount.By && last.By != mount.By || was.On == mount.On && (last.On != mount.On || isOtherGroups && was.Group == mount.Group)
-		if !hasBetterRight || own.ID == v.ID || own.IsRetired() || own.IsPending() {
+		hasBetterRight := was.By == mount.By && last.By != mount.By || was.On == mount.On && (last.On != mount.On || last.IsOfOtherGroup(mount) && was.Group == mount.Group)
+		hasTakenOver := was.On == mount.On && own.MountedInPlaceOf() == v.ID && own.MountedSince().After(v.MountedSince())
+		if !hasBetterRight && !hasTakenOver || own.ID == v.ID || own.IsRetired() || own.IsPending() {
 			continue
 		} else if unused, err := isUnused(own); err != nil {
 			return err
@@ -90,6 +91,9 @@ func (s *Service) CheckNotAnothers(ctx context.Context, v volume.Volume, mount v
 type DisplacedError struct{ Wanted, Own volume.Volume }
 
 func (e DisplacedError) Error() string {
+	if e.Own.MountedInPlaceOf() == e.Wanted.ID {
+		return fmt.Sprintf("%s may be out of date, because %s, named %q, has since taken its place on %q", e.Wanted.ID, e.Own.ID, e.Own.Name(), e.Own.Tags.LastMount().On)
+	}
 	return fmt.Sprintf("%s has been used by something else, on %q, and would take the place of %s, which was last on %q",
 		e.Wanted.ID, e.Wanted.Tags.LastMount().On, e.Own.ID, e.Own.Tags.LastMount().On)
 }

@@ -71,18 +71,14 @@ func (s *Service) snapshotsOfFormerName(ctx context.Context, name string) ([]vol
 		return nil, err
 	}
 	named = slices.DeleteFunc(named, func(each volume.Snapshot) bool { return !each.IsOfVolumeNamed(name) })
-	predecessors := predecessorsOf(named)
-	ids := slices.Clone(predecessors)
+	ids := predecessorsOf(named)
 	for _, each := range named {
 		if !each.IsCopy() {
 			ids = append(ids, each.Volume)
 		}
 	}
-	// A snapshot that notes no name may still be the volume's newest. One that notes another is from before or after a rename.
+	// A snapshot that notes no name, or the one after a rename, may be the volume's newest.
 	others, err := s.FindSnapshots(ctx, ofVolumes(ids...)...)
-	others = slices.DeleteFunc(others, func(each volume.Snapshot) bool {
-		return each.VolumeName() != "" && !slices.Contains(predecessors, each.Volume)
-	})
 	return volume.NewestFirst(append(named, others...)), err
 }
 

@@ -3,6 +3,7 @@ package volume
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 // HistoryOf returns those of the snapshots that are of a volume or its predecessors, the latest data first.
@@ -55,6 +56,6 @@ func NewestComplete(histories [][]Snapshot) []Snapshot {
 func (v Volume) ReplacedBy(successor ID) Volume {
 	const anySnapshot = "snap-unknown"
 	v.Tags = v.Tags.Changed(lineageTags(TagReplaces, anySnapshot, append([]ID{v.ID}, v.Predecessors()...)), nil)
-	v.ID, v.Source = successor, Source{Snapshot: anySnapshot}
+	v.ID, v.Source, v.Created = successor, Source{Snapshot: anySnapshot}, time.Time{}
 	return v
 }

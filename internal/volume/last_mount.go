@@ -64,9 +64,17 @@ func (m LastMount) Tags() Tags {
 	return tags
 }
 
-// TagsFor returns the tags that record the mount of an existing volume, as of a time.
-func (m LastMount) TagsFor(id ID, since time.Time) Tags {
-	return m.Tags().With(TagMountedSince, string(id)+" "+since.UTC().Format(time.RFC3339Nano))
+// TagsFor returns the tags that record the mount of an existing volume, as of a time, and in place of the one that it has left, if any.
+func (m LastMount) TagsFor(id ID, since time.Time, left ID) Tags {
+	return m.Tags().With(TagMountedSince, strings.TrimSpace(fmt.Sprint(id, " ", since.UTC().Format(time.RFC3339Nano), " ", left)))
+}
+
+// MountedInPlaceOf returns the volume that the directory had before this one, if its host has said.
+func (v Volume) MountedInPlaceOf() ID {
+	if words := strings.Fields(v.Tags[TagMountedSince]); v.HasBeenMounted() && len(words) > 2 {
+		return ID(words[2])
+	}
+	return ""
 }
 
 // MountedSince returns when the volume's last mount first took it, or was last told to. It
@@ -87,11 +95,17 @@ func (s Snapshot) MountedSince() time.Time { return s.Tags.mountedSince(s.Volume
 
 func (t Tags) mountedSince(own ID) time.Time {
 	id, text, _ := strings.Cut(t[TagMountedSince], " ")
+	text, _, _ = strings.Cut(text, " ")
 	since, err := time.Parse(time.RFC3339Nano, text)
 	if err != nil || ID(id) != own || t.LastMount().By == "" {
 		return time.Time{}
 	}
 	return since
+}
+
+// IsOfOtherGroup reports whether two mounts are known to be of different auto-scaling groups.
+func (m LastMount) IsOfOtherGroup(other LastMount) bool {
+	return m.Group != "" && other.Group != "" && m.Group != other.Group
 }
 
 // IsUnrelatedTo reports whether two mounts share neither their selector nor their directory.

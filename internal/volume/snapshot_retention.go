@@ -85,7 +85,7 @@ func (r Retention) Expired(volumes []Volume, snapshots []Snapshot, now time.Time
 		return nil
 	}
 	series := slices.DeleteFunc(slices.Clone(snapshots), func(s Snapshot) bool {
-		return s.Tags[TagKeep] != r.String() || !s.isBerths() || s.IsWorking()
+		return s.Tags[TagKeep] != r.String() || !s.isBerths() || s.IsWorking() || s.IsOfRetired()
 	})
 	newer := 0
 	for _, set := range Sets(series) {

@@ -102,7 +102,7 @@ func (v Volume) historyTags() []Tags {
 	}
 	history := []Tags{v.Tags.LastMount().Tags()}
 	if since := v.MountedSince(); !since.IsZero() {
-		history = append(history, v.Tags.LastMount().TagsFor(v.ID, since))
+		history = append(history, v.Tags.LastMount().TagsFor(v.ID, since, ""))
 	}
 	if len(v.Ancestors()) > 0 {
 		history = append(history, Tags{TagRestoredFrom: v.Tags[TagRestoredFrom]})

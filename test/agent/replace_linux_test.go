@@ -92,7 +92,7 @@ func TestARestoreMendsAClaimWhoseFileSystemIsDamaged(t *testing.T) {
 	p.WriteRaw(id, 0, make([]byte, 4096))
 	p = p.startAgent(p.configure("db: {tags: {role: db}, dir: DIR/db, units: db.service}")...)
 	p.says("failing")
-	p.replace("restore", "data").Expect(0, "start: db.service")
+	p.replace("restore", dir).Expect(0, "start: db.service")
 	testenv.HasMarker(t, dir, "rows")
 	p.ranUnits(stopDB, startDB)
 }

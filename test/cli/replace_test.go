@@ -433,3 +433,21 @@ func TestAGroupThatComesBackIsNotHalfUndoneWhenAReplyIsLost(t *testing.T) {
 	restore.Wait().Expect(0)
 	isSettled(sh, 2)
 }
+
+func TestADeletedVolumeComesBackWithItsLatestData(t *testing.T) {
+	for name, change := range map[string][]string{"after a rename": {"modify", "data", "--tag", "Name=orders"}, "after a move": {"move", "data", "--encrypted", "--yes"}} {
+		t.Run(name, func(t *testing.T) {
+			sh := quickShell(t)
+			sh.MountNew("data")
+			sh.Berth("snapshot", "data").Expect(0)
+			write(sh, "data", "latest")
+			if sh.Berth(change...).Expect(0); change[0] == "modify" {
+				sh.Berth("snapshot", "orders").Expect(0)
+			}
+			id := sh.JSON("unmount", sh.Path("data")).ID
+			sh.Berth("delete", id, "--yes").Expect(0)
+			sh.Berth("mount", replace(sh, "restore", "data")[0].ID, sh.Path("data")).Expect(0)
+			sh.Shows("data", "latest")
+		})
+	}
+}

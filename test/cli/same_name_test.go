@@ -101,3 +101,29 @@ func TestAVolumeThatWasLeftForARestoreDoesNotComeBackWithItsName(t *testing.T) {
 	sh.Berth("delete", latest, "--yes").Expect(0)
 	sh.Berth(script...).Expect(3, restored)
 }
+
+func TestAVolumeThatWasSeenOnTheDirectoryIsNotForgotten(t *testing.T) {
+	byCLIAndAgentCreating(t, func(sh testenv.Shell, dir string, create []string) {
+		id := sh.MountNew("first").ID
+		disk := sh.JSON("attach", id).Disk
+		sh.Berth("unmount", id, "--keep-attached").Expect(0)
+		sh.Must(os.Mkdir(dir, 0o755))
+		testenv.Output(sh.T, "mount", disk, dir)
+		sh.Berth(create...).Expect(3, id)
+		testenv.Output(sh.T, "umount", dir)
+		sh.Berth(create...).Expect(3, id)
+	})
+}
+
+func byCLIAndAgentCreating(t *testing.T, story func(sh testenv.Shell, dir string, create []string)) {
+	t.Parallel()
+	t.Run("mount", func(t *testing.T) {
+		sh := diskShell(t)
+		story(sh, sh.Path("db"), []string{"mount", "db", sh.Path("db"), "--create", "--size", "1"})
+	})
+	t.Run("agent", func(t *testing.T) {
+		sh := diskShell(t)
+		sh.Must(os.WriteFile(sh.Path("agent.yaml"), []byte("claims: {db: {volume: db, dir: "+sh.Path("db")+", create: {size: 1}}}"), 0o600))
+		story(sh, sh.Path("db"), []string{"agent", "--once", "--config", sh.Path("agent.yaml")})
+	})
+}
