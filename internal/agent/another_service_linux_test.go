@@ -285,7 +285,8 @@ func TestAClaimOnItsInstancesIDDoesNotStartEmptyAtEachReplacement(t *testing.T) 
 		spec, claims := sim.InstanceSpec{Tags: map[string]string{volume.TagAutoScalingGroup: "db"}}, w.claims(creating(`tags: {host: "${instance.id}"}`))
 		old := w.node(spec)
 		w.Must(old.once(claims))
-		w.Must(w.node(spec).once(claims))
+		testenv.Fails(w.T, w.node(spec).once(claims), problem.Refused, string(old.mounts["/mnt/data"])) // launched before the old one is terminated
+		w.Must(w.node(spec).once(w.claims(`data: {tags: {host: "${instance.id}"}, dir: /mnt/data, create: {size: 1GiB, from: blank}}`)))
 		w.detach(old.mounts["/mnt/data"], old)
 		testenv.Fails(w.T, w.node(spec).once(claims), problem.Refused, string(old.mounts["/mnt/data"]))
 	})
@@ -297,4 +298,54 @@ func TestAVolumeThatHasLostAllItsTagsIsNotReplacedByAnEmptyOne(t *testing.T) {
 		w.Must(w.admin.ChangeTags(w.T.Context(), id, nil, testenv.Value(w.admin.Volume(w.T.Context(), id)).Tags.Keys()))
 		w.newHostRefuses(plainCreate, string(id), "all of Berth's tags")
 	})
+}
+
+func TestANewHostDoesNotRestoreTheVolumeThatAnEditedClaimHasLeft(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		const restoring = "data: {volume: db, dir: /mnt/data, create: {size: 1GiB, from: snapshot-or-blank}}"
+		n, old := w.created(restoring)
+		w.backUp(old, "")
+		next := w.used(w.volume("db-on-xfs", nil))
+		n.take("data", next)
+		w.Must(n.once(w.claims(creating("volume: db-on-xfs"))))
+		w.detach(next, n)
+		w.delete(old)
+		w.newHostRefuses(restoring, string(next))
+	})
+}
+
+func TestASnapshotIsNotRestoredToAnotherServicesDirectoryOrAMistypedOne(t *testing.T) {
+	const restoring = "data: {tags: {role: %s}, dir: %s, create: {size: 1GiB, from: snapshot-or-blank}}"
+	for _, edit := range [][2]string{{"cache", "/mnt/data"}, {"db", "/mnt/data/pg"}} {
+		t.Run(edit[0], func(t *testing.T) {
+			play(t, sim.Settings{}, func(w *fleet) {
+				n, db, cache := w.twoServicesRan()
+				for _, id := range []volume.ID{db, cache} {
+					w.backUp(id, "")
+					w.destroy(id, n)
+				}
+				w.newHostRefuses(fmt.Sprintf(restoring, edit[0], edit[1]), "correct the claim")
+				w.Must(w.node(sim.InstanceSpec{}).once(w.claims(fmt.Sprintf(restoring, "db", "/srv/elsewhere"))))
+			})
+		})
+	}
+}
+
+func TestAClaimWhoseVolumeIsDeletedTakesNoIdleOneOfAnotherClaim(t *testing.T) {
+	for _, own := range []string{"tags: {role: db}", "tags: {role: db, env: prod}"} {
+		t.Run(own, func(t *testing.T) {
+			play(t, sim.Settings{}, func(w *fleet) {
+				holder := w.node(sim.InstanceSpec{})
+				w.Must(holder.once(w.claims(creating(own))))
+				prod, staging := holder.mounts["/mnt/data"], w.used(w.volume("staging", volume.Tags{"role": "db", "env": "staging"}))
+				other := w.node(sim.InstanceSpec{})
+				w.Must(other.once(w.claims("data: {tags: {role: db, env: staging}, dir: /mnt/data}")))
+				w.backUp(prod, "")
+				w.backUp(staging, "")
+				w.detach(staging, other)
+				w.destroy(prod, holder)
+				w.newHostRefuses(plainCreate, string(staging)+" may lack this claim's data", string(prod))
+			})
+		})
+	}
 }

@@ -18,7 +18,7 @@ type earlierVolume struct {
 	refusal error
 	// mayBeAnothers is set if it could as well be another claim's. It then does not stop the restore of the claim's own backup.
 	mayBeAnothers bool
-	// ancestors are those of every such volume.
+	// ancestors are those of every such volume, and the volumes whose place they took.
 	ancestors []volume.ID
 }
 
@@ -52,7 +52,7 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 		if earlier := w.asEarlierVolume(v, isFree && !w.hasBlankMatch()); earlier.refusal != nil && !earlier.mayBeAnothers {
 			return earlier, nil
 		} else if earlier.refusal != nil {
-			earlier.id, earlier.ancestors = v.ID, slices.Concat(found.ancestors, v.Ancestors())
+			earlier.id, earlier.ancestors = v.ID, append(slices.Concat(found.ancestors, v.Ancestors()), v.MountedInPlaceOf())
 			found = earlier
 		}
 	}

@@ -80,6 +80,11 @@ func (r *Reconciler) checkMayStartEmpty(ctx context.Context, blank volume.Volume
 	case older != "":
 		return r.claim.refuseEmptyStart(situation, fmt.Sprintf("%s, the other volume of its pair, is not new", older))
 	}
+	if !r.claim.Dir.IsFixed() {
+		return nil
+	} else if id := r.host.UnmountedLastOn(r.claim.Dir.Base()); id != "" {
+		return r.claim.refuseEmptyStart(situation, string(id)+" is attached, and its file system was last on the claim's directory")
+	}
 	return nil
 }
 

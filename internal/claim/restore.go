@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -71,7 +72,11 @@ func (r *Reconciler) checkNotGoneBackFrom(ctx context.Context, s volume.Snapshot
 // Only a claim that can never start empty is taken to mean such a one as its seed.
 func (r *Reconciler) checkNotAnothersSnapshot(ctx context.Context, s volume.Snapshot) error {
 	w, isSeeded := r.view, r.claim.hasSnapshotTags()
-	if r.record.Forgotten || s.Volume == r.record.DataVolume || isMarkedFor(w.selector, s) || isSeeded && r.claim.Create.From == FromSnapshot {
+	if r.record.Forgotten || s.Volume == r.record.DataVolume {
+		return nil
+	} else if w.hasUsed(s.Tags) && s.Tags.LastMount().On != w.mount().On {
+		return r.checkMayRestoreToOtherDir(ctx, s)
+	} else if isMarkedFor(w.selector, s) || isSeeded && r.claim.Create.From == FromSnapshot {
 		return nil
 	}
 	of := s.Original()
@@ -92,6 +97,23 @@ func (r *Reconciler) checkNotAnothersSnapshot(ctx context.Context, s volume.Snap
 	}
 	return problem.Refused.Errorf("%s matches the claim, but is of %s, which something else has had on %q", s.ID, s.Volume, last.On).
 		Remedyf("give the claim's tags to the right snapshot; or, to restore this one, %s", r.claim.howToForget())
+}
+
+// checkMayRestoreToOtherDir is for a snapshot from another directory than the claim's. It fails if the claim's looks mistyped, or has had other data.
+func (r *Reconciler) checkMayRestoreToOtherDir(ctx context.Context, s volume.Snapshot) error {
+	mount := r.view.mount()
+	refusal := provision.CheckDirNotMistyped(s.Original(), mount)
+	onDir, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Tags: provision.LastMountedOn(mount).Tags})
+	other := volume.Newest(keep(onDir, func(each volume.Snapshot) bool {
+		return !r.view.hasUsed(each.Tags) && !each.Tags.LastMount().IsOfOtherGroup(mount)
+	}))
+	if other.ID != "" {
+		refusal = problem.Refused.Errorf("%s has the data that was on %q, and %s has that of %q", s.ID, s.Tags.LastMount().On, other.ID, mount.On)
+	}
+	if refusal == nil {
+		return err
+	}
+	return problem.WithRemedy(refusal, "correct the claim; or, to restore %s there, %s", s.ID, r.claim.howToForget())
 }
 
 // asSuccessor gives the restore of a lost volume that one's place: its history, and its other tags, by which backup jobs pick it.

@@ -122,8 +122,10 @@ func (w view) snapshotOfLostSuccessor(v volume.Volume, used []volume.Snapshot) v
 // began blank or as another service's data, or something else has used it, it may lack the data of a volume that the claim has lost.
 func (r *Reconciler) checkNotInPlaceOfLostVolume(ctx context.Context, v volume.Volume, used []volume.Snapshot) error {
 	w := r.view
-	if len(used) == 0 || w.hasUsed(v.Tags) || w.isPrevious(v) || r.record.DataVolume != "" {
+	if w.hasUsed(v.Tags) || w.isPrevious(v) || r.record.DataVolume != "" {
 		return nil
+	} else if len(used) == 0 {
+		return r.checkNoLaterVolumeIsLost(ctx, v)
 	}
 	if !v.Source.IsBlank() && !v.Tags.LastMount().IsUnrelatedTo(w.mount()) {
 		if _, err := r.originOf(ctx, v); err != nil || !r.isOfOtherData(v, volume.Newest(used).Lineage()) {
@@ -136,10 +138,29 @@ func (r *Reconciler) checkNotInPlaceOfLostVolume(ctx context.Context, v volume.V
 	}))
 	if latest.ID == "" {
 		return nil
+	} else if v.HasBeenMounted() && v.Tags.LastMount().Template != "" { // by another claim
+		return r.refuseForLostVolume(v, latest)
 	}
 	// Where IAM denies the tags of a mount, only a later snapshot can show that the claim has gone on with this one.
 	if own, err := r.machine.Cloud.LastSnapshotOf(ctx, v.ID); err != nil || own.Started.After(latest.Started) {
 		return err
+	}
+	return r.refuseForLostVolume(v, latest)
+}
+
+// checkNoLaterVolumeIsLost is for a claim that may have been edited, and whose only match a claim with other tags has had.
+// It fails if a deleted volume would match too, and was on the claim's directory later.
+func (r *Reconciler) checkNoLaterVolumeIsLost(ctx context.Context, v volume.Volume) error {
+	w := r.view
+	if !v.HasBeenMounted() || len(w.candidates()) > 1 || r.claim.MemberTag != "" {
+		return nil
+	}
+	onDir, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Tags: provision.LastMountedOn(w.mount()).Tags})
+	latest := volume.Newest(keep(onDir, func(s volume.Snapshot) bool {
+		return w.isLost(s.Volume) && w.selector.MatchesTags(s.Original().Tags) && s.Started.After(v.MountedSince()) && s.Tags.LastMount().By != v.Tags.LastMount().By
+	}))
+	if latest.ID == "" {
+		return ebs.IgnoreIAMDenial(err)
 	}
 	return r.refuseForLostVolume(v, latest)
 }

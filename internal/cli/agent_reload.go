@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-ebs/berth/internal/agent"
+	"github.com/berth-ebs/berth/internal/problem"
 )
 
 const (
@@ -28,6 +29,9 @@ way, set ` + socketVariable + ` to the same path for both; the agent makes a soc
 		Example: "  sudo berth agent reload",
 		Args:    arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if a.local && os.Getenv(socketVariable) == "" { // it must not reach this machine's real agent
+				return problem.Invalid.Errorf("an agent on the simulator has no default socket").Remedyf("set %s to the same path for both commands", socketVariable)
+			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), a.timing.Timeout)
 			defer cancel()
 			if err := agent.Reload(ctx, cmp.Or(os.Getenv(socketVariable), serviceSocket)); err != nil {

@@ -107,17 +107,18 @@ func (a *app) replace(ctx context.Context, args []string, o replaceOptions) erro
 		return err
 	} else if o.dryRun {
 		return a.printReplacePlan(ctx, m, plan)
-	} else if o.abort {
+	}
+	if len(plan.Members) > 0 {
+		question := map[volume.Operation]string{volume.Restore: "Restore?", volume.Move: "Move?", volume.Abort: "Abort?"}[plan.Operation]
+		if err := a.confirm(ctx, question, describeReplacePlan(ctx, m, plan)...); err != nil {
+			return err
+		}
+	}
+	if o.abort {
 		if err := m.Cloud.Abort(ctx, plan, workload); err != nil {
 			return err
 		}
 		return a.reportAbort(m, plan)
-	}
-	if len(plan.Members) > 0 {
-		question := map[volume.Operation]string{volume.Restore: "Restore?", volume.Move: "Move?"}[plan.Operation]
-		if err := a.confirm(ctx, question, describeReplacePlan(ctx, m, plan)...); err != nil {
-			return err
-		}
 	}
 	done, err := m.Cloud.Replace(ctx, plan, workload)
 	if err != nil {

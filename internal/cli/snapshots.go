@@ -87,18 +87,15 @@ and those of the volumes that it replaced. The volume may have been deleted.`,
 }
 
 func (a *app) findSnapshots(ctx context.Context, args []string) ([]volume.Snapshot, error) {
-	var ref volume.Ref
-	if len(args) > 0 {
-		var err error
-		if ref, err = a.parseVolume(ctx, args[0]); err != nil {
-			return nil, err
-		}
-	}
 	m, err := a.anyMachine(ctx)
 	if err != nil {
 		return nil, err
 	} else if len(args) == 0 {
 		return m.Cloud.AllSnapshots(ctx)
+	}
+	ref, err := a.parseVolumeOrLastOn(ctx, m, args[0])
+	if err != nil {
+		return nil, err
 	}
 	found, err := m.Cloud.SnapshotsOf(ctx, ref)
 	if err == nil && len(found) == 0 { // a mistyped name must not pass for a volume with no snapshot

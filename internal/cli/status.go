@@ -46,7 +46,7 @@ func (a *app) statusCommand() *cobra.Command {
 		GroupID: groupServices,
 		Short:   "Show the agent's claims: state, volume, fullness, last snapshot and trouble",
 		Long: `Show each of the agent's claims as it stands now, checked against the mount table.
-It needs no root, and asks AWS only for the last snapshots.
+It needs no root, and asks AWS only for the last snapshots and whether a volume is retired.
 
 It exits 1 if a claim is not mounted, if its agent has stopped, or if the agent's
 file is wrong. A warning, or a snapshot that cannot be looked up, is no failure.`,
@@ -55,7 +55,7 @@ file is wrong. A warning, or a snapshot that cannot be looked up, is no failure.
 		Args: arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.status(cmd.Context(), hostOnly) },
 	}
-	cmd.Flags().BoolVar(&hostOnly, "host-only", false, "leave the snapshots out, and ask nothing of AWS")
+	cmd.Flags().BoolVar(&hostOnly, "host-only", false, "ask nothing of AWS, and so leave the snapshots out")
 	return cmd
 }
 
@@ -90,6 +90,9 @@ func describeClaim(ctx context.Context, monitor claim.Monitor, s claim.Standing,
 	} else if hostOnly {
 		d.SnapshotError = "--host-only was given"
 		return d
+	}
+	if s.State == claim.Mounted {
+		d.Warning = cmp.Or(problem.Explain(monitor.CheckNotRetired(ctx, s.Volume)), d.Warning)
 	}
 	last, err := monitor.LastBackup(ctx, s.Volume)
 	if d.SnapshotError = problem.Explain(err); err == nil && last.ID != "" {

@@ -12,7 +12,7 @@ func (ad *advisor) agentRemedy(found health.Finding) (remedy string, commands []
 	switch claim := found.AgentClaim; {
 	case found.Kind == health.BrokenConfig:
 		return "Correct it, and have the agent read it again. A running agent keeps its old claims meanwhile, but none starts with a wrong file.",
-			[]string{sudo("systemctl", "restart", "--no-block", "berth-agent")}
+			[]string{sudo("systemctl", "reload-or-restart", "--no-block", "berth-agent")}
 	case found.Kind == health.HeldClaim:
 		return "If the work that it was unmounted for is done, end the hold.", []string{ad.tools.sudoBerth("resume", cmp.Or(claim.Dir, claim.Name))}
 	case claim.AgentStopped:

@@ -58,8 +58,8 @@ func checkSnapshots(s staging, c filesystem.Contents) (doubt bool, _ error) {
 	if snapshot.Written == nil {
 		return snapshot.ID != "", nil
 	}
-	return false, problem.Refused.Errorf("%s holds %s, though its snapshot %s has data", s.Evidence.Volume, c, snapshot.ID).
-		Remedyf("restore that snapshot; to erase the volume and start afresh, run `berth format %s`", s.Evidence.Volume)
+	part := filesystem.Part{Volume: s.Evidence.Volume, Partition: s.Partition}
+	return false, problem.Refused.Errorf("%s holds %s, though its snapshot %s has data", part, c, snapshot.ID).Remedyf("restore that snapshot; %s", part.HowToErase())
 }
 
 // checkFreeToFormat refuses to format a disk that is claimed, open or published on this host, whoever did that.

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/berth-ebs/berth/internal/host/kubelet"
 	"github.com/berth-ebs/berth/internal/host/state"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -23,6 +22,8 @@ type LastVolume struct {
 	Created int64 `json:"created,omitempty"`
 	// Unmounted is set if a person has since unmounted the directory, which frees it for another volume.
 	Unmounted bool `json:"unmounted,omitempty"`
+	// WasAbove is set if the volume was mounted on a parent, and had files in the directory. It counts only while it is not there.
+	WasAbove bool `json:"wasAbove,omitempty"`
 	// Unreadable is set if there is a record that cannot be read.
 	Unreadable error `json:"-"`
 }
@@ -52,15 +53,10 @@ func (h *Host) LastOn(dir string) LastVolume {
 	last, found, err := state.Read[LastVolume](h.lastVolumeFile(there.Path))
 	if found && err != nil {
 		last.Unreadable = problem.WithRemedy(err, "it says which volume was last on %q, so restore it; or, to go on without it, remove it", there.Path)
+	} else if last.WasAbove && h.volumeAbove(there.Path) == last.Volume {
+		return LastVolume{}
 	}
 	return last
-}
-
-// NoteOccupant records the volume that something else has mounted on a directory with no record, as fstab does.
-func (h *Host) NoteOccupant(ctx context.Context, dir string) {
-	if there, _ := h.At(dir); there.isLive() && !kubelet.Owns(there.Path) && h.LastOn(dir) == (LastVolume{}) {
-		h.saveLastVolume(ctx, LastVolume{Dir: there.Path, Volume: there.Volume})
-	}
 }
 
 // ForgetLastOn is for a claim that has taken the directory's last volume into its own record.

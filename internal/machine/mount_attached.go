@@ -26,8 +26,12 @@ func (m *Machine) MountAttached(ctx context.Context, attached volume.AttachedVol
 	}
 	if v.HasBeenMounted() {
 		r.BeforeFormat = func() error {
-			return problem.Refused.Errorf("%s looks blank, but its tags show that it has had a file system mounted on %q", v.ID, v.Tags.LastMount().On).
-				Remedyf("restore it from a snapshot; to start empty, run berth format %s", v.ID)
+			part, remedy := filesystem.Part{Volume: v.ID, Partition: r.Partition}, "restore it from a snapshot"
+			if r.Partition != 0 {
+				remedy = "check the partition's number"
+			}
+			return problem.Refused.Errorf("%s looks blank, but the volume's tags show that it has had a file system mounted on %q", part, v.Tags.LastMount().On).
+				Remedyf("%s; %s", remedy, part.HowToErase())
 		}
 	}
 	err = m.withDisk(ctx, attached, func(attached volume.AttachedVolume) (err error) {

@@ -91,6 +91,11 @@ func (m *Machine) checkDirMayStartEmpty(r MountRequest, situation string, blank 
 		return last.Unreadable
 	} else if last.Expected() != "" && last.Volume != blank {
 		return refuseEmpty(situation, last)
+	} else if last.Volume == "" && r.Stage.Format != filesystem.AssumeNew {
+		if id := m.host.UnmountedLastOn(r.Stage.Dir); id != "" {
+			return problem.Refused.Errorf("%s, and %s is attached, and its file system was last on %q", situation, id, there.Path).
+				Remedyf("mount that volume; to start empty, detach it first")
+		}
 	}
 	return r.Claimed.checkMayStartEmpty(there.Path)
 }

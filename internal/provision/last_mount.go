@@ -75,7 +75,7 @@ func (s *Service) CheckNotAnothers(ctx context.Context, v volume.Volume, mount v
 	for _, own := range found {
 		was := own.Tags.LastMount()
 		hasBetterRight := was.By == mount.By && last.By != mount.By || was.On == mount.On && (last.On != mount.On || last.IsOfOtherGroup(mount) && was.Group == mount.Group)
-		hasTakenOver := was.On == mount.On && own.MountedInPlaceOf() == v.ID && own.MountedSince().After(v.MountedSince())
+		hasTakenOver := was.On == mount.On && hasTakenPlaceOf(own, v)
 		if !hasBetterRight && !hasTakenOver || own.ID == v.ID || own.IsRetired() || own.IsPending() {
 			continue
 		} else if unused, err := isUnused(own); err != nil {
@@ -87,11 +87,19 @@ func (s *Service) CheckNotAnothers(ctx context.Context, v volume.Volume, mount v
 	return err
 }
 
+// hasTakenPlaceOf reports whether a directory has left v for the other volume, or has left the deleted volume that v brings back.
+func hasTakenPlaceOf(other, v volume.Volume) bool {
+	if left := other.MountedInPlaceOf(); left != v.ID {
+		return left != "" && left == v.Replaces() && !v.HasBeenMounted()
+	}
+	return other.MountedSince().After(v.MountedSince())
+}
+
 // A DisplacedError says that a volume would take the place of the one that a mount has had.
 type DisplacedError struct{ Wanted, Own volume.Volume }
 
 func (e DisplacedError) Error() string {
-	if e.Own.MountedInPlaceOf() == e.Wanted.ID {
+	if hasTakenPlaceOf(e.Own, e.Wanted) {
 		return fmt.Sprintf("%s may be out of date, because %s, named %q, has since taken its place on %q", e.Wanted.ID, e.Own.ID, e.Own.Name(), e.Own.Tags.LastMount().On)
 	}
 	return fmt.Sprintf("%s has been used by something else, on %q, and would take the place of %s, which was last on %q",

@@ -61,7 +61,7 @@ func copyAheadTags(old volume.Volume) volume.Tags { return proofTags(old).Change
 func (a *attempt) takeLastSnapshots(ctx context.Context) error {
 	return a.snapshotAll(ctx, func(old volume.Volume) (volume.Snapshot, error) {
 		name := fmt.Sprintf("%.200s-moved-%s", cmp.Or(old.Name(), string(old.ID)), a.id)
-		started, err := a.TakeSnapshot(ctx, old, SnapshotRequest{Name: name, Tags: volume.Tags{volume.TagAttempt: string(a.id)}})
+		started, err := a.TakeSnapshot(ctx, old, SnapshotRequest{Name: name, lastOf: a.id})
 		return started.Snapshot, err
 	})
 }

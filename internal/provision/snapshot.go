@@ -23,6 +23,8 @@ type SnapshotRequest struct {
 	Revision volume.Revision
 	// Keep marks the snapshot as one of a series that [Service.Prune] may thin out.
 	Keep volume.Retention
+
+	lastOf volume.AttemptID // the move whose last snapshot it is, if any
 }
 
 // nameAndTags returns the snapshot's name, and all the tags that the request gives it.
@@ -36,6 +38,9 @@ func (r SnapshotRequest) nameAndTags(volumes ...volume.Volume) (string, volume.T
 	tags := r.Tags.With(volume.TagName, name)
 	if keep := r.Keep.String(); keep != "" {
 		tags[volume.TagKeep] = keep
+	}
+	if r.lastOf != "" {
+		tags[volume.TagAttempt] = string(r.lastOf)
 	}
 	return name, tags, cmp.Or(volume.ValidateName(name), r.Tags.CheckGivenToSnapshot())
 }

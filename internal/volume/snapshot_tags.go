@@ -36,7 +36,7 @@ func isSnapshotsOwn(key string) bool {
 // CheckGivenToSnapshot refuses a tag that Berth alone writes, since it decides what is restored together and what is pruned.
 func (t Tags) CheckGivenToSnapshot() error {
 	for _, key := range t.Keys() {
-		if slices.Contains([]string{TagAdded, TagGroup, TagGroupName, TagKeep}, key) || strings.HasPrefix(key, TagShapePrefix) {
+		if slices.Contains([]string{TagAdded, TagAttempt, TagCopyAhead, TagGroup, TagGroupName, TagKeep}, key) || strings.HasPrefix(key, TagShapePrefix) {
 			return problem.Invalid.Errorf("the tag key %q is reserved for Berth", key).Remedyf("choose another key")
 		}
 	}

@@ -107,3 +107,12 @@ func TestAnUnmetClaimHoldsBackOnlyTheUnitsThatItNames(t *testing.T) {
 	n.ranUnits("stop -- db.service backup.service\n", startDB)
 	p.says("backup.service will start once")
 }
+
+func TestStatusTellsOfAVolumeThatARestoreHasLeftMounted(t *testing.T) {
+	c := newCloud(t)
+	id, n := c.volume("data"), c.add(sim.InstanceSpec{})
+	n.startAgent(n.configure("db: {volume: data, dir: DIR/db}")...).ready()
+	n.Berth("snapshot", "data").Expect(0)
+	c.on(sim.Local).Berth("restore", "data", "--zone", "us-east-1b", "--leave-attached", "--yes").Expect(0)
+	n.Berth("status").Expect(0, "db: warning: "+id+" is retired")
+}

@@ -173,7 +173,7 @@ func TestMountCreatesNoEmptyVolumeUnderANameThatHasASnapshot(t *testing.T) {
 	snapshot := sh.JSON("snapshot", "data").ID
 	sh.Berth("unmount", dir).Expect(0)
 	sh.Berth("delete", id, "--yes").Expect(0, snapshot)
-	sh.Berth("mount", "data", dir, "--create", "--size", "1").Expect(3, "--snapshot "+snapshot, "berth create")
+	sh.Berth("mount", "data", dir, "--create", "--size", "1").Expect(3, snapshot, "berth restore data", "berth create")
 	hasVolumes(sh, 0)
 	sh.Berth("mount", "data", dir, "--create", "--size", "1", "--snapshot", snapshot).Expect(0)
 	sh.Shows("data", "data")

@@ -207,7 +207,7 @@ func TestWhatCannotWorkIsRefusedBeforeAnythingIsStopped(t *testing.T) {
 		if action == "DeleteVolume" { // only the trial shows it, which is then left over
 			sh.Berth("move", "data", "--encrypted", "--yes").Expect(1, "ec2:DeleteVolume", "--abort")
 			sh.Must(sh.ClearFaults())
-			refused(0, "can be used as before", "move", "data", "--abort")
+			refused(0, "can be used as before", "move", "data", "--abort", "--yes")
 			continue
 		}
 		refused(1, "ec2:"+action, "move", "data", "--encrypted")
@@ -258,7 +258,9 @@ func TestAnInterruptOrAnAbortPutsEverythingBack(t *testing.T) {
 	stopped().Kill()
 	sh.Berth("mount", "data", sh.Path("data")).Expect(1, "fenced", "--abort")
 	sh.Berth("delete", id, "--yes").Expect(3, "fenced")
-	sh.Berth("move", sh.Path("data"), "--abort").Expect(0, "aborted")
+	sh.Berth("move", sh.Path("data"), "--abort").Expect(3, "lift the fence", "not confirmed")
+	sh.Berth("snapshot", "data", "--tag", "berth:attempt=x").Expect(2, "reserved")
+	sh.Berth("move", sh.Path("data"), "--abort", "--yes").Expect(0, "aborted")
 	sh.Shows("data", "data")
 	isSettled(sh, 1)
 }
@@ -411,7 +413,7 @@ func TestAnAbortFromAnotherMachineHasTheRunningMovePutItsMountBack(t *testing.T)
 	sh.Set(func(s *sim.Settings) { s.Snapshot = 2 * time.Second })
 	move := sh.Start("move", "data", "--encrypted", "--yes")
 	move.Await("the detach", func() bool { v, _ := sh.Volume(id); return len(v.Attachments) == 0 })
-	sh.As(sim.LocalXen).Berth("move", "data", "--abort").Expect(0)
+	sh.As(sim.LocalXen).Berth("move", "data", "--abort", "--yes").Expect(0)
 	move.Wait().Expect(1, id+" can be used as before")
 	sh.Shows("data", "data")
 	isSettled(sh, 1)

@@ -90,9 +90,9 @@ func forbid(c Contents, ev volume.Evidence, history History, options FormatOptio
 	case c.Kind == Damaged:
 		return refuse("", "take a snapshot, then %s", c.Advice)
 	case ev.Origin == volume.OriginCopy && c.Kind != Unfinished:
-		return refuse(", though it is a restore or a clone and should hold a file system", "check that its source is the right one; %s", part.howToErase())
+		return refuse(", though it is a restore or a clone and should hold a file system", "check that its source is the right one; %s", part.HowToErase())
 	case history.HeldFilesystem:
-		return refuse(", though it held a file system when this host last mounted it", "restore it from a snapshot; %s", part.howToErase())
+		return refuse(", though it held a file system when this host last mounted it", "restore it from a snapshot; %s", part.HowToErase())
 	case ev.Encrypted == volume.Off && (c.Kind == Random || c.hasNoise):
 		return RefuseData(part, "bytes that look random, though it is not an encrypted volume, so they may be encrypted or compressed data")
 	case c.Kind != Zeros && c.Kind != Random && c.Kind != Unfinished:
@@ -119,10 +119,11 @@ func (p Part) String() string {
 
 // RefuseData refuses to format a part that holds data with no signature, as described.
 func RefuseData(p Part, found string) error {
-	return problem.Refused.Errorf("%s holds %s", p, found).Remedyf("check that it is the right volume; %s", p.howToErase())
+	return problem.Refused.Errorf("%s holds %s", p, found).Remedyf("check that it is the right volume; %s", p.HowToErase())
 }
 
-func (p Part) howToErase() string {
+// HowToErase returns the remedy for whoever wants none of what the part holds.
+func (p Part) HowToErase() string {
 	if p.Partition == 0 {
 		return fmt.Sprintf("to erase it and start afresh, run `berth format %s`", p.Volume)
 	}

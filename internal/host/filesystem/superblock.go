@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/crc32"
+	"os"
 
 	"github.com/berth-ebs/berth/internal/host/disk"
 	"github.com/berth-ebs/berth/internal/problem"
@@ -19,6 +20,8 @@ type Superblock struct {
 	Size  volume.Bytes
 	// Used is the space taken, as of the last unmount.
 	Used volume.Bytes
+	// LastDir is the directory on which it was last used. XFS does not record that.
+	LastDir string
 
 	blockSize     volume.Bytes
 	maxSize       volume.Bytes // the most that its format allows; 0 for no limit that matters
@@ -48,6 +51,19 @@ func parseSuperblock(head []byte) (Superblock, bool) {
 		return sb, ok
 	}
 	return parseExt(head[extOffset:])
+}
+
+// LastDirOf returns [Superblock.LastDir] of a device that has not been proven, or "" if that cannot be read.
+func LastDirOf(device string) string {
+	f, err := os.Open(device)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	head := make([]byte, blockLength)
+	n, _ := f.ReadAt(head, 0) // too short a read has no superblock
+	sb, _ := parseSuperblock(head[:n])
+	return sb.LastDir
 }
 
 // Feature bits of ext2, ext3 and ext4.
@@ -85,6 +101,7 @@ func parseExt(b []byte) (Superblock, bool) {
 	sb := Superblock{
 		Type:        extType(compat, incompat, roCompat),
 		Label:       cString(b[0x78:0x88]),
+		LastDir:     cString(b[0x88:0xc8]),
 		Stamp:       disk.StampedVolume([16]byte(b[0x68:])),
 		blockSize:   1024 << logBlockSize,
 		intact:      roCompat&roCompatChecksum == 0 || ^crc32.Checksum(b[:0x3fc], castagnoli) == u32(0x3fc),

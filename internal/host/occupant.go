@@ -1,0 +1,48 @@
+package host
+
+import (
+	"context"
+
+	"github.com/berth-ebs/berth/internal/host/filesystem"
+	"github.com/berth-ebs/berth/internal/host/kubelet"
+	"github.com/berth-ebs/berth/internal/host/mount"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// A directory may have had its data from a volume that Berth did not mount, as by fstab.
+
+// NoteOccupant records the volume that now has the data of a directory with no record.
+func (h *Host) NoteOccupant(ctx context.Context, dir string) {
+	there, err := h.At(dir)
+	if err != nil || kubelet.Owns(there.Path) || h.LastOn(dir) != (LastVolume{}) {
+		return
+	} else if there.isLive() {
+		h.saveLastVolume(ctx, LastVolume{Dir: there.Path, Volume: there.Volume})
+	} else if names, _ := mount.In(h.ns, func() ([]string, error) { return firstName(there.Path) }); len(names) > 0 {
+		h.saveLastVolume(ctx, LastVolume{Dir: there.Path, Volume: h.volumeAbove(there.Path), WasAbove: true})
+	}
+}
+
+// volumeAbove returns the volume that a resolved path lies on, unless that is the root's.
+func (h *Host) volumeAbove(path string) volume.ID {
+	inventory, _ := h.Inventory() // with none, no volume is known
+	if around := inventory.Around(path); around.Path != "/" {
+		return around.Volume
+	}
+	return ""
+}
+
+// UnmountedLastOn returns an attached volume that is not mounted, and whose file system says that it was last used on the directory.
+func (h *Host) UnmountedLastOn(dir string) volume.ID {
+	there, err := h.At(dir)
+	if err != nil {
+		return ""
+	}
+	inventory, _ := h.Inventory() // with none, no volume is known
+	for _, d := range inventory.Disks {
+		if d.Volume != "" && len(inventory.MountsOf(volume.Evidence{Volume: d.Volume})) == 0 && filesystem.LastDirOf(d.Path) == there.Path {
+			return d.Volume
+		}
+	}
+	return ""
+}
