@@ -349,3 +349,55 @@ func TestAClaimWhoseVolumeIsDeletedTakesNoIdleOneOfAnotherClaim(t *testing.T) {
 		})
 	}
 }
+
+func TestAClaimThatWouldCreateTakesNoVolumeThatAnotherClaimHasLeft(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, orders := w.created(creating("tags: {role: db, app: orders}"))
+		for _, from := range []string{"", ", from: blank"} {
+			w.newHostRefuses("billing: {tags: {role: db}, dir: /mnt/billing, create: {size: 1GiB"+from+"}}", string(orders)+" matches, but another claim has had it")
+		}
+	})
+}
+
+func TestTagsCopiedFromTheClaimsVolumeDoNotPassForItsUse(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n, id := w.rebooted(plainCreate)
+		tags := testenv.Value(w.admin.Volume(w.T.Context(), id)).Tags
+		drill := w.restore("drill", w.snapshot(id, nil), nil)
+		w.Must(w.admin.ChangeTags(w.T.Context(), drill, tags, []string{volume.TagRestoredFrom}))
+		time.Sleep(time.Minute)
+		w.Must(n.once(w.claims(plainCreate)))
+		clear(n.mounts)
+		w.destroy(id, n)
+		testenv.Fails(w.T, n.once(w.claims(plainCreate)), problem.Refused, string(drill)+" is a copy that may be older")
+	})
+}
+
+func TestABlankVolumeWithTheTagsOfADeletedOneIsNotFormatted(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(plainCreate)
+		tags := testenv.Value(w.admin.Volume(w.T.Context(), id)).Tags
+		w.delete(id)
+		w.Must(w.admin.ChangeTags(w.T.Context(), w.volume("blank", nil), tags, nil))
+		time.Sleep(time.Minute)
+		w.newHostRefuses(plainCreate, "has had data on "+string(id))
+	})
+}
+
+func TestAGroupDoesNotReturnToTheVolumeThatItHasLeftForARestore(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		run := func(name string) error {
+			n := w.node(sim.InstanceSpec{Tags: map[string]string{volume.TagAutoScalingGroup: "db"}})
+			err := n.once(w.claims(creating("volume: " + name)))
+			if err == nil {
+				w.detach(n.mounts["/mnt/data"], n)
+			}
+			return err
+		}
+		old := w.used(w.volume("db", nil))
+		w.Must(run("db"))
+		next := w.restore("db2", w.backUp(old, ""), nil)
+		w.Must(run("db2"))
+		testenv.Fails(w.T, run("db"), problem.Refused, string(next), "has since taken its place")
+	})
+}

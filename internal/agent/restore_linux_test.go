@@ -2,6 +2,7 @@ package agent
 
 import (
 	"testing"
+	"time"
 
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
@@ -72,5 +73,15 @@ func TestAnOldGroupIsNotRestoredOverLaterSnapshotsOfEveryVolume(t *testing.T) {
 		latest := w.backUp(data, "")
 		w.delete(data, log)
 		w.newHostRefuses(dataAndLog, string(group[data]), string(latest))
+	})
+}
+
+func TestAGroupIsNotRestoredOverAMuchLaterSnapshotOfOneVolume(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		data, log, group := w.groupWasTaken()
+		time.Sleep(25 * time.Hour)
+		latest := w.backUp(log, "")
+		w.delete(data, log)
+		testenv.Fails(w.T, w.node(sim.InstanceSpec{}).once(w.claims(dataAndLog)), problem.Refused, string(group[log]), string(latest))
 	})
 }

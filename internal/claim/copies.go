@@ -108,7 +108,7 @@ func (r *Reconciler) checkAgainstLast(ctx context.Context, v volume.Volume) erro
 		return r.checkMayReplaceDeleted(v)
 	case w.isPool() && origin != last && (origin != unknownOrigin || w.isMatch(last)):
 		return nil // it is another member
-	case (slices.Contains(r.record.Twins, v.ID) || v.Created.Before(r.record.MountedAt)) && !w.hasUsed(v.Tags):
+	case (slices.Contains(r.record.Twins, v.ID) || v.Created.Before(r.record.MountedAt)) && !w.hasMounted(v):
 		return r.refuseOldCopy(v.ID, last, "this host had that volume mounted after the copy was made")
 	}
 	newest, err := r.machine.Cloud.LastSnapshotOf(ctx, last)
@@ -121,7 +121,7 @@ func (r *Reconciler) checkAgainstLast(ctx context.Context, v volume.Volume) erro
 // checkNotTwinOfAwaited is for a standby. It refuses a copy that it has seen beside the volume that another instance was using, once that is deleted.
 func (r *Reconciler) checkNotTwinOfAwaited(ctx context.Context, v volume.Volume) error {
 	awaited := r.record.Awaited
-	if awaited == "" || !slices.Contains(r.record.Twins, v.ID) || r.view.hasUsed(v.Tags) {
+	if awaited == "" || !slices.Contains(r.record.Twins, v.ID) || r.view.hasMounted(v) {
 		return nil
 	} else if _, err := r.machine.Cloud.Volume(ctx, awaited); problem.KindOf(err) != problem.NotFound {
 		return err

@@ -77,6 +77,8 @@ func (r *Reconciler) checkMayStartEmpty(ctx context.Context, blank volume.Volume
 		return r.claim.refuseEmptyStart(situation, "another instance has used its volume, "+string(r.record.Awaited))
 	case r.claim.Create != nil && r.claim.Create.From == FromSnapshot:
 		return r.claim.refuseEmptyStart(situation, "its create has from: "+string(FromSnapshot))
+	case r.view.hasUsed(blank.Tags) && blank.TagsCopiedFrom() != "":
+		return r.claim.refuseEmptyStart(situation, "its tags show that it has had data on "+string(blank.TagsCopiedFrom()))
 	case older != "":
 		return r.claim.refuseEmptyStart(situation, fmt.Sprintf("%s, the other volume of its pair, is not new", older))
 	}

@@ -3,6 +3,7 @@ package claim
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -51,10 +52,18 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 	return newest, nil
 }
 
-// checkGroupIsLatest refuses a group if each of its volumes has a later snapshot. The group is then consistent, and those are recent.
+// mostPassedOver is how much later than a group a single snapshot may be. Two daily jobs are never further apart.
+const mostPassedOver = 24 * time.Hour
+
+// checkGroupIsLatest refuses a group if each of its volumes has a later snapshot, or this one a much later one. The group is then consistent, and those are recent.
 func (r *Reconciler) checkGroupIsLatest(ctx context.Context, member, newest volume.Snapshot) error {
 	if member.ID == newest.ID {
 		return nil
+	}
+	refusal := problem.Refused.Errorf("the claims' newest group is %s, and there is a later snapshot of one volume alone, %s", describeSnapshot(member), describeSnapshot(newest)).
+		Remedyf("choose with berth restore --from; or, to have each claim restore its own newest, %s, and the same for the others", r.claim.howToForget())
+	if newest.Started.Sub(member.Started) > mostPassedOver {
+		return refusal
 	}
 	for _, id := range member.GroupVolumes() {
 		latest, err := r.machine.Cloud.LastSnapshotOf(ctx, id)
@@ -65,8 +74,7 @@ func (r *Reconciler) checkGroupIsLatest(ctx context.Context, member, newest volu
 			return nil
 		}
 	}
-	return problem.Refused.Errorf("the claims' newest group is %s, and each of its volumes has a later snapshot of its own, such as %s", describeSnapshot(member), describeSnapshot(newest)).
-		Remedyf("choose with berth restore --from; or, to have each claim restore its own newest, %s, and the same for the others", r.claim.howToForget())
+	return refusal
 }
 
 func (r *Reconciler) fitOf(ctx context.Context, own volume.Snapshot) (fit groupFit, _ error) {

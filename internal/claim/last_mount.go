@@ -25,6 +25,9 @@ func (w view) mount() volume.LastMount {
 // hasUsed reports whether the tags are of a volume that a claim with this selector last had mounted, or of its snapshot.
 func (w view) hasUsed(tags volume.Tags) bool { return wasMountedBy(w.selector, tags) }
 
+// hasMounted is [view.hasUsed], but false if the tags are only copies.
+func (w view) hasMounted(v volume.Volume) bool { return w.hasUsed(v.Tags) && v.TagsCopiedFrom() == "" }
+
 func wasMountedBy(s ResolvedSelector, tags volume.Tags) bool {
 	return tags.LastMount().By == volume.Digest(s)
 }
@@ -79,6 +82,16 @@ func (r *Reconciler) checkNotAnothers(ctx context.Context, v volume.Volume) erro
 		return problem.WithRemedy(err, "correct the claim, or the volumes' tags; if %s is meant, %s", v.ID, r.claim.howToTake(v.ID))
 	}
 	return err
+}
+
+// checkNotLeftByAnotherClaim is for a claim that would create a volume of its own, and whose tags are so few that they fit another service's.
+func (r *Reconciler) checkNotLeftByAnotherClaim(v volume.Volume) error {
+	w, last := r.view, v.Tags.LastMount()
+	_, isNamed := w.selector.Tags[volume.TagName]
+	if r.claim.Create == nil || isNamed || w.isPrevious(v) || last.Template == "" || v.TagsCopiedFrom() != "" || !last.IsUnrelatedTo(volume.MountBy(w.selector, string(r.claim.Dir))) {
+		return nil
+	}
+	return problem.Refused.Errorf("%s matches, but another claim has had it on %q", v.ID, last.On).Remedyf("narrow the claim's tags; if it is meant, %s", r.claim.howToTake(v.ID))
 }
 
 // checkDirIsNoOtherClaims needs no tags. It fails if the claim has moved its volume to a directory on which this host has had another.

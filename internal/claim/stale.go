@@ -19,10 +19,12 @@ import (
 // checkNotStale refuses a match that does not carry on the claim's data.
 func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	w := r.view
-	if r.isFreeToStartEmpty() || r.created != nil || v.ID == w.mounted {
+	if r.record.Forgotten || r.created != nil || v.ID == w.mounted {
 		return nil
+	} else if r.claim.isScratch() {
+		return r.checkNotLeftByAnotherClaim(v)
 	}
-	switch err := cmp.Or(r.checkDirNotMistyped(v), r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkNotSuperseded(ctx, v), r.checkNotAnothers(ctx, v)); {
+	switch err := cmp.Or(r.checkDirNotMistyped(v), r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkNotSuperseded(ctx, v), r.checkNotAnothers(ctx, v), r.checkNotLeftByAnotherClaim(v)); {
 	case err != nil || w.isPrevious(v):
 		return err
 	case v.Attempt() != "" && r.record.DataVolume == "": // a person has chosen its snapshot

@@ -47,7 +47,7 @@ func (m *Machine) checkNotAnothers(ctx context.Context, p MountPlan, last host.L
 func (m *Machine) checkMayReplaceDeleted(ctx context.Context, p MountPlan, last host.LastVolume) error {
 	v, name := p.Volume, p.request.Volume.Name
 	isBlank := v.Source.IsBlank() && v.Tags.LastMount().By == "" // the checks before a format judge that
-	wasMadeToFollow := v.Tags[volume.TagCreatedAs] == name && v.Created.UnixMilli() > last.Created
+	wasMadeToFollow := v.Tags[volume.TagCreatedAs] == name && v.TagsCopiedFrom() == "" && v.Created.UnixMilli() > last.Created
 	if last.Name != name || wasMadeToFollow || isBlank || slices.Contains(v.Predecessors(), last.Volume) {
 		return nil
 	} else if _, err := m.Cloud.Volume(ctx, last.Volume); problem.KindOf(err) != problem.NotFound {
@@ -68,7 +68,12 @@ func (m *Machine) checkNotAnOldCopy(ctx context.Context, p MountPlan) error {
 	newest, err := m.newestSnapshotOfName(ctx, name, v.ID)
 	if err != nil || !newest.IsSound() || newest.LikelyVolumeName() != name || slices.Contains(v.Predecessors(), newest.Volume) {
 		return err
-	} else if !isAnothers && (!newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot) {
+	} else if !newest.IsCopy() { // another tool's later snapshot may have no tags
+		if newest, err = m.Cloud.LastSnapshotOf(ctx, newest.Volume); err != nil {
+			return err
+		}
+	}
+	if !isAnothers && (!newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot) {
 		return nil
 	}
 	// A backup job takes every volume that has the tags, so only berth snapshot shows that a person means this one.
@@ -83,11 +88,15 @@ func (m *Machine) checkNotAnOldCopy(ctx context.Context, p MountPlan) error {
 // checkNotLeftForARestore refuses a volume that has got its name back, if the name's newest snapshot is of a restore that was used in its place.
 func (m *Machine) checkNotLeftForARestore(ctx context.Context, p MountPlan) error {
 	v := p.Volume
-	if v.Tags.LastMount().By != p.mount().By {
+	tags, wasMounted := provision.LastMountedBy(p.mount()).Tags, v.Tags.LastMount().By == p.mount().By
+	if !wasMounted && v.Tags[volume.TagCreatedBy] != "" {
 		return nil
+	} else if !wasMounted { // the tool that manages it may have taken the tags off a retired volume
+		tags = volume.Tags{volume.TagSnapshotOf: p.request.Volume.Name}
 	}
-	newest, err := m.Cloud.NewestSnapshot(ctx, volume.SnapshotSelector{Tags: provision.LastMountedBy(p.mount()).Tags})
-	if err != nil || newest.Volume == v.ID || !slices.Contains(newest.Lineage(), v.ID) || !newest.MountedSince().After(v.MountedSince()) {
+	newest, err := m.Cloud.NewestSnapshot(ctx, volume.SnapshotSelector{Tags: tags})
+	wasUsedLater := wasMounted && slices.Contains(newest.Lineage(), v.ID) && newest.MountedSince().After(v.MountedSince()) || !wasMounted && slices.Contains(newest.Predecessors(), v.ID)
+	if err != nil || newest.Volume == v.ID || !wasUsedLater {
 		return ebs.IgnoreIAMDenial(err)
 	}
 	return problem.Refused.Errorf("%s may be out of date, because %q has since meant %s, which has the snapshot %s", v.ID, p.request.Volume.Name, newest.Volume, newest.ID).

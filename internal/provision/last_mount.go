@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -89,7 +90,9 @@ func (s *Service) CheckNotAnothers(ctx context.Context, v volume.Volume, mount v
 
 // hasTakenPlaceOf reports whether a directory has left v for the other volume, or has left the deleted volume that v brings back.
 func hasTakenPlaceOf(other, v volume.Volume) bool {
-	if left := other.MountedInPlaceOf(); left != v.ID {
+	group := other.Tags.LastMount().Group // without one, a restore on the same directory may be another service's
+	isRestoreInGroup := group != "" && group == v.Tags.LastMount().Group && other.HasBeenMounted() && slices.Contains(other.Ancestors(), v.ID)
+	if left := other.MountedInPlaceOf(); left != v.ID && !isRestoreInGroup {
 		return left != "" && left == v.Replaces() && !v.HasBeenMounted()
 	}
 	return other.MountedSince().After(v.MountedSince())

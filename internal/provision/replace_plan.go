@@ -84,7 +84,9 @@ func (s *Service) findMembers(ctx context.Context, plan ReplacePlan, state repla
 		case j >= 0:
 			m.Old = plan.Switched[j].New
 		case m.Old.IsRetired():
-			return nil, m.Old.RefuseRetired()
+			if m.Old, err = s.movedAsAsked(ctx, plan, m.Old); err != nil {
+				return nil, err
+			}
 		case m.Old.ID != "" && !m.Old.IsPending():
 		case plan.Operation == volume.Move && m.Old.ID == "":
 			_, err = s.Resolve(ctx, ref)
@@ -128,6 +130,16 @@ func (s *Service) planMove(ctx context.Context, plan *ReplacePlan) error {
 	}
 	plan.Members = members
 	return nil
+}
+
+// movedAsAsked returns a retired volume's successor, if the plan only repeats the move that made that.
+func (s *Service) movedAsAsked(ctx context.Context, plan ReplacePlan, retired volume.Volume) (volume.Volume, error) {
+	if plan.Operation == volume.Move && !plan.Target.IsZero() && !s.isAsAsked(ctx, plan.Target, retired) {
+		if v, err := s.Volume(ctx, retired.Successor()); err == nil && v.CheckNotReplaced() == nil && s.isAsAsked(ctx, plan.Target, v) {
+			return v, nil
+		}
+	}
+	return retired, retired.RefuseRetired()
 }
 
 func (s *Service) isAsAsked(ctx context.Context, t volume.Target, v volume.Volume) bool {

@@ -171,6 +171,9 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 		}
 		if m := members[i]; m.Deleted && chosen[i].Volume != m.Old.ID {
 			warnings = append(warnings, fmt.Sprintf("%s is of the earlier volume %s, so it has nothing that was written to %s.", chosen[i].ID, chosen[i].Volume, m.Old.ID))
+			if earlier, err := s.Volume(ctx, chosen[i].Volume); err == nil && !chosen[i].IsLastOfMove() {
+				warnings = append(warnings, fmt.Sprintf("%[1]s still exists, and may have later data. To use that, run berth snapshot %[1]s, and restore from the result.", earlier.ID))
+			}
 		}
 		if newest := histories[i][0]; newest.ID != chosen[i].ID {
 			warnings = append(warnings, fmt.Sprintf("%s is newer, and is passed over: it is %s.", newest.ID, whyPassedOver(newest)))

@@ -12,7 +12,7 @@ func HistoryOf(v Volume, all []Snapshot) []Snapshot {
 	line := append([]ID{v.ID}, v.Predecessors()...)
 	history := slices.DeleteFunc(slices.Clone(all), func(s Snapshot) bool {
 		isAfterReplacement := s.IsOfRetired() || s.Volume != v.ID && !v.Created.IsZero() && s.Started.After(v.Created)
-		return !slices.Contains(line, s.Volume) || isAfterReplacement
+		return !slices.Contains(line, s.Volume) || isAfterReplacement && s.ID != v.Source.Snapshot
 	})
 	slices.SortStableFunc(history, func(a, b Snapshot) int {
 		return cmp.Or(cmp.Compare(slices.Index(line, a.Volume), slices.Index(line, b.Volume)), b.Started.Compare(a.Started))

@@ -90,6 +90,14 @@ func (v Volume) MountedSince() time.Time {
 // HasBeenMounted reports whether the tags tell of a mount that has succeeded, and not only of the one that the volume was created for.
 func (v Volume) HasBeenMounted() bool { return !v.Tags.mountedSince(v.ID).IsZero() }
 
+// TagsCopiedFrom returns the volume whose mount the tags tell of, if another tool has copied them from that.
+func (v Volume) TagsCopiedFrom() ID {
+	if id, _, _ := strings.Cut(v.Tags[TagMountedSince], " "); ID(id) != v.ID && len(v.Ancestors()) == 0 {
+		return ID(id)
+	}
+	return ""
+}
+
 // MountedSince is [Volume.MountedSince] of the snapshot's volume, if its tags tell.
 func (s Snapshot) MountedSince() time.Time { return s.Tags.mountedSince(s.Volume) }
 

@@ -72,7 +72,10 @@ func (c *contest) rerun(args []string) {
 	if v, _ := c.Volume(c.old); len(v.Attachments) > 0 {
 		from = c.As(v.Attachments[0].Instance)
 	}
-	from.Berth(args...).Expect(0)
+	// The last call of the killed command may land only now, and a restore of a retired volume is then a new request.
+	if result := from.Berth(args...); args[0] != "restore" || !c.isFinished() || !strings.Contains(result.Stderr, c.old+" is retired: ") {
+		result.Expect(0)
+	}
 }
 
 // mountedDir waits until a host has the successor mounted, and the other has nothing.
@@ -143,7 +146,7 @@ func atSomePoints(t *testing.T, killers map[string]killer, story func(_ *testing
 func TestAMoveLosesNoWriteWhereverItIsKilled(t *testing.T) {
 	atContestedPoints(t, func(c *contest, kill func([]string) bool) {
 		stop, args := c.writeRows(), []string{"move", c.old, "--encrypted", "--yes", "--wait", "30s"}
-		if kill(args) && !c.isFinished() {
+		if kill(args) {
 			c.rerun(args)
 		}
 		dir := c.mountedDir()

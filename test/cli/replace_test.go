@@ -83,6 +83,9 @@ func TestARestoreKeepsAllButTheDataAndCanBeUndone(t *testing.T) {
 		sh.Berth("restore", v.ID, "--from", "last-of-"+old, "--yes").Expect(0, "To go back", "berth delete "+v.ID)
 		sh.Shows("data", "damaged")
 		isSettled(sh, 3)
+		if plan := sh.Berth("restore", "data", "--dry-run").Expect(0).Stdout; strings.Contains(plan, snapshot) {
+			sh.T.Errorf("a further restore passes over the snapshot that the volume was made from:\n%s", plan)
+		}
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/testenv"
+	"github.com/berth-ebs/berth/internal/volume"
 )
 
 // deleteElsewhere deletes a volume as a colleague or a clean-up job would.
@@ -126,4 +127,28 @@ func byCLIAndAgentCreating(t *testing.T, story func(sh testenv.Shell, dir string
 		sh.Must(os.WriteFile(sh.Path("agent.yaml"), []byte("claims: {db: {volume: db, dir: "+sh.Path("db")+", create: {size: 1}}}"), 0o600))
 		story(sh, sh.Path("db"), []string{"agent", "--once", "--config", sh.Path("agent.yaml")})
 	})
+}
+
+func TestTagsCopiedFromADeletedVolumeDoNotMakeACopyItsSuccessor(t *testing.T) {
+	sh := quickShell(t)
+	id := sh.MountNew("db").ID
+	original, _ := sh.Volume(id)
+	client := sh.Client(sh.Self)
+	drill := testenv.Value(client.Create(t.Context(), volume.Spec{Name: "drill", Placement: volume.Placement{Zone: volume.Zone(original.Zone)}, Source: volume.Source{Snapshot: volume.SnapshotID(sh.JSON("snapshot", id).ID)}})).ID
+	sh.Berth("unmount", "db").Expect(0)
+	deleteElsewhere(sh, id)
+	sh.Must(client.ChangeTags(t.Context(), drill, volume.Tags(original.Tags), []string{volume.TagRestoredFrom}))
+	sh.Berth("mount", "db", sh.Path("db"), "--create", "--size", "1").Expect(3, id, "by its ID")
+}
+
+func TestARetiredVolumeThatAnotherToolHasGivenItsTagsBackIsNotMounted(t *testing.T) {
+	sh := quickShell(t)
+	old := sh.MountNew("db").ID
+	successor := replace(sh, "move", "db", "--encrypted")[0].ID
+	snapshot := sh.JSON("snapshot", "db").ID
+	sh.Berth("unmount", "db").Expect(0)
+	deleteElsewhere(sh, successor)
+	retired, _ := sh.Volume(old)
+	sh.Must(sh.Client(sh.Self).ChangeTags(t.Context(), volume.ID(old), volume.Tags{"Name": "db"}, volume.Tags(retired.Tags).Changed(nil, []string{"Name"}).Keys()))
+	sh.As(sim.LocalXen).Berth("mount", "db", sh.Path("db")).Expect(3, "may be out of date", snapshot)
 }
