@@ -72,11 +72,12 @@ func (r *Reconciler) checkNotGoneBackFrom(ctx context.Context, s volume.Snapshot
 // Only a claim that can never start empty is taken to mean such a one as its seed.
 func (r *Reconciler) checkNotAnothersSnapshot(ctx context.Context, s volume.Snapshot) error {
 	w, isSeeded := r.view, r.claim.hasSnapshotTags()
-	if r.record.Forgotten || s.Volume == r.record.DataVolume {
+	switch {
+	case r.record.Forgotten || s.Volume == r.record.DataVolume:
 		return nil
-	} else if w.hasUsed(s.Tags) && s.Tags.LastMount().On != w.mount().On {
+	case w.hasUsed(s.Tags) && s.Tags.LastMount().On != w.mount().On:
 		return r.checkMayRestoreToOtherDir(ctx, s)
-	} else if isMarkedFor(w.selector, s) || isSeeded && r.claim.Create.From == FromSnapshot {
+	case isMarkedFor(w.selector, s) || isSeeded && r.claim.Create.From == FromSnapshot:
 		return nil
 	}
 	of := s.Original()

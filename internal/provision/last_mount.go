@@ -31,7 +31,7 @@ func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume
 		return nil
 	} else if v.Tags.Changed(tags, nil).CheckCount() != nil {
 		progress.Notef(ctx, "%s has no room for the tags by which a new host would recognise it", v.ID)
-		return nil
+		return nil //nolint:nilerr // the mount does not depend on them
 	}
 	// The snapshot comes first, because once the volume has the tags, nothing tries again.
 	if !v.Tags.LastMount().Is(mount) {

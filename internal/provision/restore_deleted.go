@@ -30,7 +30,8 @@ func (s *Service) findDeleted(ctx context.Context, ref volume.Ref) (volume.Volum
 		v, err := s.Volume(ctx, old.ID)
 		if problem.KindOf(err) == problem.NotFound {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return old, err
 		} else if !v.IsRetired() {
 			return old, problem.Refused.Errorf("no volume is named %q, but %s, which had that name, is now named %q", ref, v.ID, v.Name()).Remedyf("use that name, or the ID")

@@ -94,16 +94,17 @@ func (w *world) explore() {
 			workloads.Go(newOperator(w, i).work)
 		}
 	}
-	if w.hasDisks() {
+	switch {
+	case w.hasDisks():
 		w.admin.working.Store(true)
 		workloads.Go(w.administer)
 		workloads.Go(w.useAgentsVolume)
 		if w.dice("raw users").oneIn(3) {
 			workloads.Go(w.useRawVolume)
 		}
-	} else if w.dice("renames").oneIn(5) {
+	case w.dice("renames").oneIn(5):
 		workloads.Go(w.renameAndDelete)
-	} else if w.dice("replacements").oneIn(5) {
+	case w.dice("replacements").oneIn(5):
 		workloads.Go(w.replaceIdleVolume)
 	}
 	go func() {
