@@ -401,3 +401,29 @@ func TestAGroupDoesNotReturnToTheVolumeThatItHasLeftForARestore(t *testing.T) {
 		testenv.Fails(w.T, run("db"), problem.Refused, string(next), "has since taken its place")
 	})
 }
+
+func TestEachInstanceOfAGroupMayStartFromASeed(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		seed := w.snapshot(w.used(w.volume("golden", nil)), volume.Tags{"seed": "db"})
+		time.Sleep(time.Minute)
+		for range 2 {
+			n := w.node(sim.InstanceSpec{Tags: map[string]string{volume.TagAutoScalingGroup: "db"}})
+			n.restores(`data: {tags: {host: "${instance.id}"}, dir: /mnt/data, create: {size: 1, from: snapshot, snapshotTags: {seed: db}}}`, seed)
+		}
+	})
+}
+
+func TestAShardThatHasSeededAnotherKeepsItsVolume(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		run := func(shard string) {
+			n := w.node(sim.InstanceSpec{Tags: map[string]string{volume.TagAutoScalingGroup: "db", "shard": shard}})
+			w.Must(n.once(w.claims(`data: {volume: "db-${instance.tags.shard}", dir: /mnt/data}`)))
+			w.detach(n.mounts["/mnt/data"], n)
+		}
+		first := w.used(w.volume("db-a", nil))
+		run("a")
+		w.restore("db-b", w.backUp(first, ""), nil)
+		run("b")
+		run("a")
+	})
+}

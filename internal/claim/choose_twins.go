@@ -18,7 +18,7 @@ func (w view) isPool() bool {
 // twinsOf returns v and its twins, if it has any: the other matches or, in a pool, those of its member or with the same data.
 func (w view) twinsOf(v volume.Volume) []volume.Volume {
 	twins := keep(w.candidates(), func(other volume.Volume) bool {
-		return !slices.Contains(w.skipped, other.ID) && (!w.isPool() || w.claim.Member(other) == w.claim.Member(v) || w.areCopies(v, other))
+		return !slices.Contains(w.skipped, other.ID) && (!w.isPool() || w.claim.Member(other) == w.claim.Member(v) || w.claim.MemberTag == "" && w.areCopies(v, other))
 	})
 	if len(twins) < 2 {
 		return nil

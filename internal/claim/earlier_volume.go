@@ -121,6 +121,9 @@ func (w view) refuseEarlier(v volume.Volume, how string) error {
 	} else if wasMounted(v) {
 		remedy += "; if it is retired, run " + v.HowToRetire()
 	}
+	if w.claim.usesInstanceID() {
+		remedy += "; for a new volume on each instance, write from: " + string(FromBlank) + " in create"
+	}
 	return problem.Refused.Errorf("%s %s %s, so it may have this claim's data", what, how, w.selector).Remedyf("%s; or, to go on without it, %s", remedy, w.claim.howToForget())
 }
 

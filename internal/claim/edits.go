@@ -37,7 +37,7 @@ func (w view) looksLikeAnEdit(tags volume.Tags, isFree bool) bool {
 		return isAnotherInstances || volume.IsAnotherShard(tags[key], wanted[key])
 	}
 	switch {
-	case (wasRewritten || isFree && w.claim.usesInstanceID()) && last.Group != "" && last.Group == own.Group:
+	case (wasRewritten || isFree && w.claim.usesInstanceID() && !w.claim.hasSnapshotTags()) && last.Group != "" && last.Group == own.Group:
 		return true
 	case slices.ContainsFunc(changed, isAnotherShards):
 		return false

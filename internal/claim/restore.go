@@ -28,6 +28,11 @@ func (r *Reconciler) latestOfItsVolume(ctx context.Context, s volume.Snapshot) (
 		}
 		return s, r.view.refuseToLeave(v)
 	}
+	if later, err := r.snapshotOfDeletedSuccessor(ctx, v); err != nil || later.ID != "" && !r.claim.hasSnapshotTags() {
+		return later, err
+	} else if later.ID != "" && !r.record.Forgotten {
+		return s, r.refuseRivals(s, later)
+	}
 	all, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: s.Volume})
 	// A move's last snapshot has all that its successor began with. A restore's successor began with other data.
 	if wasReplaced := v.IsRetired() || slices.ContainsFunc(all, volume.Snapshot.IsOfRetired); wasReplaced && !s.IsLastOfMove() && !r.record.Forgotten {
@@ -66,6 +71,18 @@ func (r *Reconciler) checkNotGoneBackFrom(ctx context.Context, s volume.Snapshot
 	}
 	return problem.Refused.Errorf("the claim's last volume was restored from %s, and not from %s", r.record.RestoredFrom, describeSnapshot(s)).
 		Remedyf("restore the right one with berth create --snapshot, give it the tags %s, and %s", r.view.selector, r.claim.howToTake("ID"))
+}
+
+// snapshotOfDeletedSuccessor goes by a retired volume's tag, since another tool's snapshots of its successor may have no tags.
+func (r *Reconciler) snapshotOfDeletedSuccessor(ctx context.Context, v volume.Volume) (volume.Snapshot, error) {
+	if !v.IsRetired() {
+		return volume.Snapshot{}, nil
+	}
+	successor, err := r.machine.Cloud.Latest(ctx, v.ID)
+	if problem.KindOf(err) != problem.NotFound {
+		return volume.Snapshot{}, err
+	}
+	return r.machine.Cloud.LastSnapshotOf(ctx, successor.ID)
 }
 
 // checkNotAnothersSnapshot refuses one that the claim picks, if it is of another service's volume.

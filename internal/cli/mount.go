@@ -127,6 +127,7 @@ func (a *app) mount(ctx context.Context, ref volume.Ref, o mountOptions) error {
 	}
 	claims := a.site.Claims(nil, slog.New(slog.DiscardHandler))
 	o.request.Stage, o.request.Claimed = claims.WithHeldOptions(o.request.Stage), claims.ClaimedDirs()
+	o.request.DryRun = o.dryRun
 	plan, err := m.PlanMount(ctx, o.request)
 	if err := explainArguments(m, o.request, plan.Create, err); err != nil {
 		return err

@@ -2,7 +2,9 @@ package host
 
 import (
 	"context"
+	"slices"
 
+	"github.com/berth-ebs/berth/internal/host/disk"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/host/kubelet"
 	"github.com/berth-ebs/berth/internal/host/mount"
@@ -40,7 +42,8 @@ func (h *Host) UnmountedLastOn(dir string) volume.ID {
 	}
 	inventory, _ := h.Inventory() // with none, no volume is known
 	for _, d := range inventory.Disks {
-		if d.Volume != "" && len(inventory.MountsOf(volume.Evidence{Volume: d.Volume})) == 0 && filesystem.LastDirOf(d.Path) == there.Path {
+		wasThere := func(part disk.Partition) bool { return filesystem.LastDirOf(part.Path) == there.Path }
+		if d.Volume != "" && len(inventory.MountsOf(volume.Evidence{Volume: d.Volume})) == 0 && slices.ContainsFunc(h.disks.Partitions(d.Info), wasThere) {
 			return d.Volume
 		}
 	}

@@ -27,6 +27,8 @@ type MountRequest struct {
 	Wait time.Duration
 	// Claimed are the directories that the host's agents keep.
 	Claimed ClaimedDirs
+	// DryRun keeps a plan from recording what it has seen on the directory.
+	DryRun bool
 }
 
 // A mountStep can be taken, or be put into words for a dry run.
@@ -152,14 +154,17 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 		return mounted, err
 	}
 	var left volume.ID // people put many volumes on one directory in turn, so only a restore is taken to follow another
+	var notBefore time.Time
 	if last := m.host.LastOn(mounted.Dir).Volume; slices.Contains(attached.Volume.Ancestors(), last) {
 		left = last
+	} else if last != "" && last != attached.Volume.ID { // it may be coming back from such a restore
+		notBefore = time.Now()
 	}
 	m.host.SealUnder(ctx, host.LastVolumeOf(attached.Volume, mounted.Dir))
 	// A script may create and mount in one command or in two. Any other mount may be only a look at the volume.
 	isOfScript := p.request.Create != nil || mounted.Did(host.Format) && p.request.Volume.Name != ""
 	if isOfScript && !attached.Volume.Tags.LastMount().IsUnrelatedTo(p.mount()) {
-		_ = m.Cloud.RecordMount(ctx, attached.Volume, p.mount(), time.Time{}, left) // not every role may tag
+		_ = m.Cloud.RecordMount(ctx, attached.Volume, p.mount(), notBefore, left) // not every role may tag
 	}
 	return mounted, nil
 }

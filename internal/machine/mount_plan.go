@@ -77,7 +77,9 @@ func (m *Machine) planMount(ctx context.Context, r MountRequest) (MountPlan, err
 		if made, err := m.Cloud.Resolve(ctx, r.Volume); err == nil {
 			return m.planForExisting(ctx, made, r)
 		}
-		m.host.NoteOccupant(ctx, r.Stage.Dir) // or the next boot would start empty in its place
+		if !r.DryRun {
+			m.host.NoteOccupant(ctx, r.Stage.Dir) // or the next boot would start empty in its place
+		}
 	}
 	return p, err
 }

@@ -90,8 +90,9 @@ func (s *Service) CheckNotAnothers(ctx context.Context, v volume.Volume, mount v
 
 // hasTakenPlaceOf reports whether a directory has left v for the other volume, or has left the deleted volume that v brings back.
 func hasTakenPlaceOf(other, v volume.Volume) bool {
-	group := other.Tags.LastMount().Group // without one, a restore on the same directory may be another service's
-	isRestoreInGroup := group != "" && group == v.Tags.LastMount().Group && other.HasBeenMounted() && slices.Contains(other.Ancestors(), v.ID)
+	// With no group, a restore on the same directory may be another service's. With the same template, it is another shard's.
+	was, is := v.Tags.LastMount(), other.Tags.LastMount()
+	isRestoreInGroup := is.Group != "" && is.Group == was.Group && is.Template != was.Template && other.HasBeenMounted() && slices.Contains(other.Ancestors(), v.ID)
 	if left := other.MountedInPlaceOf(); left != v.ID && !isRestoreInGroup {
 		return left != "" && left == v.Replaces() && !v.HasBeenMounted()
 	}

@@ -150,6 +150,12 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 		if err != nil {
 			return nil, err
 		}
+		if ref.Name != "" && !slices.ContainsFunc(all, func(each volume.Snapshot) bool { return each.Volume == m.Old.ID }) {
+			untagged, err := s.FindSnapshots(ctx, volume.SnapshotSelector{Volume: m.Old.ID}) // another tool's, which no name finds
+			if all = append(all, untagged...); err != nil {
+				return nil, err
+			}
+		}
 		histories[i] = volume.HistoryOf(m.Old, all)
 		if other := namesake(m.Old, all); other.ID != "" {
 			return nil, problem.Refused.Errorf("two deleted volumes had the name %q, and either may be meant: %s; and %s, which was on %q", m.name, m.Old.ID, other.Volume, other.Tags.LastMount().On).

@@ -31,6 +31,9 @@ type SnapshotRequest struct {
 func (r SnapshotRequest) nameAndTags(volumes ...volume.Volume) (string, volume.Tags, error) {
 	var names []string
 	for _, v := range volumes {
+		if v.IsRetired() && r.Keep.String() != "" { // a job that names it by its ID would back up nothing that is in use
+			return "", nil, problem.WithRemedy(v.RefuseRetired(), "back up that volume; to snapshot this one, leave out %s and %s", problem.Setting("keep-last"), problem.Setting("keep-for"))
+		}
 		names = append(names, cmp.Or(v.Name(), string(v.ID)))
 	}
 	dated := fmt.Sprintf("%.200s-%s", strings.Join(names, "+"), time.Now().UTC().Format("20060102T150405.000Z"))

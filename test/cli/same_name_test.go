@@ -4,6 +4,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/testenv"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -151,4 +152,33 @@ func TestARetiredVolumeThatAnotherToolHasGivenItsTagsBackIsNotMounted(t *testing
 	retired, _ := sh.Volume(old)
 	sh.Must(sh.Client(sh.Self).ChangeTags(t.Context(), volume.ID(old), volume.Tags{"Name": "db"}, volume.Tags(retired.Tags).Changed(nil, []string{"Name"}).Keys()))
 	sh.As(sim.LocalXen).Berth("mount", "db", sh.Path("db")).Expect(3, "may be out of date", snapshot)
+}
+
+func TestAScriptThatComesBackFromADrillKeepsItsVolumeOnANewHost(t *testing.T) {
+	sh := quickShell(t)
+	dir := sh.Path("data")
+	script := []string{"mount", "data", dir, "--create", "--size", "1"}
+	snapshot := sh.JSON("snapshot", sh.JSON(script...).ID).ID
+	for _, next := range [][]string{{"mount", "drill", dir, "--create", "--snapshot", snapshot}, script} {
+		sh.Berth("unmount", dir).Expect(0)
+		sh.Berth(next...).Expect(0)
+	}
+	sh.Berth("unmount", dir).Expect(0)
+	sh.As(sim.LocalXen).Berth(script...).Expect(0)
+}
+
+func TestADeletedSuccessorComesBackFromAnotherToolsSnapshot(t *testing.T) {
+	sh := quickShell(t)
+	dir, file := sh.Path("db"), sh.Path("agent.yaml")
+	old := sh.MountNew("db").ID
+	successor := replace(sh, "move", "db", "--encrypted")[0].ID
+	sh.Berth("snapshot", old, "--keep-last", "2").Expect(3, "retired", successor)
+	write(sh, "db", "later")
+	sh.Berth("unmount", dir).Expect(0)
+	untagged := testenv.Value(sh.Client(sh.Self).CreateSnapshot(t.Context(), ebs.SnapshotRequest{Volume: volume.ID(successor), NameTag: "job", Name: "nightly"})).ID
+	deleteElsewhere(sh, successor)
+	sh.Berth("restore", "db", "--dry-run").Expect(0, "from "+string(untagged))
+	sh.Must(os.WriteFile(file, []byte("claims: {db: {volume: db, dir: "+dir+", create: {size: 1, from: snapshot-or-blank}}}"), 0o644))
+	sh.As(sim.LocalXen).Berth("agent", "--once", "--config", file).Expect(0)
+	sh.Shows("db", "later")
 }
