@@ -14,7 +14,7 @@ import (
 )
 
 // firstDevice is the name that a new client gives its first attachment to an instance.
-const firstDevice, localHandle = "/dev/xvdba", "local-ebs://dev/xvdba"
+const firstDevice, localHandle = "/dev/xvdaa", "local-ebs://dev/xvdaa"
 
 var manyWriters = capability(csi.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER, "xfs")
 
