@@ -92,7 +92,8 @@ func (s *Service) CheckNotAnothers(ctx context.Context, v volume.Volume, mount v
 func hasTakenPlaceOf(other, v volume.Volume) bool {
 	// With no group, a restore on the same directory may be another service's. With the same template, it is another shard's.
 	was, is := v.Tags.LastMount(), other.Tags.LastMount()
-	isRestoreInGroup := is.Group != "" && is.Group == was.Group && is.Template != was.Template && other.HasBeenMounted() && slices.Contains(other.Ancestors(), v.ID)
+	wasUsed := other.HasBeenMounted() || other.Replaces() != "" // a successor has its predecessor's mount
+	isRestoreInGroup := is.Group != "" && is.Group == was.Group && is.Template != was.Template && wasUsed && slices.Contains(other.Ancestors(), v.ID)
 	if left := other.MountedInPlaceOf(); left != v.ID && !isRestoreInGroup {
 		return left != "" && left == v.Replaces() && !v.HasBeenMounted()
 	}

@@ -82,7 +82,7 @@ func TestTheSnapshotsOfAVolumeIncludeItsPredecessorsEvenAfterADelete(t *testing.
 		first := take(old, nil)
 		w.Must(cloud.Delete(ctx, old.ID))
 		current, drill := restore("db", first, old.ID), restore("drill", first)
-		take(current, volume.Tags{volume.TagCopyAhead: "attempt"})
+		testenv.Value(w.Client(sim.Local).CreateSnapshot(ctx, ebs.SnapshotRequest{Volume: current.ID, NameTag: volume.TagCopyAhead, Name: "attempt"}))
 		ofDrill := take(drill, volume.Tags{volume.TagName: "db"})
 		anotherTools := testenv.Value(w.Client(sim.Local).CreateSnapshot(ctx, ebs.SnapshotRequest{Volume: current.ID, Name: "hourly"})).ID
 		last := take(current, nil)
