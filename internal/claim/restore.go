@@ -104,7 +104,8 @@ func (r *Reconciler) checkNotAnothersSnapshot(ctx context.Context, s volume.Snap
 		return err
 	}
 	last := of.Tags.LastMount()
-	isAnothers := last.IsUnrelatedTo(w.mount())
+	wasTaggedAsSeed := r.claim.Create.From == FromSnapshot && !w.selector.MatchesTags(of.Tags)
+	isAnothers := last.IsUnrelatedTo(w.mount()) && !wasTaggedAsSeed
 	if isSeeded { // unless its snapshotTags give the very tag in which the two differ
 		own := w.selector.Tags.Changed(nil, slices.Collect(maps.Keys(r.claim.Create.SnapshotTags)))
 		name, named := own[volume.TagName]

@@ -89,8 +89,8 @@ func explainUsage(cmd *cobra.Command, line []string, err error) error {
 
 // otherNames are what other tools call a command. They are only ever suggested.
 var otherNames = map[string]string{
-	"attach": "mount", "rm": "delete", "remove": "delete", "destroy": "delete", "resize": "grow", "expand": "grow", "extend": "grow",
-	"mkfs": "format", "status": "ls", "describe": "ls", "show": "ls", "tag": "modify", "restore": "create", "check": "doctor",
+	"rm": "delete", "remove": "delete", "destroy": "delete", "resize": "grow", "expand": "grow", "extend": "grow",
+	"mkfs": "format", "describe": "ls", "show": "ls", "tag": "modify", "check": "doctor",
 }
 
 func unknownCommand(parent *cobra.Command, word string) error {

@@ -15,7 +15,7 @@ func TestASlipGetsWhatWasMeant(t *testing.T) {
 	sh := cloudShell(t)
 	for line, advice := range map[string]string{
 		"mout data /mnt/x --create":      "did you mean berth mount?",
-		"--region us-east-1 attach data": "did you mean berth mount?",
+		"--region us-east-1 resize data": "did you mean berth grow?",
 		"rm data":                        "did you mean berth delete?",
 		"completion bsh":                 "did you mean berth completion bash?",
 		"ls --region us-east-1a":         "give its region, us-east-1",

@@ -58,10 +58,11 @@ func TestTheReplaceFeatureAllowsItsCallsAndDeletesOnlyWhatItMade(t *testing.T) {
 	limit(sh, keys...) // the default features fit in one policy
 	limit(sh, append(keys, "--features", "replace")...)
 
-	take := func(tags volume.Tags) volume.SnapshotID {
-		return testenv.Value(cloud.TakeSnapshot(ctx, old, provision.SnapshotRequest{Tags: tags})).ID
+	take := func(name string, given volume.Tags) volume.SnapshotID {
+		tags, _ := old.SnapshotTags(given)
+		return testenv.Value(client.CreateSnapshot(ctx, ebs.SnapshotRequest{Volume: old.ID, Name: name, Tags: tags})).ID
 	}
-	ahead, last, backup := take(volume.Tags{volume.TagCopyAhead: "1"}), take(volume.Tags{volume.TagAttempt: "1"}), take(nil)
+	ahead, last, backup := take("ahead", volume.Tags{volume.TagCopyAhead: "1"}), take("last", volume.Tags{volume.TagAttempt: "1"}), take("backup", nil)
 	spec := testenv.Spec("new", 1)
 	spec.Source.Snapshot, spec.Key, spec.Tags = last, "alias/second", volume.Tags{"team": "a", volume.TagPending: "1"}
 	successor := testenv.Value(cloud.Create(ctx, spec))
