@@ -29,6 +29,8 @@ func (m *Machine) MountAttached(ctx context.Context, attached volume.AttachedVol
 			part, remedy := filesystem.Part{Volume: v.ID, Partition: r.Partition}, "restore it from a snapshot"
 			if r.Partition != 0 {
 				remedy = "check the partition's number"
+			} else if newest, _ := m.Cloud.LastSnapshotOf(ctx, v.ID); newest.IsSound() { // it can only improve the error
+				remedy += ", such as " + string(newest.ID)
 			}
 			return problem.Refused.Errorf("%s looks blank, but the volume's tags show that it has had a file system mounted on %q", part, v.Tags.LastMount().On).
 				Remedyf("%s; %s", remedy, part.HowToErase())
