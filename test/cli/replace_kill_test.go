@@ -113,9 +113,6 @@ func atSomePoints(t *testing.T, killers map[string]killer, story func(_ *testing
 	testenv.NeedPrograms(t, "mkfs.ext4", "blkid")
 	t.Parallel()
 	stride := *killStride
-	if testing.Short() {
-		stride *= 3
-	}
 	for kind, kill := range killers {
 		var stories errgroup.Group
 		var ended atomic.Bool
