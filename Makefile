@@ -35,6 +35,8 @@ demo: packages build ## Show Berth at work, with no AWS account
 	@$(DEMO)
 
 # The types of test/conformance need minutes of compiling Kubernetes, so test-conformance checks those.
+# golangci-lint caches findings with their paths, so one from another checkout would be reported without its nolint comment.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: ## Type-check and lint all code
 	go build ./...
 	go vet ./...
