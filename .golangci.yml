@@ -72,7 +72,7 @@ linters:
           deny:
             - {pkg: github.com/berth-ebs/berth, desc: adapters meet only in a use case}
         use-cases:
-          files: ["**/internal/claim/**", "**/internal/health/**", "**/internal/machine/**", "**/internal/parameter/**", "**/internal/preflight/**", "**/internal/provision/**", "**/internal/selftest/**", "!$test"]
+          files: ["**/internal/claim/**", "**/internal/health/**", "**/internal/machine/**", "**/internal/parameter/**", "**/internal/preflight/**", "**/internal/provision/**", "**/internal/selftest/**", "**/internal/stale/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/berth-ebs/berth/charts
@@ -89,11 +89,12 @@ linters:
             - github.com/berth-ebs/berth/internal/progress
             - github.com/berth-ebs/berth/internal/provision
             - github.com/berth-ebs/berth/internal/spelling
+            - github.com/berth-ebs/berth/internal/stale
             - github.com/berth-ebs/berth/internal/volume
           deny:
             - {pkg: github.com/berth-ebs/berth, desc: a use case knows no front end}
         provision:
-          files: ["**/internal/provision/**", "!$test"]
+          files: ["**/internal/provision/**", "**/internal/stale/**", "!$test"]
           deny:
             - {pkg: github.com/berth-ebs/berth/internal/host, desc: what needs the host goes in machine}
         front-ends:

@@ -269,17 +269,6 @@ func TestAClaimThatHasLostATagTakesNoOtherClaimsVolume(t *testing.T) {
 	})
 }
 
-func TestANewHostDoesNotReturnToTheVolumeThatAnEditedClaimHasLeft(t *testing.T) {
-	play(t, sim.Settings{}, func(w *fleet) {
-		n, old := w.created(creating("volume: db"))
-		next := w.used(w.volume("db-on-xfs", nil))
-		n.take("data", next)
-		w.Must(n.once(w.claims(creating("volume: db-on-xfs"))))
-		w.detach(next, n)
-		w.newHostRefuses(creating("volume: db"), string(old), "has since taken its place")
-	})
-}
-
 func TestAClaimOnItsInstancesIDDoesNotStartEmptyAtEachReplacement(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
 		spec, claims := sim.InstanceSpec{Tags: map[string]string{volume.TagAutoScalingGroup: "db"}}, w.claims(creating(`tags: {host: "${instance.id}"}`))
@@ -297,20 +286,6 @@ func TestAVolumeThatHasLostAllItsTagsIsNotReplacedByAnEmptyOne(t *testing.T) {
 		_, id := w.created(plainCreate)
 		w.Must(w.admin.ChangeTags(w.T.Context(), id, nil, testenv.Value(w.admin.Volume(w.T.Context(), id)).Tags.Keys()))
 		w.newHostRefuses(plainCreate, string(id), "all of Berth's tags")
-	})
-}
-
-func TestANewHostDoesNotRestoreTheVolumeThatAnEditedClaimHasLeft(t *testing.T) {
-	play(t, sim.Settings{}, func(w *fleet) {
-		const restoring = "data: {volume: db, dir: /mnt/data, create: {size: 1GiB, from: snapshot-or-blank}}"
-		n, old := w.created(restoring)
-		w.backUp(old, "")
-		next := w.used(w.volume("db-on-xfs", nil))
-		n.take("data", next)
-		w.Must(n.once(w.claims(creating("volume: db-on-xfs"))))
-		w.detach(next, n)
-		w.delete(old)
-		w.newHostRefuses(restoring, string(next))
 	})
 }
 
@@ -344,7 +319,7 @@ func TestAClaimWhoseVolumeIsDeletedTakesNoIdleOneOfAnotherClaim(t *testing.T) {
 				w.backUp(staging, "")
 				w.detach(staging, other)
 				w.destroy(prod, holder)
-				w.newHostRefuses(plainCreate, string(staging)+" may lack this claim's data", string(prod))
+				w.newHostRefuses(plainCreate, string(staging)+" may lack the current data", string(prod))
 			})
 		})
 	}
@@ -384,24 +359,6 @@ func TestABlankVolumeWithTheTagsOfADeletedOneIsNotFormatted(t *testing.T) {
 	})
 }
 
-func TestAGroupDoesNotReturnToTheVolumeThatItHasLeftForARestore(t *testing.T) {
-	play(t, sim.Settings{}, func(w *fleet) {
-		run := func(name string) error {
-			n := w.node(sim.InstanceSpec{Tags: map[string]string{volume.TagAutoScalingGroup: "db"}})
-			err := n.once(w.claims(creating("volume: " + name)))
-			if err == nil {
-				w.detach(n.mounts["/mnt/data"], n)
-			}
-			return err
-		}
-		old := w.used(w.volume("db", nil))
-		w.Must(run("db"))
-		next := w.restore("db2", w.backUp(old, ""), nil)
-		w.Must(run("db2"))
-		testenv.Fails(w.T, run("db"), problem.Refused, string(next), "has since taken its place")
-	})
-}
-
 func TestEachInstanceOfAGroupMayStartFromASeed(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
 		seed := w.snapshot(w.used(w.volume("golden", nil)), volume.Tags{"seed": "db"})
@@ -410,20 +367,5 @@ func TestEachInstanceOfAGroupMayStartFromASeed(t *testing.T) {
 			n := w.node(sim.InstanceSpec{Tags: map[string]string{volume.TagAutoScalingGroup: "db"}})
 			n.restores(`data: {tags: {host: "${instance.id}"}, dir: /mnt/data, create: {size: 1, from: snapshot, snapshotTags: {seed: db}}}`, seed)
 		}
-	})
-}
-
-func TestAShardThatHasSeededAnotherKeepsItsVolume(t *testing.T) {
-	play(t, sim.Settings{}, func(w *fleet) {
-		run := func(shard string) {
-			n := w.node(sim.InstanceSpec{Tags: map[string]string{volume.TagAutoScalingGroup: "db", "shard": shard}})
-			w.Must(n.once(w.claims(`data: {volume: "db-${instance.tags.shard}", dir: /mnt/data}`)))
-			w.detach(n.mounts["/mnt/data"], n)
-		}
-		first := w.used(w.volume("db-a", nil))
-		run("a")
-		w.restore("db-b", w.backUp(first, ""), nil)
-		run("b")
-		run("a")
 	})
 }

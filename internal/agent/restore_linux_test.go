@@ -23,7 +23,7 @@ func (w *fleet) groupWasTaken() (data, log volume.ID, group map[volume.ID]volume
 	for _, s := range testenv.Value(provision.New(w.admin).TakeGroup(w.T.Context(), volumes, provision.SnapshotRequest{}, nil)) {
 		group[s.Volume] = s.ID
 	}
-	w.backUp(log, "")
+	time.Sleep(time.Minute)
 	w.detach(data, n)
 	w.detach(log, n)
 	return data, log, group
@@ -67,21 +67,11 @@ func TestAClaimsRestoreKeepsTheLostVolumesNameAndTags(t *testing.T) {
 	})
 }
 
-func TestAnOldGroupIsNotRestoredOverLaterSnapshotsOfEveryVolume(t *testing.T) {
+func TestNoClaimIsRestoredFromAGroupIfOneHasALaterSnapshot(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
 		data, log, group := w.groupWasTaken()
-		latest := w.backUp(data, "")
-		w.delete(data, log)
-		w.newHostRefuses(dataAndLog, string(group[data]), string(latest))
-	})
-}
-
-func TestAGroupIsNotRestoredOverAMuchLaterSnapshotOfOneVolume(t *testing.T) {
-	play(t, sim.Settings{}, func(w *fleet) {
-		data, log, group := w.groupWasTaken()
-		time.Sleep(25 * time.Hour)
 		latest := w.backUp(log, "")
 		w.delete(data, log)
-		testenv.Fails(w.T, w.node(sim.InstanceSpec{}).once(w.claims(dataAndLog)), problem.Refused, string(group[log]), string(latest))
+		w.newHostRefuses(dataAndLog, string(group[data]), string(group[log]), string(latest))
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -14,10 +13,10 @@ import (
 // A view is all that one claim's choice rests on.
 type view struct {
 	claim       Claim
-	selector    ResolvedSelector
+	selector    volume.Query
 	self        volume.Instance
 	matches     []volume.Volume    // in the whole region
-	others      []ResolvedSelector // of this host's other claims
+	others      []volume.Query     // of this host's other claims
 	otherMounts []volume.LastMount // what those write into their volumes' tags
 
 	previous  volume.ID            // what the claim had last
@@ -31,7 +30,6 @@ type view struct {
 	blank      []volume.ID // which come last
 	hasHadData bool        // so that no blank match will do
 	suspected  volume.ID   // as the record has it
-	toldAt     time.Time   // when a person last told the claim which volume to take
 
 	// origins has, for the restores and clones in a pool, the volumes that they were copied from.
 	origins map[volume.ID]volume.ID
@@ -52,7 +50,7 @@ type view struct {
 
 type partner struct {
 	claim    Claim
-	selector ResolvedSelector
+	selector volume.Query
 	matches  []volume.Volume
 }
 
@@ -136,8 +134,8 @@ func (w view) candidates() []volume.Volume {
 
 // isForStricterClaim reports whether a volume matches another claim of this host that asks for more than this one.
 func (w view) isForStricterClaim(v volume.Volume) bool {
-	return slices.ContainsFunc(w.others, func(other ResolvedSelector) bool {
-		return other.Matches(v) && other.implies(w.selector) && !w.selector.implies(other)
+	return slices.ContainsFunc(w.others, func(other volume.Query) bool {
+		return other.Matches(v) && other.Implies(w.selector) && !w.selector.Implies(other)
 	})
 }
 

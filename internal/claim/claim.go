@@ -6,12 +6,12 @@
 package claim
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	"strconv"
 
@@ -97,10 +97,7 @@ func (c Claim) Key() string {
 
 // Member returns the member that a volume belongs to, or its ID if no tag says.
 func (c Claim) Member(v volume.Volume) string {
-	if member, _, _ := strings.Cut(v.Tags[c.MemberTag], "/"); strings.TrimSpace(member) != "" {
-		return strings.TrimSpace(member)
-	}
-	return string(v.ID)
+	return cmp.Or(v.Tags.Member(c.MemberTag), string(v.ID))
 }
 
 // checkMember fails if the claim names a tag for the member, and these tags have no value for it.

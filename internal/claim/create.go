@@ -14,6 +14,7 @@ import (
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/spelling"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -32,7 +33,7 @@ func specFor(w view) (volume.Spec, error) {
 	}
 	spec := volume.Spec{Shape: create.Shape, Encrypted: create.Encrypted, Key: create.Key, Tags: tags, ForFilesystem: true}
 	spec.Zone, spec.Mount = w.self.Zone, w.mount()
-	spec.NameTag, spec.Name = nameFor(w.selector)
+	spec.NameTag, spec.Name = w.selector.NameToCreate()
 	if err := w.claim.checkMember("a new volume", tags); err != nil {
 		return spec, err
 	}
@@ -41,14 +42,6 @@ func specFor(w view) (volume.Spec, error) {
 			Remedyf("set the tag %q in the claim's tags", w.claim.MemberTag)
 	}
 	return spec, nil
-}
-
-// nameFor returns the tag and the name under which a claim creates its volume.
-func nameFor(s ResolvedSelector) (key, name string) {
-	if name, named := s.Tags[volume.TagName]; named && s.size() == 1 {
-		return volume.TagName, name // as berth create would, so that the two cannot make one each
-	}
-	return volume.TagClaim, volume.Digest(s)
 }
 
 // planCreate describes the volume that a claim would create now, and the snapshot that it would restore, if any.
@@ -62,6 +55,13 @@ func (r *Reconciler) planCreate(ctx context.Context) (spec volume.Spec, source v
 	reads.Go(func() (err error) { earlier, err = r.findEarlierVolume(ctx); return err })
 	reads.Go(func() error { return r.checkNoneSeenRemains(ctx, "") })
 	reads.Go(func() error { return r.checkNotRenamed(ctx) })
+	var switchovers stale.Switchovers
+	if !r.isFreeToStartEmpty() {
+		reads.Go(func() (err error) { switchovers, err = stale.ReadSwitchovers(ctx, r.machine.Cloud); return err })
+	}
+	checkNotLeft := func(source volume.Snapshot) error {
+		return switchovers.CheckMayCreate(r.view.selector, spec.Mount, source, r.claim.howToForget())
+	}
 	found, err := r.findSnapshots(ctx)
 	from := r.claim.Create.From
 	if !from.restores() {
@@ -80,7 +80,7 @@ func (r *Reconciler) planCreate(ctx context.Context) (spec volume.Spec, source v
 		return spec, source, problem.NotFound.Errorf("no volume matches %s, and %s is not known to have this claim's data", r.view.selector, found.evidence.ID).
 			Remedyf("give the right snapshot the claim's tags")
 	case found.restore.ID == "" || !from.restores():
-		return spec, source, r.checkMayStartEmpty(ctx, volume.Volume{Tags: spec.Tags}, found.evidence)
+		return spec, source, cmp.Or(checkNotLeft(volume.Snapshot{}), r.checkMayStartEmpty(ctx, volume.Volume{Tags: spec.Tags}, found.evidence))
 	case found.rival.ID != "" && (!r.record.Forgotten || !r.claim.hasSnapshotTags()):
 		return spec, source, r.refuseRivals(found.restore, found.rival)
 	}
@@ -90,6 +90,9 @@ func (r *Reconciler) planCreate(ctx context.Context) (spec volume.Spec, source v
 	}
 	if err == nil {
 		err = r.checkNotAnothersSnapshot(ctx, newest)
+	}
+	if err == nil {
+		err = cmp.Or(r.checkNoneUnmounted(newest), checkNotLeft(newest))
 	}
 	if err == nil && found.isBackup {
 		if err = r.checkNotRestoredAlready(ctx, newest); err == nil {
@@ -132,7 +135,7 @@ func (r *Reconciler) create(ctx context.Context) error {
 	}
 	from := "nothing"
 	if source.ID != "" {
-		from = fmt.Sprintf("%s (%s ago)", describeSnapshot(source), spelling.Age(time.Since(source.Started)))
+		from = fmt.Sprintf("%s (%s ago)", source.Describe(), spelling.Age(time.Since(source.Started)))
 	}
 	if r.planned("create a volume (%s) in %s from %s", spec.Shape, spec.Zone, from) {
 		r.created = &volume.Volume{Tags: spec.Tags}
@@ -156,11 +159,14 @@ func (r *Reconciler) create(ctx context.Context) error {
 		}
 		v, err = named[0], nil
 	}
-	if err == nil && !r.view.selector.Matches(v) {
-		return problem.Conflict.Errorf("%s was created for this claim, but no longer has its tags", v.ID).
-			Remedyf("give it the tags %s again; or, if it is retired, run %s", r.view.selector, v.HowToRetire())
+	if err != nil || r.view.selector.Matches(v) {
+		return err
 	}
-	return err
+	refusal := problem.Conflict.Errorf("%s was created for this claim, but no longer has its tags", v.ID)
+	if r.view.servesAnother(v) {
+		return refusal.Remedyf("it now serves another claim, so run berth modify %s --untag %s", v.ID, spec.NameKey())
+	}
+	return refusal.Remedyf("give it the tags %s again; or, if it is retired, run %s", r.view.selector, v.HowToRetire())
 }
 
 // checkAgainstCreate compares an existing volume with the one that the claim would create. That describes only

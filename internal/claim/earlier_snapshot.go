@@ -38,7 +38,7 @@ func (w view) nearlyMatches(s volume.Snapshot) bool {
 	switch {
 	case w.taken[s.Volume] || w.isForStricterClaim(v):
 		return false
-	case w.hasBlankMatch() && (!wasMounted(v) || isPresent || isBackupOf(w.selector, s)): // other checks judge the claim's own
+	case w.hasBlankMatch() && (!wasMounted(v) || isPresent || s.IsBackupOf(w.selector)):
 		return false
 	}
 	if w.isStillSuspected(s.Volume, v.Tags) {
@@ -55,7 +55,7 @@ func (w view) isFromBeforeAGainedTag(s volume.Snapshot) bool {
 	goesByTags := of != "" && s.Tags.LastMount().By == "" && (!named || volume.Alike(s.VolumeName(), name))
 	return slices.ContainsFunc([]volume.Tags{unnamed, unnamed.With(volume.TagName, name)}, func(tags volume.Tags) bool {
 		earlier, ok := w.selectorBefore(tags)
-		return ok && (isCreatedFor(earlier, of) || w.wasClaimedByPartOf(earlier, s.Tags) || goesByTags && maps.Equal(volume.Volume{Tags: tags}.UserTags(), earlier.Tags))
+		return ok && (earlier.CreatesAs(of) || w.wasClaimedByPartOf(earlier, s.Tags) || goesByTags && maps.Equal(volume.Volume{Tags: tags}.UserTags(), earlier.Tags))
 	})
 }
 

@@ -18,7 +18,7 @@ type earlierVolume struct {
 	refusal error
 	// mayBeAnothers is set if it could as well be another claim's. It then does not stop the restore of the claim's own backup.
 	mayBeAnothers bool
-	// ancestors are those of every such volume, and the volumes whose place they took.
+	// ancestors are those of every such volume.
 	ancestors []volume.ID
 }
 
@@ -31,7 +31,7 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 		return found, nil
 	}
 	searches := []volume.Selector{{TagKeys: []string{volume.TagMountedBy}}}
-	if w.selector.size() > 1 {
+	if w.selector.Size() > 1 {
 		for key, value := range w.selector.Tags {
 			searches = append(searches, volume.Selector{Tags: volume.Tags{key: value}})
 		}
@@ -52,7 +52,7 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 		if earlier := w.asEarlierVolume(v, isFree && !w.hasBlankMatch()); earlier.refusal != nil && !earlier.mayBeAnothers {
 			return earlier, nil
 		} else if earlier.refusal != nil {
-			earlier.id, earlier.ancestors = v.ID, append(slices.Concat(found.ancestors, v.Ancestors()), v.MountedInPlaceOf())
+			earlier.id, earlier.ancestors = v.ID, slices.Concat(found.ancestors, v.Ancestors())
 			found = earlier
 		}
 	}
@@ -98,13 +98,13 @@ func (w view) asEarlierVolume(v volume.Volume, isFree bool) earlierVolume {
 }
 
 // asUnmarkedEarlierVolume judges a volume that has only some of the claim's tags, and none that tell what has had it mounted.
-func (w view) asUnmarkedEarlierVolume(v volume.Volume, earlier ResolvedSelector) earlierVolume {
+func (w view) asUnmarkedEarlierVolume(v volume.Volume, earlier volume.Query) earlierVolume {
 	refusal := w.refuseEarlier(v, "matches "+earlier.String()+", and only lacks the rest of")
-	isFree, hasNoOtherTag := len(v.Attachments) == 0, len(v.UserTags()) == earlier.size()
+	isFree, hasNoOtherTag := len(v.Attachments) == 0, len(v.UserTags()) == earlier.Size()
 	switch {
 	case v.Tags[volume.TagClaim] != "" && (isFree || w.hasEveryValue(v.Tags)):
 		return earlierVolume{refusal: refusal}
-	case w.selector.size()-earlier.size() > 1: // any volume may share a tag or two, such as its environment
+	case w.selector.Size()-earlier.Size() > 1: // any volume may share a tag or two, such as its environment
 	case isFree && (hasNoOtherTag || v.Tags[volume.TagCreatedBy] != ""):
 		return earlierVolume{refusal: refusal}
 	case hasNoOtherTag:

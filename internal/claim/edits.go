@@ -76,7 +76,7 @@ func addedWords(was, is string) []string {
 
 // isForOtherClaim reports whether another claim of this host matches the volume.
 func (w view) isForOtherClaim(v volume.Volume) bool {
-	return slices.ContainsFunc(w.others, func(other ResolvedSelector) bool { return other.Matches(v) })
+	return slices.ContainsFunc(w.others, func(other volume.Query) bool { return other.Matches(v) })
 }
 
 // hasEveryValue reports whether the tags have the values of all the claim's, under any keys, as after a key was renamed.
@@ -95,38 +95,27 @@ func (w view) hasEveryValue(tags volume.Tags) bool {
 
 // selectorBefore returns the claim's selector without the keys that the tags lack. It reports false
 // if they lack none or all, if one has another value, or if another claim of this host has that selector.
-func (w view) selectorBefore(tags volume.Tags) (earlier ResolvedSelector, ok bool) {
+func (w view) selectorBefore(tags volume.Tags) (earlier volume.Query, ok bool) {
 	has := func(key string) bool { _, has := tags[key]; return has }
 	earlier.Tags, earlier.TagKeys = maps.Clone(w.selector.Tags), keep(w.selector.TagKeys, has)
 	maps.DeleteFunc(earlier.Tags, func(key, _ string) bool { return !has(key) })
 	return earlier, earlier.String() != "" && earlier.MatchesTags(tags) && !w.selector.MatchesTags(tags) && !w.isSelectorOfOtherClaim(earlier)
 }
 
-// isCreatedFor reports whether a claim with this selector creates its volume under the given name.
-func isCreatedFor(s ResolvedSelector, name string) bool {
-	_, own := nameFor(s)
-	return name == own
-}
-
-// wasClaimedBy reports whether the tags are of a volume that a claim with this selector created, or last had mounted.
-func wasClaimedBy(s ResolvedSelector, tags volume.Tags) bool {
-	return isCreatedFor(s, tags[volume.TagClaim]) || wasMountedBy(s, tags)
-}
-
-// wasClaimedByPartOf is [wasClaimedBy] for the selector, and for what is left of it without any of its tags and keys.
-func (w view) wasClaimedByPartOf(s ResolvedSelector, tags volume.Tags) bool {
+// wasClaimedByPartOf is [volume.Tags.WereClaimedBy] for the selector, and for what is left of it without any of its tags and keys.
+func (w view) wasClaimedByPartOf(s volume.Query, tags volume.Tags) bool {
 	const mostDropped = 10 // bounds the work
 	keys := append(s.Tags.Keys(), s.TagKeys...)
 	for dropped := range 1 << min(len(keys), mostDropped) {
 		isDropped := func(key string) bool { return dropped>>slices.Index(keys, key)&1 == 1 }
-		part := ResolvedSelector{Selector: volume.Selector{Tags: s.Tags.Changed(nil, keep(keys, isDropped)), TagKeys: slices.DeleteFunc(slices.Clone(s.TagKeys), isDropped)}}
-		if wasClaimedBy(part, tags) {
+		part := volume.Query{Selector: volume.Selector{Tags: s.Tags.Changed(nil, keep(keys, isDropped)), TagKeys: slices.DeleteFunc(slices.Clone(s.TagKeys), isDropped)}}
+		if tags.WereClaimedBy(part) {
 			return !w.isSelectorOfOtherClaim(part)
 		}
 	}
 	return false
 }
 
-func (w view) isSelectorOfOtherClaim(s ResolvedSelector) bool {
-	return slices.ContainsFunc(w.others, func(other ResolvedSelector) bool { return other.String() == s.String() })
+func (w view) isSelectorOfOtherClaim(s volume.Query) bool {
+	return slices.ContainsFunc(w.others, func(other volume.Query) bool { return other.String() == s.String() })
 }

@@ -68,7 +68,7 @@ func (r *Reconciler) checkMayStartEmpty(ctx context.Context, blank volume.Volume
 	}
 	switch older := r.olderPartner(blank); {
 	case snapshot.ID != "":
-		return r.claim.refuseEmptyStart(situation, "it has data in "+describeSnapshot(snapshot))
+		return r.claim.refuseEmptyStart(situation, "it has data in "+snapshot.Describe())
 	case r.record.Wanted != "":
 		return r.claim.refuseEmptyStart(situation, "it was told to take the data on "+string(r.record.Wanted))
 	case r.hasHadData():
@@ -82,10 +82,8 @@ func (r *Reconciler) checkMayStartEmpty(ctx context.Context, blank volume.Volume
 	case older != "":
 		return r.claim.refuseEmptyStart(situation, fmt.Sprintf("%s, the other volume of its pair, is not new", older))
 	}
-	if !r.claim.Dir.IsFixed() {
-		return nil
-	} else if id := r.host.UnmountedLastOn(r.claim.Dir.Base()); id != "" {
-		return r.claim.refuseEmptyStart(situation, string(id)+" is attached, and its file system was last on the claim's directory")
+	if other := r.unmountedOnDir(); other != "" {
+		return r.claim.refuseEmptyStart(situation, other+" is attached, and its file system was last on the claim's directory")
 	}
 	return nil
 }
@@ -161,7 +159,7 @@ func (r *Reconciler) snapshotOfLostVolume(ctx context.Context, blank volume.Volu
 		return volume.Snapshot{}, nil
 	}
 	if w.selector.ID != "" { // a template may have the ID of a blank volume that replaced one with this name
-		w.selector = ResolvedSelector{Selector: volume.Named(blank.Name())}
+		w.selector = volume.Query{Selector: volume.Named(blank.Name())}
 	}
 	present := w.ancestorsOfMatches()
 	for _, v := range w.matches {

@@ -3,7 +3,6 @@ package claim
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -39,7 +38,7 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 		if err != nil {
 			return s, err
 		} else if fit == fitsAll {
-			return s, r.checkGroupIsLatest(ctx, s, newest)
+			return s, r.checkGroupIsLatest(ctx, s)
 		}
 		if isAlone = isAlone || fit != hasNoOtherClaim && s.ID == newest.ID; fit == leavesOneAhead {
 			break
@@ -52,29 +51,19 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 	return newest, nil
 }
 
-// mostPassedOver is how much later than a group a single snapshot may be. Two daily jobs are never further apart.
-const mostPassedOver = 24 * time.Hour
-
-// checkGroupIsLatest refuses a group if each of its volumes has a later snapshot, or this one a much later one. The group is then consistent, and those are recent.
-func (r *Reconciler) checkGroupIsLatest(ctx context.Context, member, newest volume.Snapshot) error {
-	if member.ID == newest.ID {
-		return nil
-	}
-	refusal := problem.Refused.Errorf("the claims' newest group is %s, and there is a later snapshot of one volume alone, %s", describeSnapshot(member), describeSnapshot(newest)).
-		Remedyf("choose with berth restore --from; or, to have each claim restore its own newest, %s, and the same for the others", r.claim.howToForget())
-	if newest.Started.Sub(member.Started) > mostPassedOver {
-		return refusal
-	}
+// checkGroupIsLatest refuses a group if any of its volumes has a later snapshot. Only a person can choose between consistent data and recent data.
+func (r *Reconciler) checkGroupIsLatest(ctx context.Context, member volume.Snapshot) error {
 	for _, id := range member.GroupVolumes() {
 		latest, err := r.machine.Cloud.LastSnapshotOf(ctx, id)
+		isClaimed := id == member.Volume || slices.ContainsFunc(r.view.others, latest.IsBackupOf)
 		if err != nil {
 			return err
-		} else if latest.ID != "" && !latest.Started.After(member.Started) {
-			r.log.WarnContext(ctx, "a later snapshot is passed over, so that the claims start from one instant", "snapshot", newest.ID, "group", member.Group())
-			return nil
+		} else if isClaimed && latest.Group() != member.Group() && latest.IsSound() && latest.Started.After(member.Started) {
+			return problem.Refused.Errorf("the claims' newest group is %s, and there is a later snapshot of one volume alone, %s", member.Describe(), latest.Describe()).
+				Remedyf("choose with berth restore --from; or, to have each claim restore its own newest, %s, and the same for the others", r.claim.howToForget())
 		}
 	}
-	return refusal
+	return nil
 }
 
 func (r *Reconciler) fitOf(ctx context.Context, own volume.Snapshot) (fit groupFit, _ error) {
@@ -83,7 +72,7 @@ func (r *Reconciler) fitOf(ctx context.Context, own volume.Snapshot) (fit groupF
 		return fit, err
 	}
 	for _, member := range members {
-		i := slices.IndexFunc(r.view.others, func(other ResolvedSelector) bool { return other.ID == "" && isBackupOf(other, member) })
+		i := slices.IndexFunc(r.view.others, func(other volume.Query) bool { return other.ID == "" && member.IsBackupOf(other) })
 		if i < 0 || member.ID == own.ID {
 			continue
 		}

@@ -1,11 +1,8 @@
 package claim
 
 import (
-	"context"
 	"slices"
-	"time"
 
-	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -23,14 +20,7 @@ func (w view) mount() volume.LastMount {
 }
 
 // hasUsed reports whether the tags are of a volume that a claim with this selector last had mounted, or of its snapshot.
-func (w view) hasUsed(tags volume.Tags) bool { return wasMountedBy(w.selector, tags) }
-
-// hasMounted is [view.hasUsed], but false if the tags are only copies.
-func (w view) hasMounted(v volume.Volume) bool { return w.hasUsed(v.Tags) && v.TagsCopiedFrom() == "" }
-
-func wasMountedBy(s ResolvedSelector, tags volume.Tags) bool {
-	return tags.LastMount().By == volume.Digest(s)
-}
+func (w view) hasUsed(tags volume.Tags) bool { return tags.WereMountedBy(w.selector) }
 
 // isOwnLastMount reports whether the claim, on the same directory, was the last to have the volume.
 func (w view) isOwnLastMount(v volume.Volume) bool {
@@ -61,29 +51,6 @@ func (r *Reconciler) checkDirNotMistyped(v volume.Volume) error {
 	return problem.WithRemedy(err, "correct the claim's directory; if it is meant, %s", r.claim.howToTake(v.ID))
 }
 
-// checkNotAnothers keeps a claim from giving its directory another service's volume in place of its own, as after a pasted or swapped line.
-func (r *Reconciler) checkNotAnothers(ctx context.Context, v volume.Volume) error {
-	w := r.view
-	if v.ID == r.record.Wanted || w.isPrevious(v) && r.record.MountedAs == r.claim.Key() || w.mount().By == "" {
-		return nil
-	}
-	err := r.checkDirIsNoOtherClaims(v)
-	if err == nil && w.selector.ID == "" {
-		err = r.machine.Cloud.CheckNotAnothers(ctx, v, w.mount(), func(own volume.Volume) (bool, error) {
-			if last := v.Tags.LastMount(); w.isMatch(own.ID) && last.Template != "" && last.IsUnrelatedTo(w.mount()) {
-				return true, nil // the claim's tags are so few that they fit another claim's volume too
-			} else if w.holds(own) {
-				return w.mountedOn[own.ID] == "", nil
-			}
-			return r.isFreeOrOnReplacedInstance(ctx, own)
-		})
-	}
-	if problem.KindOf(err) == problem.Refused {
-		return problem.WithRemedy(err, "correct the claim, or the volumes' tags; if %s is meant, %s", v.ID, r.claim.howToTake(v.ID))
-	}
-	return err
-}
-
 // checkNotLeftByAnotherClaim is for a claim that would create a volume of its own, and whose tags are so few that they fit another service's.
 func (r *Reconciler) checkNotLeftByAnotherClaim(v volume.Volume) error {
 	w, last := r.view, v.Tags.LastMount()
@@ -97,13 +64,14 @@ func (r *Reconciler) checkNotLeftByAnotherClaim(v volume.Volume) error {
 // checkDirIsNoOtherClaims needs no tags. It fails if the claim has moved its volume to a directory on which this host has had another.
 func (r *Reconciler) checkDirIsNoOtherClaims(v volume.Volume) error {
 	dir, err := r.dirOf(v, r.view.self)
-	if err != nil || r.record.DataVolume != v.ID || r.record.Dir == dir {
+	if err != nil || r.record.DataVolume != v.ID || r.record.Dir == dir || r.view.mount().By == "" || r.record.MountedAs == r.claim.Key() {
 		return nil //nolint:nilerr // the mount reports a directory that cannot be used
 	}
 	all, _ := r.store.list("claims") // loadRecord has read them
 	for _, other := range all {
 		if last := other.record.DataVolume; other.record.Dir == dir && last != "" && last != v.ID {
-			return problem.Refused.Errorf("%s was last on %q, and %q has had %s", v.ID, r.record.Dir, dir, last)
+			return problem.Refused.Errorf("%s was last on %q, and %q has had %s", v.ID, r.record.Dir, dir, last).
+				Remedyf("correct the claim, or the volumes' tags; if %s is meant, %s", v.ID, r.claim.howToTake(v.ID))
 		}
 	}
 	return nil
@@ -115,40 +83,7 @@ func (w view) isOnlyLooking(v volume.Volume) bool {
 	return wasMounted(v) && (w.selector.ID != "" || w.claim.ReadOnly || isUnrelated)
 }
 
-// An unrecordedMount is one that its volume's tags do not show yet.
-type unrecordedMount struct {
-	volume volume.Volume
-	mount  volume.LastMount
-	left   volume.ID
-	due    time.Time
-}
-
-// recordMount is given the volume that had the claim's data before. A pool's members come and go.
-func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume, left volume.ID) {
-	if left == v.ID || r.view.isPool() && r.view.selector.ID == "" {
-		left = ""
-	}
-	if r.unrecorded = nil; !r.dryRun && r.view.mount().By != "" && !r.view.isOnlyLooking(v) {
-		r.unrecorded = &unrecordedMount{volume: v, mount: r.view.mount(), left: left}
-		r.tagMount(ctx)
-	}
-}
-
-// tagMount is no condition of the mount, since not every role may tag. After any other failure, a later pass tries again.
-func (r *Reconciler) tagMount(ctx context.Context) {
-	pending := r.unrecorded
-	if pending == nil || time.Now().Before(pending.due) {
-		return
-	}
-	brief, cancel := context.WithTimeout(ctx, confirmTimeout)
-	defer cancel()
-	err := r.machine.Cloud.RecordMount(brief, pending.volume, pending.mount, r.record.ToldAt, pending.left)
-	if ebs.IgnoreIAMDenial(err) != nil {
-		pending.due = time.Now().Add(confirmRetry)
-		r.log.WarnContext(ctx, "the volume's tags do not tell later hosts of this mount yet", "volume", pending.volume.ID, "reason", err)
-		return
-	} else if err != nil {
-		r.log.InfoContext(ctx, "the volume's tags do not tell later hosts of this mount", "volume", pending.volume.ID, "reason", err)
-	}
-	r.unrecorded = nil
+// servesAnother reports whether a volume has been mounted by other tags than the claim's, which it no longer has.
+func (w view) servesAnother(v volume.Volume) bool {
+	return v.HasBeenMounted() && !w.hasUsed(v.Tags) && !w.selector.Matches(v)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/machine"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -70,7 +71,7 @@ func (m *Manager) Register(claims []Claim) (reconcilers []*Reconciler) {
 	records, _ := m.store.list("claims") // each claim's first pass reports a failure
 	assigned, _ := assign(claims, records)
 	for _, claim := range claims {
-		r := &Reconciler{Manager: m, claim: claim, log: m.log.With("claim", claim.Name), holders: map[volume.ID]holderCheck{}, sources: map[volume.SnapshotID]volume.Snapshot{}}
+		r := &Reconciler{Manager: m, claim: claim, log: m.log.With("claim", claim.Name), holders: map[volume.ID]holderCheck{}, origins: map[volume.Source]stale.Origin{}}
 		r.record = assigned[claim.Key()].record
 		reconcilers = append(reconcilers, r)
 	}

@@ -57,7 +57,6 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 	if r.record.DataVolume == v.ID || r.claim.Kops { // any other may yet be refused, or given back
 		r.registry.bind(r.entry, r.record.Member)
 	}
-	before := r.record.DataVolume
 	err = r.mountWith(ctx, attached.Evidence(), func(request host.StageRequest) error {
 		here, err := r.machine.Here(ctx)
 		if err != nil {
@@ -78,7 +77,7 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 	found, partitioned := errors.AsType[filesystem.PartitionedError](err)
 	switch {
 	case err == nil:
-		r.recordMount(ctx, v, before)
+		r.recordMount(ctx, v)
 	case errors.Is(err, machine.ErrReattach):
 		return errors.Join(err, r.save(ctx, func(saved *record) { saved.Attaching = v.ID }))
 	case errors.Is(err, errTryAnother), errors.Is(err, errEmptyStart) && r.record.NeverMounted == v.ID && r.record.DataVolume != "":
@@ -172,6 +171,9 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 	r.verified, r.verifiedTop, r.mount, r.unmatchedSince = true, there.Inode, mountStatus{live: true}, time.Time{}
 	r.registry.bind(r.entry, r.record.Member)
 	return r.save(ctx, func(saved *record) {
+		if r.view != nil {
+			saved.noteChange(r.view.mount())
+		}
 		saved.DataVolume, saved.MountedAs, saved.MountedAt = saved.Volume, r.claim.Key(), time.Now().UTC().Round(0)
 		saved.NeverMounted, saved.Wanted, saved.Awaited, saved.Seen, saved.Blank, saved.Forgotten, saved.Edited = "", "", "", "", "", false, false
 		saved.Suspected = ""

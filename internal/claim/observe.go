@@ -53,7 +53,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 		}
 	}
 	w = &view{
-		self: self, claim: r.claim, previous: r.record.previous(), current: r.record.Volume, mountedOn: map[volume.ID]string{}, skipped: r.record.Skipped, hasHadData: r.hasHadData(), toldAt: r.record.ToldAt, suspected: r.record.Suspected,
+		self: self, claim: r.claim, previous: r.record.previous(), current: r.record.Volume, mountedOn: map[volume.ID]string{}, skipped: r.record.Skipped, hasHadData: r.hasHadData(), suspected: r.record.Suspected,
 		disks: map[volume.ID]bool{}, taken: r.registry.takenFrom(r.entry), leading: r.registry.memberOf(r.claim.PairWith),
 	}
 	if w.selector, w.matches, err = find(ctx, cloud, r.claim, w.self); err != nil {
@@ -83,7 +83,9 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 	}
 	r.noteMatches(w)
 	if err := r.save(ctx, func(saved *record) {
-		saved.Unmatched = w.unmatched.ID != "" || slices.ContainsFunc(w.matches, func(v volume.Volume) bool { return w.isPrevious(v) && (w.usedSuccessorOf(v) != "" || v.IsFenced()) })
+		saved.Unmatched = w.unmatched.ID != "" || slices.ContainsFunc(w.matches, func(v volume.Volume) bool {
+			return w.isPrevious(v) && (r.asMatch(w, v).LaterTwin() != "" || v.IsFenced())
+		})
 		if matches := w.candidates(); len(matches) == 1 && !matches[0].IsIn(self.Zone) {
 			saved.Seen = matches[0].ID
 		}
@@ -163,7 +165,7 @@ func (w *view) findPrevious(ctx context.Context, cloud *provision.Service) error
 }
 
 // find returns what a claim matches in the whole region.
-func find(ctx context.Context, cloud *provision.Service, claim Claim, self volume.Instance) (ResolvedSelector, []volume.Volume, error) {
+func find(ctx context.Context, cloud *provision.Service, claim Claim, self volume.Instance) (volume.Query, []volume.Volume, error) {
 	selector, err := claim.Resolve(Values{Instance: self})
 	if err != nil {
 		return selector, nil, err
@@ -224,12 +226,12 @@ func (r *Reconciler) inspect(id volume.ID, dir string) (mountStatus, error) {
 	return mountStatus{dead: there.Dead, diskSize: disk.Size}, err
 }
 
-// checkDirLeadsToMount fails if a link in the claim's directory has been pointed elsewhere since the mount.
-func (r *Reconciler) checkDirLeadsToMount() error {
-	if !r.claim.Dir.IsFixed() {
+// checkDirLeadsTo fails if a link in a claim's directory has been pointed elsewhere since its volume was mounted.
+func (m *Manager) checkDirLeadsTo(dir Dir, id volume.ID, mounted string) error {
+	if !dir.IsFixed() {
 		return nil
-	} else if there, _ := r.host.At(r.claim.Dir.Base()); there.Path != "" && there.Path != r.record.Dir { // an error gives no path
-		return problem.Conflict.Errorf("%s is mounted on %q, but %q now leads to %q", r.record.Volume, r.record.Dir, r.claim.Dir, there.Path).Remedyf("point the link back, or restart the agent")
+	} else if there, _ := m.host.At(dir.Base()); there.Path != "" && there.Path != mounted { // an error gives no path
+		return problem.Conflict.Errorf("%s is mounted on %q, but %q now leads to %q", id, mounted, dir, there.Path).Remedyf("point the link back, or restart the agent")
 	}
 	return nil
 }

@@ -154,6 +154,9 @@ func (m Monitor) standings(runs []seenRun) (all []Standing) {
 		all[i].Status = s.correctedBy(there, held)
 		if s.dir.IsFixed() {
 			all[i].Dir = cmp.Or(s.Dir, s.dir.Base())
+			if err := m.checkDirLeadsTo(s.dir, s.Volume, s.Dir); err != nil && all[i].State == Mounted {
+				all[i].State, all[i].Detail = Failing, problem.Explain(err)
+			}
 		}
 	}
 	return all

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/machine"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -41,8 +42,8 @@ type Reconciler struct {
 
 	unrecorded *unrecordedMount
 
-	// sources are the snapshots that matches were restored from.
-	sources map[volume.SnapshotID]volume.Snapshot
+	// origins say where the matches were copied from.
+	origins map[volume.Source]stale.Origin
 
 	growth  growth
 	holders map[volume.ID]holderCheck
@@ -163,7 +164,7 @@ func (r *Reconciler) takeSteps(ctx context.Context) step {
 func (r *Reconciler) finish(ctx context.Context, last step) Result {
 	switch id := r.record.Volume; last.action {
 	case actKeep:
-		if err := cmp.Or(r.mount.unwritable, r.mismatch, r.checkDirLeadsToMount()); err != nil {
+		if err := cmp.Or(r.mount.unwritable, r.mismatch, r.checkDirLeadsTo(r.claim.Dir, id, r.record.Dir)); err != nil {
 			return failing(err)
 		}
 		if last.err = r.startUnits(ctx); last.err == nil {

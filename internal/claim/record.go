@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/host/state"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -27,6 +28,9 @@ type record struct {
 	// MountedAs and Selector are the claim's key, and what it selected, when it last had DataVolume mounted.
 	MountedAs string `json:"mountedAs,omitempty"`
 	Selector  string `json:"selector,omitempty"`
+	// MountKey stands for that mount in a switchover. Change says how the claim came to that volume, until its tags do.
+	MountKey volume.MountKey `json:"mountKey,omitempty"`
+	Change   stale.Change    `json:"change,omitzero"`
 	// MountedAt is when the claim last saw DataVolume mounted. While that lasts, it is written once in [mountedAtInterval].
 	MountedAt time.Time `json:"mountedAt,omitzero"`
 	// Twins are the other matches that it passed over then, or has seen beside Awaited.
@@ -92,7 +96,7 @@ func (r record) previous() volume.ID {
 }
 
 // selects reports whether the claim still means the data that it last had, as far as the record can tell.
-func (r record) selects(s ResolvedSelector) bool {
+func (r record) selects(s volume.Query) bool {
 	return r.Selector == s.String() || r.Selector == "" && !r.Edited
 }
 
@@ -145,7 +149,7 @@ func (r *Reconciler) takeOverDir(ctx context.Context, dir string) error {
 	}
 	err := r.save(ctx, func(saved *record) {
 		if saved.previous() == "" && last.Volume != "" {
-			saved.DataVolume, saved.Seen, saved.Forgotten = last.Expected(), last.Volume, false
+			saved.DataVolume, saved.MountKey, saved.Seen, saved.Forgotten = last.Expected(), last.MountKey, last.Volume, false
 		}
 	})
 	if err == nil && last.Volume != "" && !r.dryRun && reflect.DeepEqual(r.record, r.stored) {

@@ -37,15 +37,15 @@ func (r *Reconciler) latestOfItsVolume(ctx context.Context, s volume.Snapshot) (
 	// A move's last snapshot has all that its successor began with. A restore's successor began with other data.
 	if wasReplaced := v.IsRetired() || slices.ContainsFunc(all, volume.Snapshot.IsOfRetired); wasReplaced && !s.IsLastOfMove() && !r.record.Forgotten {
 		return s, problem.Refused.Errorf("the claim went on with a restore of %s, which is gone and has no snapshot", s.Volume).
-			Remedyf("choose a snapshot with berth restore --from; or, to restore %s, %s", describeSnapshot(s), r.claim.howToForget())
+			Remedyf("choose a snapshot with berth restore --from; or, to restore %s, %s", s.Describe(), r.claim.howToForget())
 	}
 	all = slices.DeleteFunc(all, volume.Snapshot.IsOfRetired)
 	latest := volume.Newest(append(all, s))
 	if latest.ID != s.ID && len(r.claim.Create.SnapshotTags) > 0 {
-		if r.record.Forgotten || !r.view.selector.MatchesTags(latest.Tags) && !isMarkedFor(r.view.selector, latest) && s.Volume != r.record.DataVolume {
+		if r.record.Forgotten || !r.view.selector.MatchesTags(latest.Tags) && !latest.IsMarkedFor(r.view.selector) && s.Volume != r.record.DataVolume {
 			return s, err
 		}
-		return s, problem.Refused.Errorf("%s has the claim's snapshotTags, but its volume has a later snapshot, %s", s.ID, describeSnapshot(latest)).
+		return s, problem.Refused.Errorf("%s has the claim's snapshotTags, but its volume has a later snapshot, %s", s.ID, latest.Describe()).
 			Remedyf("give the later one those tags; or, to go back to the earlier one, %s", r.claim.howToForget())
 	}
 	for _, failed := range keep(all, func(each volume.Snapshot) bool { return each.Started.After(latest.Started) }) {
@@ -54,11 +54,21 @@ func (r *Reconciler) latestOfItsVolume(ctx context.Context, s volume.Snapshot) (
 	return latest, err
 }
 
+// checkNoneUnmounted refuses a snapshot while the directory's data is on a volume that Berth did not mount, as one from fstab.
+func (r *Reconciler) checkNoneUnmounted(s volume.Snapshot) error {
+	other := r.unmountedOnDir()
+	if other == "" {
+		return nil
+	}
+	return problem.Refused.Errorf("%s may lack the current data, because %s is attached, and its file system was last on the claim's directory", s.ID, other).
+		Remedyf("give that volume the tags %s; or, to restore the snapshot, %s", r.view.selector, r.claim.howToForget())
+}
+
 // checkNotGoneBackFrom refuses a snapshot of the data that the claim left when it went back to an earlier one, or started empty.
 func (r *Reconciler) checkNotGoneBackFrom(ctx context.Context, s volume.Snapshot) error {
 	beganBlankSince := r.record.RestoredFrom == "" && s.Started.Unix() < r.record.CreatedAt
-	if beganBlankSince && r.hasHadData() && r.record.selects(r.view.selector) && isMarkedFor(r.view.selector, s) && s.Volume != r.record.DataVolume {
-		return problem.Refused.Errorf("the claim went on with %s, which has no snapshot, after %s", r.record.DataVolume, describeSnapshot(s)).
+	if beganBlankSince && r.hasHadData() && r.record.selects(r.view.selector) && s.IsMarkedFor(r.view.selector) && s.Volume != r.record.DataVolume {
+		return problem.Refused.Errorf("the claim went on with %s, which has no snapshot, after %s", r.record.DataVolume, s.Describe()).
 			Remedyf("to go back to that snapshot, %s", r.claim.howToForget())
 	}
 	if from := r.record.RestoredFrom; from == "" || from == s.ID || s.IsCopy() || s.Started.Unix() > r.record.CreatedAt || !r.record.selects(r.view.selector) {
@@ -69,7 +79,7 @@ func (r *Reconciler) checkNotGoneBackFrom(ctx context.Context, s volume.Snapshot
 	if !hasExpired && (err != nil || chosen.Volume != s.Volume || !s.Started.After(chosen.Started)) {
 		return problem.NotFound.Ignore(err)
 	}
-	return problem.Refused.Errorf("the claim's last volume was restored from %s, and not from %s", r.record.RestoredFrom, describeSnapshot(s)).
+	return problem.Refused.Errorf("the claim's last volume was restored from %s, and not from %s", r.record.RestoredFrom, s.Describe()).
 		Remedyf("restore the right one with berth create --snapshot, give it the tags %s, and %s", r.view.selector, r.claim.howToTake("ID"))
 }
 
@@ -94,7 +104,7 @@ func (r *Reconciler) checkNotAnothersSnapshot(ctx context.Context, s volume.Snap
 		return nil
 	case w.hasUsed(s.Tags) && s.Tags.LastMount().On != w.mount().On:
 		return r.checkMayRestoreToOtherDir(ctx, s)
-	case isMarkedFor(w.selector, s) || isSeeded && r.claim.Create.From == FromSnapshot:
+	case s.IsMarkedFor(w.selector) || isSeeded && r.claim.Create.From == FromSnapshot:
 		return nil
 	}
 	of := s.Original()
@@ -109,7 +119,7 @@ func (r *Reconciler) checkNotAnothersSnapshot(ctx context.Context, s volume.Snap
 	if isSeeded { // unless its snapshotTags give the very tag in which the two differ
 		own := w.selector.Tags.Changed(nil, slices.Collect(maps.Keys(r.claim.Create.SnapshotTags)))
 		name, named := own[volume.TagName]
-		isAnothers = last.By != "" && !w.hasUsed(of.Tags) && (contradicts(own, of.Tags) || named && of.Name() != name)
+		isAnothers = last.By != "" && !w.hasUsed(of.Tags) && (of.Tags.Contradict(own) || named && of.Name() != name)
 	}
 	if !isAnothers {
 		return nil
@@ -137,7 +147,7 @@ func (r *Reconciler) checkMayRestoreToOtherDir(ctx context.Context, s volume.Sna
 
 // asSuccessor gives the restore of a lost volume that one's place: its history, and its other tags, by which backup jobs pick it.
 func (r *Reconciler) asSuccessor(ctx context.Context, spec volume.Spec, s volume.Snapshot) (volume.Spec, error) {
-	if s.IsCopy() || !isMarkedFor(r.view.selector, s) {
+	if s.IsCopy() || !s.IsMarkedFor(r.view.selector) {
 		return spec, nil
 	} else if v, err := r.machine.Cloud.Volume(ctx, s.Volume); problem.KindOf(err) != problem.NotFound && !v.IsRetired() {
 		return spec, err
@@ -165,7 +175,7 @@ func (r *Reconciler) asSuccessor(ctx context.Context, spec volume.Spec, s volume
 // wasTheClaims tells a volume that has been retagged from one whose snapshot somebody has tagged for the claim.
 func (r *Reconciler) wasTheClaims(v volume.Volume, s volume.Snapshot) bool {
 	selector := r.view.selector
-	if key, name := nameFor(selector); isMarkedFor(selector, s) || v.Tags[key] == name || v.ID == r.record.Awaited {
+	if key, name := selector.NameToCreate(); s.IsMarkedFor(selector) || v.Tags[key] == name || v.ID == r.record.Awaited {
 		return true
 	}
 	_, named := selector.Tags[volume.TagName]
@@ -195,9 +205,9 @@ func (r *Reconciler) checkNotRestoredAlready(ctx context.Context, last volume.Sn
 	for _, v := range restores {
 		wasOnDir := v.Tags.LastMount().On == w.mount().On
 		isLeftBehind := len(v.Attachments) == 0 && w.wasOnDirBeforeAnEdit(v.Tags, true)
-		isAnothers := w.taken[v.ID] || w.isForOtherClaim(v) || contradicts(w.selector.Tags, v.Tags) && !isLeftBehind || wasMounted(v) && !wasOnDir
+		isAnothers := w.taken[v.ID] || w.isForOtherClaim(v) || v.Tags.Contradict(w.selector.Tags) && !isLeftBehind || wasMounted(v) && !wasOnDir
 		if !isAnothers && !w.selector.Matches(v) && !v.Created.Before(last.Started) {
-			return problem.Refused.Errorf("%s, named %q, is a restore of this claim's volume %s, and may have later data than %s", v.ID, v.Name(), last.Volume, describeSnapshot(last)).
+			return problem.Refused.Errorf("%s, named %q, is a restore of this claim's volume %s, and may have later data than %s", v.ID, v.Name(), last.Volume, last.Describe()).
 				Remedyf("if it has, give it the tags %s; or, to restore that snapshot all the same, %s", w.selector, r.claim.howToForget())
 		}
 	}
@@ -213,6 +223,6 @@ func (r *Reconciler) checkMayStartFromSeed(ctx context.Context, seed volume.Snap
 	if near.ID == "" || err != nil {
 		return err
 	}
-	return problem.Refused.Errorf("%s is only a seed, and the claim may have its data in %s, whose tags nearly match %s", seed.ID, describeSnapshot(near), r.view.selector).
+	return problem.Refused.Errorf("%s is only a seed, and the claim may have its data in %s, whose tags nearly match %s", seed.ID, near.Describe(), r.view.selector).
 		Remedyf("correct the claim, or restore that snapshot with the claim's tags; or, to start from the seed, %s", r.claim.howToForget())
 }

@@ -140,7 +140,7 @@ func (m *Manager) resume(ctx context.Context, key string, r ResumeRequest) error
 		// An attach must still be finished, and stopped units be started.
 		changed = record{Version: recordVersion, Forgotten: r.Forget, Wanted: r.Volume, Dir: c.record.Dir, Attaching: c.record.Attaching, Detaching: c.record.Detaching, UnitsStopped: c.record.UnitsStopped}
 		if !r.Forget {
-			changed.DataVolume, changed.Selector = cmp.Or(c.record.DataVolume, r.Volume), c.record.Selector
+			changed.DataVolume, changed.Selector, changed.MountKey = cmp.Or(c.record.DataVolume, r.Volume), c.record.Selector, c.record.MountKey
 		}
 	}
 	if r.Forget || r.Volume != "" {

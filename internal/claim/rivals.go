@@ -14,7 +14,7 @@ import (
 // isRival reports whether a snapshot of another volume may have the claim's data, rather than the one that was chosen.
 func (s snapshotSearch) isRival(other volume.Snapshot, found foundSnapshots) bool {
 	chosen := found.restore
-	isTheClaims := other.Volume == s.lastVolume || isMarkedFor(s.selector, other)
+	isTheClaims := other.Volume == s.lastVolume || other.IsMarkedFor(s.selector)
 	switch {
 	case chosen.Volume == s.lastVolume: // unless the claim has since gone on with a restore, on another host
 		return s.hasUsed(other.Tags) && slices.Contains(other.Lineage(), s.lastVolume) && other.MountedSince().After(s.lastMounted)
@@ -24,7 +24,7 @@ func (s snapshotSearch) isRival(other volume.Snapshot, found foundSnapshots) boo
 		return isTheClaims
 	case s.isNarrowed && s.wanted.MatchesTags(chosen.Tags):
 		return isTheClaims && other.Started.After(chosen.Started)
-	case isMarkedFor(s.selector, chosen):
+	case chosen.IsMarkedFor(s.selector):
 		return s.isRivalOfMarked(other, chosen)
 	}
 	return s.isRivalOfUnmarked(other, chosen)
@@ -41,7 +41,7 @@ func (s snapshotSearch) isRivalOfMarked(other, chosen volume.Snapshot) bool {
 	}
 	// Two volumes with the same origin in their tags are an original and a copy, and the copy shows no mount of its own.
 	mayBeCopy := s.hasUsed(chosen.Tags) && chosen.MountedSince().IsZero() && chosen.Tags[volume.TagRestoredFrom] == other.Tags[volume.TagRestoredFrom]
-	return isMarkedFor(s.selector, other) && (isLater || mayBeCopy)
+	return other.IsMarkedFor(s.selector) && (isLater || mayBeCopy)
 }
 
 // isRivalOfUnmarked is for a chosen snapshot that only has the claim's tags. It may be of a root volume, which is smaller, or of a copy under another name.
@@ -50,7 +50,7 @@ func (s snapshotSearch) isRivalOfUnmarked(other, chosen volume.Snapshot) bool {
 	switch {
 	case other.Volume == s.lastVolume:
 		return true
-	case !isMarkedFor(s.selector, other):
+	case !other.IsMarkedFor(s.selector):
 		return s.isOwn(other) && other.VolumeName() != "" && hasOtherName
 	}
 	// If the backup tool copies Berth's tags, as either snapshot may show, the chosen one would tell of a mount too.
@@ -63,6 +63,6 @@ func (r *Reconciler) refuseRivals(a, b volume.Snapshot) error {
 	if r.claim.hasSnapshotTags() {
 		remedy += fmt.Sprintf("; or, to restore %s, %s", a.ID, r.claim.howToForget())
 	}
-	return problem.Refused.Errorf("the claim has snapshots of two volumes, and either may have its data: %s, of %s; and %s, of %s", describeSnapshot(a), a.Volume, describeSnapshot(b), b.Volume).
+	return problem.Refused.Errorf("the claim has snapshots of two volumes, and either may have its data: %s, of %s; and %s, of %s", a.Describe(), a.Volume, b.Describe(), b.Volume).
 		Remedyf("%s", remedy)
 }

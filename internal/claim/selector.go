@@ -17,15 +17,8 @@ type Selector struct {
 	TagKeys []string
 }
 
-// ResolvedSelector is a [Selector] with the instance's values filled in.
-type ResolvedSelector struct {
-	volume.Selector
-
-	ID volume.ID
-}
-
 // Resolve fills in the instance's values.
-func (s Selector) Resolve(values Values) (resolved ResolvedSelector, err error) {
+func (s Selector) Resolve(values Values) (resolved volume.Query, err error) {
 	resolved.TagKeys = s.TagKeys
 	if resolved.Tags, err = ExpandTags(s.Tags, values); err != nil || s.Volume == "" {
 		return resolved, err
@@ -56,30 +49,6 @@ func (s Selector) asWritten() volume.Selector {
 // usesInstanceID reports whether the selector can match on one instance only.
 func (s Selector) usesInstanceID() bool {
 	return s.Volume.uses(instanceID) || slices.ContainsFunc(slices.Collect(maps.Values(s.Tags)), func(t Template) bool { return t.uses(instanceID) })
-}
-
-// size counts the tags and keys that the selector asks for.
-func (s ResolvedSelector) size() int { return len(s.Tags) + len(s.TagKeys) }
-
-// Matches reports whether the selector picks the volume.
-func (s ResolvedSelector) Matches(v volume.Volume) bool {
-	return (s.ID == "" || s.ID == v.ID) && s.MatchesTags(v.Tags)
-}
-
-// implies reports whether s is at least as strict as another selector. An ID is stricter than any tags.
-func (s ResolvedSelector) implies(other ResolvedSelector) bool {
-	if s.ID != "" || other.ID != "" {
-		return other.ID == "" || s.ID == other.ID
-	}
-	lacks := func(key string) bool { _, has := s.Tags[key]; return !has && !slices.Contains(s.TagKeys, key) }
-	return volume.Selector{Tags: other.Tags}.MatchesTags(s.Tags) && !slices.ContainsFunc(other.TagKeys, lacks)
-}
-
-func (s ResolvedSelector) String() string {
-	if s.ID != "" && s.size() > 0 {
-		return string(s.ID) + ", " + s.Selector.String()
-	}
-	return string(s.ID) + s.Selector.String()
 }
 
 // isForAnotherInstance reports whether the selector could ask for a tag's value, on an instance with other values for its variables.

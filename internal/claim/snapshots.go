@@ -3,10 +3,10 @@ package claim
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -22,8 +22,19 @@ type foundSnapshots struct {
 	rival volume.Snapshot
 }
 
+// findSnapshots leaves out, for a claim that was told to forget, those of a volume that has given up its tags and serves another.
 func (r *Reconciler) findSnapshots(ctx context.Context) (foundSnapshots, error) {
-	return r.findSnapshotsOf(ctx, *r.view, r.record)
+	for except := []volume.ID{}; ; {
+		found, err := r.findSnapshotsOf(ctx, *r.view, r.record, except...)
+		if s := found.restore; err != nil || !r.record.Forgotten || !s.IsMarkedFor(r.view.selector) || s.IsCopy() {
+			return found, err
+		}
+		v, err := r.machine.Cloud.Latest(ctx, found.restore.Volume)
+		if err != nil || !r.view.servesAnother(v) {
+			return found, problem.NotFound.Ignore(err)
+		}
+		except = append(except, found.restore.Volume)
+	}
 }
 
 func (c Claim) hasSnapshotTags() bool { return c.Create != nil && len(c.Create.SnapshotTags) > 0 }
@@ -83,13 +94,7 @@ type snapshotSearch struct {
 
 // selectors returns the ways in which a snapshot's tags can match the claim.
 func (s snapshotSearch) selectors() []volume.SnapshotSelector {
-	selectors := []volume.SnapshotSelector{{Tags: s.selector.Tags, TagKeys: s.selector.TagKeys}, {Tags: volume.Tags{volume.TagMountedBy: volume.Digest(s.selector)}}}
-	if key, name := nameFor(s.selector); key == volume.TagClaim { // as berth snapshot marks them
-		selectors = append(selectors, volume.SnapshotSelector{Tags: volume.Tags{volume.TagSnapshotOf: name}})
-	}
-	if name, named := s.selector.Tags[volume.TagName]; named { // a snapshot has a name of its own
-		selectors = append(selectors, volume.SnapshotsOfName(name, s.selector.Selector)...)
-	}
+	selectors := s.selector.Backups()
 	if s.isNarrowed {
 		selectors = append(selectors, volume.SnapshotSelector{Tags: s.wanted.Tags})
 	}
@@ -104,11 +109,11 @@ func (s snapshotSearch) choose(all []volume.Snapshot) (found foundSnapshots) {
 	found.evidence = volume.Newest(all)
 	all = slices.DeleteFunc(all, volume.Snapshot.IsOfRetired)
 	isWanted := func(each volume.Snapshot) bool { return s.wanted.MatchesTags(each.Tags) }
-	own, marked := keep(all, s.isOwn), keep(all, func(each volume.Snapshot) bool { return isMarkedFor(s.selector, each) })
+	own, marked := keep(all, s.isOwn), keep(all, func(each volume.Snapshot) bool { return each.IsMarkedFor(s.selector) })
 	// Shards that share their snapshotTags must not start as copies of each other, unless they can never start empty.
 	mustRestore := s.claim.Create != nil && s.claim.Create.From == FromSnapshot
 	given := keep(all, func(each volume.Snapshot) bool {
-		return isWanted(each) && (mustRestore || !contradicts(s.selector.Tags.Changed(nil, s.wanted.Tags.Keys()), each.Tags))
+		return isWanted(each) && (mustRestore || !each.Tags.Contradict(s.selector.Tags.Changed(nil, s.wanted.Tags.Keys())))
 	})
 	tiers := [][]volume.Snapshot{own, marked, given}
 	if s.isNarrowed {
@@ -122,7 +127,7 @@ func (s snapshotSearch) choose(all []volume.Snapshot) (found foundSnapshots) {
 	if found.restore.ID != "" {
 		found.evidence = found.restore
 	}
-	found.isBackup = found.restore.ID != "" && (found.restore.Volume == s.lastVolume || isBackupOf(s.selector, found.restore))
+	found.isBackup = found.restore.ID != "" && (found.restore.Volume == s.lastVolume || found.restore.IsBackupOf(s.selector))
 	found.rival = volume.Newest(keep(all, func(each volume.Snapshot) bool { return each.Volume != found.restore.Volume && s.isRival(each, found) }))
 	return found
 }
@@ -130,38 +135,16 @@ func (s snapshotSearch) choose(all []volume.Snapshot) (found foundSnapshots) {
 func (s snapshotSearch) isOwn(snapshot volume.Snapshot) bool {
 	if snapshot.Volume == s.lastVolume && s.lastVolume != "" {
 		return true
-	} else if contradicts(s.selector.Tags, snapshot.Tags) {
+	} else if snapshot.Tags.Contradict(s.selector.Tags) {
 		return false
 	}
 	of := snapshot.Tags[volume.TagSnapshotOf]
-	if _, named := s.selector.Tags[volume.TagName]; named && of != "" && !isMarkedFor(s.selector, snapshot) {
+	if _, named := s.selector.Tags[volume.TagName]; named && of != "" && !snapshot.IsMarkedFor(s.selector) {
 		return false
 	}
 	return slices.ContainsFunc(s.selectors(), func(each volume.SnapshotSelector) bool {
 		return volume.Selector{Tags: each.Tags, TagKeys: each.TagKeys}.MatchesTags(snapshot.Tags)
 	})
-}
-
-// contradicts reports whether a snapshot or a restore has another value for one of the wanted tags. Its name is its own.
-func contradicts(wanted, tags volume.Tags) bool {
-	return slices.ContainsFunc(wanted.Keys(), func(key string) bool {
-		value, has := tags[key]
-		return has && value != wanted[key] && key != volume.TagName
-	})
-}
-
-// isMarkedFor reports whether a snapshot's tags show that it is of a volume that the claim created, names or has had mounted.
-func isMarkedFor(s ResolvedSelector, snapshot volume.Snapshot) bool {
-	of := snapshot.Tags[volume.TagSnapshotOf]
-	return wasClaimedBy(s, snapshot.Tags) || of != "" && (isCreatedFor(s, of) || snapshot.VolumeName() == s.Tags[volume.TagName])
-}
-
-func isBackupOf(s ResolvedSelector, snapshot volume.Snapshot) bool {
-	return isMarkedFor(s, snapshot) || s.MatchesTags(snapshot.Tags)
-}
-
-func describeSnapshot(s volume.Snapshot) string {
-	return fmt.Sprintf("%s, taken %s UTC", s.ID, s.Started.UTC().Format(time.DateTime))
 }
 
 // keep returns the elements that pass a test, in a new slice.

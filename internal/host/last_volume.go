@@ -20,6 +20,8 @@ type LastVolume struct {
 	Name string `json:"name,omitempty"`
 	// Created is when the volume was created, in Unix milliseconds, if that is known.
 	Created int64 `json:"created,omitempty"`
+	// MountKey stands for the script or the claim that keeps the volume on this directory, if one does.
+	MountKey volume.MountKey `json:"mountKey,omitempty"`
 	// Unmounted is set if a person has since unmounted the directory, which frees it for another volume.
 	Unmounted bool `json:"unmounted,omitempty"`
 	// WasAbove is set if the volume was mounted on a parent, and had files in the directory. It counts only while it is not there.
@@ -30,7 +32,11 @@ type LastVolume struct {
 
 // LastVolumeOf describes a volume that has been mounted on a directory.
 func LastVolumeOf(v volume.Volume, dir string) LastVolume {
-	return LastVolume{Dir: dir, Volume: v.ID, Name: v.Name(), Created: v.Created.UnixMilli()}
+	last := LastVolume{Dir: dir, Volume: v.ID, Name: v.Name(), Created: v.Created.UnixMilli()}
+	if mount := v.Tags.LastMount(); mount.On == dir {
+		last.MountKey = mount.Key()
+	}
+	return last
 }
 
 // Expected returns the volume that belongs on the directory, if one does.

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -34,17 +35,19 @@ func (h *Host) volumeAbove(path string) volume.ID {
 	return ""
 }
 
-// UnmountedLastOn returns an attached volume that is not mounted, and whose file system says that it was last used on the directory.
-func (h *Host) UnmountedLastOn(dir string) volume.ID {
+// UnmountedLastOn names an attached volume that is not mounted, and whose file system says that it was last used on the directory.
+// For a Xen disk whose volume is not known, it names the disk.
+func (h *Host) UnmountedLastOn(dir string) string {
 	there, err := h.At(dir)
 	if err != nil {
 		return ""
 	}
 	inventory, _ := h.Inventory() // with none, no volume is known
 	for _, d := range inventory.Disks {
+		isMounted := slices.ContainsFunc(inventory.Mounts, func(m MountPoint) bool { return m.Disk.Name == d.Name })
 		wasThere := func(part disk.Partition) bool { return filesystem.LastDirOf(part.Path) == there.Path }
-		if d.Volume != "" && len(inventory.MountsOf(volume.Evidence{Volume: d.Volume})) == 0 && slices.ContainsFunc(h.disks.Partitions(d.Info), wasThere) {
-			return d.Volume
+		if (d.Volume != "" || d.Slot != "") && !isMounted && slices.ContainsFunc(h.disks.Partitions(d.Info), wasThere) {
+			return cmp.Or(string(d.Volume), "the disk "+d.Name)
 		}
 	}
 	return ""

@@ -98,7 +98,7 @@ func (s staging) permissionChanges(top kernel.Node) (changes []Action) {
 	return changes
 }
 
-func (s staging) setPermissions(top *os.File) ([]Action, error) {
+func (h *Host) setPermissions(s staging, top *os.File) ([]Action, error) {
 	node, err := kernel.StatFile(top)
 	if err != nil {
 		return nil, err
@@ -112,6 +112,9 @@ func (s staging) setPermissions(top *os.File) ([]Action, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("set the owner and mode of %q: %w", s.Dir, err)
+	}
+	if len(changes) > 0 {
+		h.log.Info("changed the file system's top directory", "path", s.Dir, "changes", changes)
 	}
 	return changes, nil
 }

@@ -67,7 +67,7 @@ func (h *Host) SealUnder(ctx context.Context, last LastVolume) {
 	err := h.withPath(ctx, dir, func(ctx context.Context, path string) error {
 		if !kubelet.Owns(path) {
 			if before := h.LastOn(path); before.Volume == last.Volume {
-				last.Name, last.Created = cmp.Or(last.Name, before.Name), cmp.Or(last.Created, before.Created)
+				last.Name, last.Created, last.MountKey = cmp.Or(last.Name, before.Name), cmp.Or(last.Created, before.Created), cmp.Or(last.MountKey, before.MountKey)
 			}
 			last.Dir = path
 			h.saveLastVolume(ctx, last)
@@ -125,7 +125,11 @@ func (h *Host) setFlag(ctx context.Context, dir *os.File, want seal, sealed bool
 			h.log.WarnContext(ctx, "seal not recorded", "path", want.Dir, "error", err)
 		}
 	}
-	return kernel.SetImmutable(dir, true)
+	err := kernel.SetImmutable(dir, true)
+	if err == nil && !sealed {
+		h.log.InfoContext(ctx, "sealed the directory", "path", want.Dir)
+	}
+	return err
 }
 
 // openBare opens the directory itself, and not a mount on it. It creates one that is missing.

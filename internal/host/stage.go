@@ -68,7 +68,7 @@ func (h *Host) adjustMounted(s staging, d *disk.Disk, p *plan) error {
 		return err
 	}
 	defer top.Close()
-	_, err = s.setPermissions(top)
+	_, err = h.setPermissions(s, top)
 	return err
 }
 
@@ -133,7 +133,7 @@ func (h *Host) mountDetached(s staging, d *disk.Disk, fs filesystem.Type, use fu
 
 func (h *Host) mount(ctx context.Context, s staging, d *disk.Disk, p *plan) error {
 	return h.mountDetached(s, d, p.FS, func(pending *mount.Pending, top *os.File) error {
-		changes, err := s.setPermissions(top)
+		changes, err := h.setPermissions(s, top)
 		if err != nil {
 			return err
 		}

@@ -128,7 +128,7 @@ type Host interface {
 	SealUnder(context.Context, host.LastVolume)
 	NoteDeleted(context.Context, volume.ID)
 	NoteOccupant(_ context.Context, dir string)
-	UnmountedLastOn(dir string) volume.ID
+	UnmountedLastOn(dir string) string
 	Unseal(_ context.Context, _ volume.ID, dir string)
 	CheckUnmount(_ volume.Evidence, dir string) error
 	CheckNotOpen(volume.Evidence) error

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
@@ -20,6 +19,8 @@ type MountRequest struct {
 	Volume volume.Ref
 	// Create, if set, describes the volume to make if none has the name. Its zone defaults to this instance's.
 	Create *volume.Spec
+	// Confirm, if set, is the volume that the name must mean. A person vouches that it has the current data.
+	Confirm volume.ID
 	// Stage says where and how. Its Evidence is filled in from EC2.
 	Stage host.StageRequest
 	// Wait is how long another instance may go on holding the volume.
@@ -153,19 +154,7 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 	if mounted, err = m.MountAttached(ctx, attached, p.request.Stage); err != nil {
 		return mounted, err
 	}
-	var left volume.ID // people put many volumes on one directory in turn, so only a restore is taken to follow another
-	var notBefore time.Time
-	if last := m.host.LastOn(mounted.Dir).Volume; slices.Contains(attached.Volume.Ancestors(), last) {
-		left = last
-	} else if last != "" && last != attached.Volume.ID { // it may be coming back from such a restore
-		notBefore = time.Now()
-	}
-	m.host.SealUnder(ctx, host.LastVolumeOf(attached.Volume, mounted.Dir))
-	// A script may create and mount in one command or in two. Any other mount may be only a look at the volume.
-	isOfScript := p.request.Create != nil || mounted.Did(host.Format) && p.request.Volume.Name != ""
-	if isOfScript && !attached.Volume.Tags.LastMount().IsUnrelatedTo(p.mount()) {
-		_ = m.Cloud.RecordMount(ctx, attached.Volume, p.mount(), notBefore, left) // not every role may tag
-	}
+	m.recordMount(ctx, p, mounted)
 	return mounted, nil
 }
 

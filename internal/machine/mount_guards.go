@@ -15,6 +15,7 @@ import (
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/spelling"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -41,17 +42,18 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 		}
 		return m.checkNotMistyped(ctx, r, r.Create.Mount)
 	})
+	notLeft := inBackground(func() error { return m.checkNoSwitchover(ctx, r) })
 	if !r.Create.Source.IsBlank() {
 		noLater := inBackground(func() error { return m.checkNoLaterSnapshot(ctx, r) })
 		return func() error {
-			return cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, volume.Volume{}), notRenamed(), noLater(), notMistyped())
+			return cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, volume.Volume{}), notRenamed(), noLater(), notMistyped(), m.checkNoneUnmounted(r, "no volume is named "+strconv.Quote(name)), notLeft())
 		}
 	}
 	noSnapshot := inBackground(func() error { return m.checkNameHasNoSnapshot(ctx, name) })
 	noneRetired := inBackground(func() error { return m.Cloud.CheckNoneIsRetired(ctx, name) })
 	return func() error {
 		situation := "no volume is named " + strconv.Quote(name)
-		return cmp.Or(m.checkDirMayStartEmpty(r, situation, ""), notRenamed(), noSnapshot(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, r, situation, ""))
+		return cmp.Or(m.checkDirMayStartEmpty(r, situation, ""), notRenamed(), notLeft(), noSnapshot(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, r, situation, ""))
 	}
 }
 
@@ -91,13 +93,32 @@ func (m *Machine) checkDirMayStartEmpty(r MountRequest, situation string, blank 
 		return last.Unreadable
 	} else if last.Expected() != "" && last.Volume != blank {
 		return refuseEmpty(situation, last)
-	} else if last.Volume == "" && r.Stage.Format != filesystem.AssumeNew {
-		if id := m.host.UnmountedLastOn(r.Stage.Dir); id != "" {
-			return problem.Refused.Errorf("%s, and %s is attached, and its file system was last on %q", situation, id, there.Path).
-				Remedyf("mount that volume; to start empty, detach it first")
-		}
 	}
-	return r.Claimed.checkMayStartEmpty(there.Path)
+	return cmp.Or(m.checkNoneUnmounted(r, situation), r.Claimed.checkMayStartEmpty(there.Path))
+}
+
+// checkNoneUnmounted is for a directory with no record, which may have had its data from a volume that Berth did not mount.
+func (m *Machine) checkNoneUnmounted(r MountRequest, situation string) error {
+	if m.host.LastOn(r.Stage.Dir).Volume != "" || r.Stage.Format == filesystem.AssumeNew {
+		return nil
+	} else if other := m.host.UnmountedLastOn(r.Stage.Dir); other != "" {
+		return problem.Refused.Errorf("%s, and %s is attached, and its file system was last on %q", situation, other, r.Stage.Dir).
+			Remedyf("mount that volume; to go on without it, detach it first")
+	}
+	return nil
+}
+
+// checkNoSwitchover keeps a boot script on a new host from making a volume under a name that its service has left.
+func (m *Machine) checkNoSwitchover(ctx context.Context, r MountRequest) error {
+	if dirUse(r, m.host.LastOn(r.Stage.Dir)) != stale.Dedicated || r.Stage.Format == filesystem.AssumeNew {
+		return nil
+	}
+	var source volume.Snapshot
+	if id := r.Create.Source.Snapshot; id != "" {
+		source, _ = m.Cloud.Snapshot(ctx, id) // the create reports a failure
+	}
+	switchovers, err := stale.ReadSwitchovers(ctx, m.Cloud)
+	return cmp.Or(err, switchovers.CheckMayCreate(r.Volume.Query(), r.Create.Mount, source, "run this once with --assume-new"))
 }
 
 // checkNameWasNotHere is for a directory that has been unmounted, as a script does at each shutdown. That frees it for another name, but not for a new start under the same.
@@ -134,10 +155,10 @@ func (m *Machine) checkDirIsFree(ctx context.Context, dir string, wanted volume.
 
 // checkDirNotMistyped keeps a service from starting empty in the directory that a boot script was meant to name.
 func checkDirNotMistyped(r MountRequest, v volume.Volume) error {
-	if r.Create == nil {
+	if r.Create == nil || r.Confirm != "" {
 		return nil
 	} else if err := provision.CheckDirNotMistyped(v, r.Create.Mount); err != nil {
-		return problem.WithRemedy(err, "correct the directory; if it is meant, run berth modify %s --untag %s first", v.ID, volume.TagMountedBy)
+		return problem.WithRemedy(err, "correct the directory; if it is meant, %s", howToConfirm(v.ID))
 	}
 	return nil
 }

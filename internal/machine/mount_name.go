@@ -3,102 +3,94 @@ package machine
 import (
 	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"slices"
+	"time"
 
-	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
+	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/problem"
-	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
 // A name can move to another volume between two runs of a boot script. An ID means one volume, so it gets none of these checks.
 
+// checkConfirmed fails if a person has vouched for another volume than the one that is found.
+func (r MountRequest) checkConfirmed(v volume.Volume) error {
+	if r.Confirm == "" || r.Confirm == v.ID {
+		return nil
+	}
+	return problem.Refused.Errorf("%q does not mean %s", r.Volume, r.Confirm).Remedyf("see berth ls; %s is for one run, so keep it out of scripts", problem.Setting("confirm"))
+}
+
+func howToConfirm(id volume.ID) string { return "run this once with --confirm " + string(id) }
+
 // checkNameMeansSameData refuses a volume that has the name, if there are signs that it is not the one with the name's data.
 func (m *Machine) checkNameMeansSameData(ctx context.Context, p MountPlan) error {
-	v, last := p.Volume, m.host.LastOn(p.dir)
-	if p.request.Volume.Name == "" || last.Volume == v.ID || v.Replaces() != "" && v.Tags.LastMount().Is(p.mount()) {
+	r, v, last := p.request, p.Volume, m.host.LastOn(p.dir)
+	isToBeFormatted := v.Source.IsBlank() && !v.HasBeenMounted() && r.Stage.Format == filesystem.AssumeNew
+	if r.Volume.Name == "" || r.Confirm != "" || last.Volume == v.ID || isToBeFormatted {
 		return nil
 	}
-	notOld := inBackground(func() error { return m.checkNotAnOldCopy(ctx, p) })
-	notLeft := inBackground(func() error { return m.checkNotLeftForARestore(ctx, p) })
-	return cmp.Or(m.checkNotAnothers(ctx, p, last), notOld(), notLeft(), m.checkMayReplaceDeleted(ctx, p, last))
-}
-
-// checkNotAnothers goes by the directory only for a boot script on a host that has no record of it, since people look at many volumes on one.
-func (m *Machine) checkNotAnothers(ctx context.Context, p MountPlan, last host.LastVolume) error {
-	mount := p.mount()
-	if p.request.Create == nil || last.Volume != "" {
-		mount.On = ""
+	match := stale.Match{
+		Volume: v, Query: r.Volume.Query(), Mount: p.mount(), DirUse: dirUse(r, last),
+		IsUnused: func(own volume.Volume) (bool, error) {
+			_, here := m.attachmentHere(own)
+			return own.IsFree() || here, nil
+		},
+		Words: stale.Words{Subject: fmt.Sprintf("the name %q", r.Volume.Name), ToConfirm: howToConfirm(v.ID), ToStartEmpty: "mount a blank volume with --assume-new"},
 	}
-	err := m.Cloud.CheckNotAnothers(ctx, p.Volume, mount, func(own volume.Volume) (bool, error) {
-		_, here := m.attachmentHere(own)
-		return own.IsFree() || here, nil
-	})
-	if displaced, ok := errors.AsType[provision.DisplacedError](err); ok {
-		return problem.WithRemedy(err, "correct the name; if %s is meant, run %s first", p.Volume.ID, displaced.Own.HowToRetire())
+	if last.Volume == "" && p.here.State == "" {
+		match.Record.Unmounted = m.host.UnmountedLastOn(p.dir)
 	}
-	return err
-}
-
-// checkMayReplaceDeleted is for a name whose volume on this directory has been deleted.
-// One that Berth has since created under the name is meant to follow it. Any other may be a copy that was lying about.
-func (m *Machine) checkMayReplaceDeleted(ctx context.Context, p MountPlan, last host.LastVolume) error {
-	v, name := p.Volume, p.request.Volume.Name
-	isBlank := v.Source.IsBlank() && v.Tags.LastMount().By == "" // the checks before a format judge that
-	wasMadeToFollow := v.Tags[volume.TagCreatedAs] == name && v.TagsCopiedFrom() == "" && v.Created.UnixMilli() > last.Created
-	if last.Name != name || wasMadeToFollow || isBlank || slices.Contains(v.Predecessors(), last.Volume) {
-		return nil
-	} else if _, err := m.Cloud.Volume(ctx, last.Volume); problem.KindOf(err) != problem.NotFound {
-		return err
-	}
-	return problem.Refused.Errorf("this host has had %s on %q as %q, and that is deleted; %s now has the name, and may be older or other data", last.Volume, last.Dir, name, v.ID).
-		Remedyf("if it is meant, mount it once by its ID")
-}
-
-// checkNotAnOldCopy refuses a restore, such as one left from a drill, if another volume with the name has
-// had a snapshot since. A volume that something else has used is refused whatever that snapshot's age.
-func (m *Machine) checkNotAnOldCopy(ctx context.Context, p MountPlan) error {
-	v, name := p.Volume, p.request.Volume.Name
-	isAnothers := v.Tags.LastMount().IsUnrelatedTo(p.mount()) && v.Tags[volume.TagCreatedAs] != name
-	if v.Source.IsBlank() && !isAnothers {
-		return nil
-	}
-	newest, err := m.newestSnapshotOfName(ctx, name, v.ID)
-	if err != nil || !newest.IsSound() || newest.LikelyVolumeName() != name || slices.Contains(v.Predecessors(), newest.Volume) {
-		return err
-	} else if !newest.IsCopy() { // another tool's later snapshot may have no tags
-		if newest, err = m.Cloud.LastSnapshotOf(ctx, newest.Volume); err != nil {
+	// While the last volume exists, a person has moved its name on purpose, and has had to unmount the directory.
+	if last.Name == r.Volume.Name && !slices.Contains(v.Predecessors(), last.Volume) {
+		if _, err := m.Cloud.Volume(ctx, last.Volume); problem.KindOf(err) == problem.NotFound {
+			match.Record.Volume, match.Record.Created = last.Volume, time.UnixMilli(last.Created)
+		} else if err != nil {
 			return err
 		}
 	}
-	if !isAnothers && (!newest.Started.After(v.Created) || newest.ID == v.Source.Snapshot) {
-		return nil
-	}
-	// A backup job takes every volume that has the tags, so only berth snapshot shows that a person means this one.
-	own, err := m.Cloud.NewestSnapshot(ctx, volume.SnapshotSelector{Volume: v.ID, TagKeys: []string{volume.TagSnapshotOf}})
-	if err != nil || own.Started.After(newest.Started) && (!isAnothers || own.VolumeName() == name) {
-		return err
-	}
-	return problem.Refused.Errorf("%s may lack the data of %s, a snapshot of %s, which had the name %q", v.ID, newest.ID, newest.Volume, name).
-		Remedyf("restore that snapshot in its place; or, if %[1]s has the current data, run berth snapshot %[1]s first", v.ID)
+	return stale.Check(ctx, m.Cloud, match)
 }
 
-// checkNotLeftForARestore refuses a volume that has got its name back, if the name's newest snapshot is of a restore that was used in its place.
-func (m *Machine) checkNotLeftForARestore(ctx context.Context, p MountPlan) error {
-	v := p.Volume
-	tags, wasMounted := provision.LastMountedBy(p.mount()).Tags, v.Tags.LastMount().By == p.mount().By
-	if !wasMounted && v.Tags[volume.TagCreatedBy] != "" {
-		return nil
-	} else if !wasMounted { // the tool that manages it may have taken the tags off a retired volume
-		tags = volume.Tags{volume.TagSnapshotOf: p.request.Volume.Name}
+// dirUse takes a directory for a service's only if a boot script names it on a host that has no record of it, since people look at many volumes on one.
+func dirUse(r MountRequest, last host.LastVolume) stale.DirUse {
+	switch isScript, isNewHost := r.Create != nil, last.Volume == ""; {
+	case isScript && isNewHost:
+		return stale.Dedicated
+	case isScript || isNewHost:
+		return stale.Unsure
 	}
-	newest, err := m.Cloud.NewestSnapshot(ctx, volume.SnapshotSelector{Tags: tags})
-	wasUsedLater := wasMounted && slices.Contains(newest.Lineage(), v.ID) && newest.MountedSince().After(v.MountedSince()) || !wasMounted && slices.Contains(newest.Predecessors(), v.ID)
-	if err != nil || newest.Volume == v.ID || !wasUsedLater {
-		return ebs.IgnoreIAMDenial(err)
+	return stale.Shared
+}
+
+// recordMount seals the directory, and tells this host's next boot and later hosts of the mount. Not every role may tag, so the mount does not depend on that.
+func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted) {
+	r, v, before := p.request, mounted.Volume, m.host.LastOn(mounted.Dir)
+	query := volume.Ref{Name: cmp.Or(r.Volume.Name, v.Name())}.Query()
+	mount, last := volume.MountBy(query, mounted.Dir), host.LastVolumeOf(v, mounted.Dir)
+	// A script may create and mount in one command or in two. Any other mount may be only a look at the volume.
+	isOfScript := (r.Create != nil || mounted.Did(host.Format) && r.Volume.Name != "") && !v.Tags.LastMount().IsUnrelatedTo(mount)
+	isConfirmed := r.Confirm != "" && r.Stage.IsWritable()
+
+	change := stale.Change{At: time.Now(), Confirmed: isConfirmed, Afresh: r.Stage.Format == filesystem.AssumeNew && mounted.Did(host.Format)}
+	if before.MountKey != "" || last.MountKey != "" || slices.Contains(v.Ancestors(), before.Volume) {
+		change.Left, change.LeftMount = before.Volume, before.MountKey
 	}
-	return problem.Refused.Errorf("%s may be out of date, because %q has since meant %s, which has the snapshot %s", v.ID, p.request.Volume.Name, newest.Volume, newest.ID).
-		Remedyf("restore that snapshot in its place; or, if %[1]s has the current data, run berth snapshot %[1]s first", v.ID)
+	if r.Stage.IsWritable() {
+		_ = stale.RecordSwitchover(ctx, m.Cloud, stale.Mounted{Volume: v, Query: query, Mount: mount, Instance: m.Self.Instance, Change: change, MayTakeOver: isOfScript})
+	}
+	if isOfScript || isConfirmed {
+		last.MountKey = mount.Key()
+	}
+	m.host.SealUnder(ctx, last)
+	var notBefore time.Time
+	if isConfirmed || before.Volume != "" && before.Volume != v.ID {
+		notBefore = time.Now()
+	}
+	if isOfScript || isConfirmed {
+		_ = m.Cloud.RecordMount(ctx, v, mount, notBefore)
+	}
 }

@@ -58,6 +58,9 @@ func (m *Machine) planMount(ctx context.Context, r MountRequest) (MountPlan, err
 	}
 	mayCreate := m.beginCreateCheck(ctx, r)
 	v, err := m.Cloud.Resolve(ctx, r.Volume)
+	if problem.NotFound.Ignore(err) == nil {
+		err = cmp.Or(r.checkConfirmed(v), err)
+	}
 	// A volume that is still being created may yet vanish, which only a create can explain.
 	if r.Create == nil || problem.KindOf(err) != problem.NotFound && (v.State != volume.StateCreating || v.IsPending()) {
 		if err != nil {

@@ -3,9 +3,7 @@ package provision
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -20,11 +18,10 @@ import (
 
 // A new host has no record of the volume that the old one had. That volume's tags stand in for the record.
 
-// RecordMount writes a mount into its volume's tags, if they have room, with the volume that it has left, if any.
-// The time stays if they have had the mount since the given one or later.
-func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume.LastMount, notBefore time.Time, left volume.ID) error {
-	tags := mount.TagsFor(v.ID, time.Now(), left)
-	if left == "" && v.Tags.LastMount().Is(mount) && v.HasBeenMounted() && v.MountedSince().After(notBefore) {
+// RecordMount writes a mount into its volume's tags, if they have room. The time stays if they have had the mount since the given one or later.
+func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume.LastMount, notBefore time.Time) error {
+	tags := mount.TagsFor(v.ID, time.Now())
+	if v.Tags.LastMount().Is(mount) && v.HasBeenMounted() && v.MountedSince().After(notBefore) {
 		tags = mount.Tags()
 	}
 	if mount.Tags() == nil || (volume.Selector{Tags: tags}).MatchesTags(v.Tags) {
@@ -38,6 +35,18 @@ func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume
 		if err := ebs.IgnoreIAMDenial(s.recordMountInSnapshot(ctx, v.ID, mount)); err != nil {
 			return err
 		}
+	}
+	return s.ebs.ChangeTags(ctx, v.ID, tags, nil)
+}
+
+// RecordSwitchover writes a switchover into its volume's tags.
+func (s *Service) RecordSwitchover(ctx context.Context, v volume.Volume, switchover volume.Switchover) error {
+	tags := switchover.Tags()
+	if (volume.Selector{Tags: tags}).MatchesTags(v.Tags) {
+		return nil
+	} else if v.Tags.Changed(tags, nil).CheckCount() != nil {
+		progress.Notef(ctx, "%s has no room for the tag that keeps a new host from the volume that it has taken over from", v.ID)
+		return nil //nolint:nilerr // the mount does not depend on it
 	}
 	return s.ebs.ChangeTags(ctx, v.ID, tags, nil)
 }
@@ -59,56 +68,6 @@ func CheckDirNotMistyped(v volume.Volume, mount volume.LastMount) error {
 		return problem.Refused.Errorf("%s was last on %q, and is now asked for on %q", v.ID, last.On, mount.On)
 	}
 	return nil
-}
-
-// CheckNotAnothers fails if something else last had the volume, while one that this selector, or this directory in
-// this auto-scaling group, last had is left unused; or if the directory has left it for that one. With no directory, only the selector counts. The caller adds the remedy.
-func (s *Service) CheckNotAnothers(ctx context.Context, v volume.Volume, mount volume.LastMount, isUnused func(volume.Volume) (bool, error)) error {
-	last := v.Tags.LastMount()
-	var searches []volume.Selector
-	if last.By != "" && last.By != mount.By {
-		searches = append(searches, LastMountedBy(mount))
-	}
-	if last.By != "" && mount.On != "" {
-		searches = append(searches, LastMountedOn(mount))
-	}
-	found, err := s.Find(ctx, searches...)
-	for _, own := range found {
-		was := own.Tags.LastMount()
-		hasBetterRight := was.By == mount.By && last.By != mount.By || was.On == mount.On && (last.On != mount.On || last.IsOfOtherGroup(mount) && was.Group == mount.Group)
-		hasTakenOver := was.On == mount.On && hasTakenPlaceOf(own, v)
-		if !hasBetterRight && !hasTakenOver || own.ID == v.ID || own.IsRetired() || own.IsPending() {
-			continue
-		} else if unused, err := isUnused(own); err != nil {
-			return err
-		} else if unused {
-			return problem.Refused.Wrap(DisplacedError{Wanted: v, Own: own})
-		}
-	}
-	return err
-}
-
-// hasTakenPlaceOf reports whether a directory has left v for the other volume, or has left the deleted volume that v brings back.
-func hasTakenPlaceOf(other, v volume.Volume) bool {
-	// With no group, a restore on the same directory may be another service's. With the same template, it is another shard's.
-	was, is := v.Tags.LastMount(), other.Tags.LastMount()
-	wasUsed := other.HasBeenMounted() || other.Replaces() != "" // a successor has its predecessor's mount
-	isRestoreInGroup := is.Group != "" && is.Group == was.Group && is.Template != was.Template && wasUsed && slices.Contains(other.Ancestors(), v.ID)
-	if left := other.MountedInPlaceOf(); left != v.ID && !isRestoreInGroup {
-		return left != "" && left == v.Replaces() && !v.HasBeenMounted()
-	}
-	return other.MountedSince().After(v.MountedSince())
-}
-
-// A DisplacedError says that a volume would take the place of the one that a mount has had.
-type DisplacedError struct{ Wanted, Own volume.Volume }
-
-func (e DisplacedError) Error() string {
-	if hasTakenPlaceOf(e.Own, e.Wanted) {
-		return fmt.Sprintf("%s may be out of date, because %s, named %q, has since taken its place on %q", e.Wanted.ID, e.Own.ID, e.Own.Name(), e.Own.Tags.LastMount().On)
-	}
-	return fmt.Sprintf("%s has been used by something else, on %q, and would take the place of %s, which was last on %q",
-		e.Wanted.ID, e.Wanted.Tags.LastMount().On, e.Own.ID, e.Own.Tags.LastMount().On)
 }
 
 // LastMountedBy picks the volumes that a selector has had mounted, whatever their other tags are now.

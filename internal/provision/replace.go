@@ -71,10 +71,12 @@ func (r Replacement) InUse() volume.Volume {
 // An attempt is one run of a restore, a move or an abort.
 type attempt struct {
 	*Service
-	ReplacePlan
 
-	id       volume.AttemptID
-	workload Workload
+	operation volume.Operation
+	target    volume.Target
+	members   []Replacement
+	id        volume.AttemptID
+	workload  Workload
 	// fences are those that it may have written, and fenced is when it last did.
 	fences map[volume.ID]volume.Fence
 	fenced time.Time
@@ -90,8 +92,10 @@ type attempt struct {
 }
 
 func (s *Service) newAttempt(plan ReplacePlan, w Workload) *attempt {
-	plan.Members = slices.Clone(plan.Members)
-	return &attempt{Service: s, ReplacePlan: plan, id: volume.AttemptID(strings.ToLower(rand.Text()[:12])), workload: w, fences: map[volume.ID]volume.Fence{}}
+	return &attempt{
+		Service: s, operation: plan.Operation, target: plan.Target, members: slices.Clone(plan.Members),
+		id: volume.AttemptID(strings.ToLower(rand.Text()[:12])), workload: w, fences: map[volume.ID]volume.Fence{},
+	}
 }
 
 // Replace carries out a plan, and returns what it has replaced, also with a failure that comes after the switch. After one before, it puts everything back.
@@ -106,7 +110,7 @@ func (s *Service) Replace(ctx context.Context, plan ReplacePlan, w Workload) ([]
 	a := s.newAttempt(plan, w)
 	err := a.runToSwitch(ctx)
 	if err == nil {
-		return s.finish(ctx, a.Members, w)
+		return s.finish(ctx, a.members, w)
 	}
 	if !errors.Is(err, errSwitched) {
 		// An interrupt must not leave the workload down.
@@ -136,7 +140,7 @@ func (s *Service) finishAnother(ctx context.Context, earlier ReplacePlan, w Work
 
 func (a *attempt) runToSwitch(ctx context.Context) error {
 	steps := []func(context.Context) error{a.fence, a.createSuccessors, a.trySuccessors, a.stopWorkload, a.makeSwitch}
-	if a.Operation == volume.Move {
+	if a.operation == volume.Move {
 		steps = []func(context.Context) error{a.copyAhead, a.fence, a.tryCreate, a.stopWorkload, a.takeLastSnapshots, a.createSuccessors, a.checkUntriedLast, a.makeSwitch}
 	}
 	for _, step := range steps {
@@ -152,7 +156,7 @@ func (a *attempt) stopWorkload(ctx context.Context) error {
 	if err := a.awaitFence(ctx); err != nil {
 		return err
 	}
-	return a.workload.Stop(ctx, a.Members)
+	return a.workload.Stop(ctx, a.members)
 }
 
 // forEach does the same work for every member at once.

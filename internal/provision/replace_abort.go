@@ -16,21 +16,21 @@ import (
 
 // rollBack puts everything back after a failure, and says how that has left the volumes.
 func (a *attempt) rollBack(ctx context.Context, failure error) error {
-	progress.Notef(ctx, "the %s cannot go on, so everything is put back", a.Operation)
+	progress.Notef(ctx, "the %s cannot go on, so everything is put back", a.operation)
 	switch err := a.undo(ctx); {
 	case errors.Is(err, errSwitched):
 		return err
 	case err != nil:
 		return problem.Join(failure, problem.KindOf(err).Errorf("no volume was replaced and no data has changed, but not all could be put back: %w", err).
 			Remedyf("run the same command again, or with --abort"))
-	case len(existing(a.Members)) == 0:
+	case len(existing(a.members)) == 0:
 		return failure
-	case slices.ContainsFunc(a.Members, a.isTakenOver):
+	case slices.ContainsFunc(a.members, a.isTakenOver):
 		return problem.WithRemedy(failure, "once that has ended, run this command again, or with --abort, to start what it has stopped here")
 	case errors.Is(failure, context.Canceled):
 		failure = problem.Unavailable.Errorf("it was interrupted").Remedyf("run it again when you are ready")
 	}
-	return problem.KindOf(failure).Errorf("the %s has not happened, and %s can be used as before: %w", a.Operation, idsOf(existing(a.Members)), failure)
+	return problem.KindOf(failure).Errorf("the %s has not happened, and %s can be used as before: %w", a.operation, idsOf(existing(a.members)), failure)
 }
 
 func (a *attempt) isTakenOver(m Replacement) bool {
@@ -56,8 +56,8 @@ func (a *attempt) undo(ctx context.Context) error {
 	lifted := time.Now()
 	a.isLifted = true
 	err := a.awaitOtherAbort(ctx)
-	if len(a.fences) > 0 && !slices.ContainsFunc(a.Members, a.isTakenOver) || a.Operation == volume.Abort {
-		err = cmp.Or(err, a.workload.Start(ctx, existing(a.Members)))
+	if len(a.fences) > 0 && !slices.ContainsFunc(a.members, a.isTakenOver) || a.operation == volume.Abort {
+		err = cmp.Or(err, a.workload.Start(ctx, existing(a.members)))
 	}
 	for _, id := range a.taken {
 		a.deleteWorkingSnapshot(ctx, id)
@@ -65,11 +65,11 @@ func (a *attempt) undo(ctx context.Context) error {
 	if len(a.fences) > 0 || a.mayHaveCreated { // until then, a read may show a fence or miss a volume
 		err = problem.Join(err, a.ebs.AwaitConsistency(ctx, lifted))
 	}
-	if a.Operation == volume.Abort {
-		a.deleteWorkingSnapshots(ctx, a.Members)
-		return problem.Join(err, a.deletePending(ctx, a.Members, a.workload, ""))
+	if a.operation == volume.Abort {
+		a.deleteWorkingSnapshots(ctx, a.members)
+		return problem.Join(err, a.deletePending(ctx, a.members, a.workload, ""))
 	} else if a.mayHaveCreated {
-		return problem.Join(err, a.deletePending(ctx, a.Members, a.workload, a.id))
+		return problem.Join(err, a.deletePending(ctx, a.members, a.workload, a.id))
 	}
 	return err
 }
@@ -77,7 +77,7 @@ func (a *attempt) undo(ctx context.Context) error {
 // awaitOtherAbort waits for an abort from another machine, which cannot start what this attempt has stopped here.
 func (a *attempt) awaitOtherAbort(ctx context.Context) error {
 	isBeingAborted := func(m Replacement) bool { return a.isTakenOver(m) && m.Old.Fence().Operation == volume.Abort }
-	for deadline := time.Now().Add(a.ebs.Timeout()); slices.ContainsFunc(a.Members, isBeingAborted) && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(a.ebs.Timeout()); slices.ContainsFunc(a.members, isBeingAborted) && time.Now().Before(deadline); {
 		if err := cmp.Or(pause.For(ctx, time.Second), a.readOld(ctx)); err != nil {
 			return err
 		}
@@ -91,10 +91,10 @@ func (s *Service) Abort(ctx context.Context, plan ReplacePlan, w Workload) error
 		return nil
 	}
 	a := s.newAttempt(plan, w)
-	a.mayHaveSwitched = slices.ContainsFunc(a.Members, func(m Replacement) bool { return m.Old.IsFenced() })
+	a.mayHaveSwitched = slices.ContainsFunc(a.members, func(m Replacement) bool { return m.Old.IsFenced() })
 	switch err := a.undo(ctx); {
 	case errors.Is(err, errSwitched):
-		return tooLateToAbort(a.Members)
+		return tooLateToAbort(a.members)
 	case err != nil && a.isLifted:
 		return fmt.Errorf("no fence is left, but not all could be put back: %w", err)
 	default:

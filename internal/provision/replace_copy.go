@@ -26,13 +26,13 @@ func isInUse(m Replacement) bool { return len(m.Old.Attachments) > 0 }
 // copyAhead goes on while each copy takes less than half as long as the one before. It makes
 // at least two, and deletes all but the latest, which shows that the quota has room for the last snapshot.
 func (a *attempt) copyAhead(ctx context.Context) error {
-	if !slices.ContainsFunc(a.Members, isInUse) {
+	if !slices.ContainsFunc(a.members, isInUse) {
 		return nil
 	}
 	for pass, before := 1, time.Duration(0); ; pass++ {
 		earlier := a.taken
 		began := time.Now()
-		if err := a.workload.Flush(ctx, a.Members); err != nil {
+		if err := a.workload.Flush(ctx, a.members); err != nil {
 			return err
 		}
 		if err := a.snapshotAll(ctx, func(old volume.Volume) (volume.Snapshot, error) {
@@ -68,16 +68,16 @@ func (a *attempt) takeLastSnapshots(ctx context.Context) error {
 
 // snapshotAll gives each member a new, completed snapshot.
 func (a *attempt) snapshotAll(ctx context.Context, begin func(old volume.Volume) (volume.Snapshot, error)) error {
-	for i, m := range a.Members {
+	for i, m := range a.members {
 		s, err := begin(m.Old)
 		if s.ID != "" {
-			a.Members[i].Snapshot, a.taken = s, append(a.taken, s.ID)
+			a.members[i].Snapshot, a.taken = s, append(a.taken, s.ID)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return forEach(a.Members, func(m *Replacement) (err error) {
+	return forEach(a.members, func(m *Replacement) (err error) {
 		m.Snapshot, err = a.AwaitSnapshot(ctx, m.Snapshot.ID)
 		return err
 	})

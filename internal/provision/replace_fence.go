@@ -27,8 +27,8 @@ func (a *attempt) fence(ctx context.Context) error {
 	if err := a.readOld(ctx); err != nil { // a question or a copy may have taken hours
 		return err
 	}
-	a.mayHaveSwitched = slices.ContainsFunc(a.Members, func(m Replacement) bool { return m.Old.IsFenced() })
-	if err := a.writeFences(ctx, a.Operation); err != nil {
+	a.mayHaveSwitched = slices.ContainsFunc(a.members, func(m Replacement) bool { return m.Old.IsFenced() })
+	if err := a.writeFences(ctx, a.operation); err != nil {
 		return err
 	}
 	if a.mayHaveSwitched {
@@ -36,14 +36,14 @@ func (a *attempt) fence(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := a.deletePending(ctx, a.Members, a.workload, ""); err != nil { // they would count against the quota
+	if err := a.deletePending(ctx, a.members, a.workload, ""); err != nil { // they would count against the quota
 		progress.Notef(ctx, "a volume of an earlier attempt is left over: %v", err)
 	}
 	return ctx.Err()
 }
 
 func (a *attempt) writeFences(ctx context.Context, operation volume.Operation) error {
-	for _, m := range existing(a.Members) {
+	for _, m := range existing(a.members) {
 		fence := volume.Fence{Attempt: a.id, Operation: operation}
 		if operation == volume.Restore {
 			fence.Snapshot = m.Snapshot.ID
@@ -74,7 +74,7 @@ func (a *attempt) awaitVoid(ctx context.Context) (err error) {
 	if err := a.readOld(ctx); err != nil {
 		return err
 	}
-	if first := a.Members[0].pending; first.ID != "" { // with no old volume, its release is the switch
+	if first := a.members[0].pending; first.ID != "" { // with no old volume, its release is the switch
 		if v, err := a.Volume(ctx, first.ID); err == nil && !v.IsPending() {
 			return errSwitched
 		} else if problem.NotFound.Ignore(err) != nil {
@@ -94,7 +94,7 @@ func (a *attempt) awaitFence(ctx context.Context) error {
 	if err := a.checkFenceHolds(ctx); err != nil {
 		return err
 	}
-	for _, m := range a.Members {
+	for _, m := range a.members {
 		if err := a.checkStillMeant(ctx, m); err != nil {
 			return err
 		}
@@ -115,7 +115,7 @@ func (a *attempt) checkStillMeant(ctx context.Context, m Replacement) error {
 
 // readOld brings the members' old volumes up to date.
 func (a *attempt) readOld(ctx context.Context) error {
-	return forEach(a.Members, func(m *Replacement) error {
+	return forEach(a.members, func(m *Replacement) error {
 		if m.Deleted {
 			return nil
 		}
@@ -133,7 +133,7 @@ func (a *attempt) checkFenceHolds(ctx context.Context) error {
 	if err := a.readOld(ctx); err != nil {
 		return err
 	}
-	for _, m := range existing(a.Members) {
+	for _, m := range existing(a.members) {
 		if m.Old.Fence().Attempt != a.id {
 			return problem.Conflict.Errorf("another command has taken over %s, or has aborted this one", m.Old.ID).Remedyf("let that one finish")
 		}

@@ -25,8 +25,8 @@ func (a *attempt) createSuccessors(ctx context.Context) error { return a.createP
 
 func (a *attempt) createPending(ctx context.Context, suffix string) error {
 	a.mayHaveCreated = true
-	return forEach(a.Members, func(m *Replacement) (err error) {
-		if m.Spec, err = pendingSpec(a.Target, *m, a.id); err == nil {
+	return forEach(a.members, func(m *Replacement) (err error) {
+		if m.Spec, err = pendingSpec(a.target, *m, a.id); err == nil {
 			m.Spec.Name += suffix
 			m.pending, err = a.Create(ctx, m.Spec)
 		}
@@ -37,7 +37,7 @@ func (a *attempt) createPending(ctx context.Context, suffix string) error {
 // trySuccessors sees that they last, and that the workload can attach them, which takes other permissions on a key than a create.
 func (a *attempt) trySuccessors(ctx context.Context) error {
 	created := time.Now()
-	return forEach(a.Members, func(m *Replacement) error {
+	return forEach(a.members, func(m *Replacement) error {
 		if m.pending.Key != m.Old.Key { // the host briefly sees two disks with one UUID, so not without need
 			if err := a.workload.Try(ctx, m.Old, m.pending); err != nil {
 				return err
@@ -57,7 +57,7 @@ func isTrial(v volume.Volume) bool { return strings.HasSuffix(v.Tags[volume.TagP
 // tryCreate makes each successor from the copy ahead, and deletes it again. Nothing else
 // shows that the quota, the zone and the key allow it, before the workload is stopped.
 func (a *attempt) tryCreate(ctx context.Context) error {
-	if a.Members[0].Snapshot.ID == "" { // nothing will be stopped
+	if a.members[0].Snapshot.ID == "" { // nothing will be stopped
 		return nil
 	}
 	if err := a.createPending(ctx, trialSuffix); err != nil {
@@ -66,7 +66,7 @@ func (a *attempt) tryCreate(ctx context.Context) error {
 		return err
 	}
 	a.hasTried = true
-	return forEach(a.Members, func(m *Replacement) error { return a.Delete(ctx, m.pending.ID) })
+	return forEach(a.members, func(m *Replacement) error { return a.Delete(ctx, m.pending.ID) })
 }
 
 // checkUntriedLast is for a move that has stopped nothing, and so has the time.
@@ -95,32 +95,32 @@ func (s *Service) deletePending(ctx context.Context, members []Replacement, w Wo
 
 // makeSwitch sends the one write after which there is no way back. [Service.finish] does the rest.
 func (a *attempt) makeSwitch(ctx context.Context) (err error) {
-	end := progress.Beginf(ctx, progress.Switch, "from %s", idsOf(a.Members))
+	end := progress.Beginf(ctx, progress.Switch, "from %s", idsOf(a.members))
 	defer func() { end(err) }()
 	brief, cancel := context.WithTimeout(ctx, switchWithin)
 	defer cancel()
-	before := slices.Clone(a.Members)
+	before := slices.Clone(a.members)
 	if err := a.checkFenceHolds(brief); err != nil {
 		return err
 	}
-	for i, m := range a.Members {
-		if err := checkUnchanged(a.Operation, before[i].Old, m.Old); err != nil {
+	for i, m := range a.members {
+		if err := checkUnchanged(a.operation, before[i].Old, m.Old); err != nil {
 			return err
 		}
 	}
 	a.mayHaveSwitched = true
-	if first := slices.IndexFunc(a.Members, func(m Replacement) bool { return !m.Deleted }); first >= 0 {
-		m := &a.Members[first]
+	if first := slices.IndexFunc(a.members, func(m Replacement) bool { return !m.Deleted }); first >= 0 {
+		m := &a.members[first]
 		m.Old, err = a.retire(brief, m.Old, m.pending.ID)
 	} else {
-		m := &a.Members[0]
+		m := &a.members[0]
 		m.pending, err = a.release(brief, m.pending)
 	}
 	if err != nil {
 		return err
 	}
-	for i, m := range a.Members {
-		a.Members[i].New = m.pending
+	for i, m := range a.members {
+		a.members[i].New = m.pending
 	}
 	return nil
 }

@@ -146,10 +146,11 @@ func (s *Service) ResolveSource(ctx context.Context, ref volume.SnapshotRef, nam
 }
 
 // deletedSourceOf lets the repeat of a restore succeed once its snapshot, and so that snapshot's name, has been deleted.
+// A successor has another snapshot, and its predecessor's may have gone too.
 func (s *Service) deletedSourceOf(ctx context.Context, name string, notFound error) (volume.SnapshotID, error) {
 	if v, err := s.Resolve(ctx, volume.Ref{Name: name}); err == nil && v.Source.Snapshot != "" {
-		if _, err := s.Snapshot(ctx, v.Source.Snapshot); problem.KindOf(err) == problem.NotFound {
-			progress.Notef(ctx, "%v, but %s was restored earlier from %s, which has been deleted", notFound.Error(), v.ID, v.Source.Snapshot)
+		if _, err := s.Snapshot(ctx, v.Source.Snapshot); problem.KindOf(err) == problem.NotFound || v.Replaces() != "" {
+			progress.Notef(ctx, "%v, but %s was restored earlier, from %s", notFound.Error(), v.ID, v.Source.Snapshot)
 			return v.Source.Snapshot, nil
 		}
 	}

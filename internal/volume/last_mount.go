@@ -64,17 +64,9 @@ func (m LastMount) Tags() Tags {
 	return tags
 }
 
-// TagsFor returns the tags that record the mount of an existing volume, as of a time, and in place of the one that it has left, if any.
-func (m LastMount) TagsFor(id ID, since time.Time, left ID) Tags {
-	return m.Tags().With(TagMountedSince, strings.TrimSpace(fmt.Sprint(id, " ", since.UTC().Format(time.RFC3339Nano), " ", left)))
-}
-
-// MountedInPlaceOf returns the volume that the directory had before this one, if its host has said.
-func (v Volume) MountedInPlaceOf() ID {
-	if words := strings.Fields(v.Tags[TagMountedSince]); v.HasBeenMounted() && len(words) > 2 {
-		return ID(words[2])
-	}
-	return ""
+// TagsFor returns the tags that record the mount of an existing volume, as of a time.
+func (m LastMount) TagsFor(id ID, since time.Time) Tags {
+	return m.Tags().With(TagMountedSince, fmt.Sprint(id, " ", since.UTC().Format(time.RFC3339Nano)))
 }
 
 // MountedSince returns when the volume's last mount first took it, or was last told to. It

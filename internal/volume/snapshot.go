@@ -2,6 +2,7 @@ package volume
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -156,4 +157,9 @@ func (s Snapshot) LikelyVolumeName() string { return cmp.Or(s.VolumeName(), s.Ta
 func SnapshotsOfName(name string, others Selector) []SnapshotSelector {
 	tags := others.Tags.Changed(nil, []string{TagName})
 	return []SnapshotSelector{{Tags: tags.With(TagSnapshotOf, name), TagKeys: others.TagKeys}, {Tags: tags.With(TagSnapshotOfName, name), TagKeys: others.TagKeys}}
+}
+
+// Describe returns the snapshot's ID and time, for a message.
+func (s Snapshot) Describe() string {
+	return fmt.Sprintf("%s, taken %s UTC", s.ID, s.Started.UTC().Format(time.DateTime))
 }

@@ -93,16 +93,16 @@ func (v Volume) snapshotTags(given Tags) (required Tags, optional []Tags, left [
 	return required, optional, left
 }
 
-var historyKeys = []string{TagMountedBy, TagMountedOn, TagMountedAs, TagMountedSince, TagRestoredFrom, TagReplaces}
+var historyKeys = []string{TagMountedBy, TagMountedOn, TagMountedAs, TagMountedSince, TagSwitchover, TagRestoredFrom, TagReplaces}
 
 // historyTags returns the volume's last mount and lineage, unless a backup tool has only copied them from another volume.
 func (v Volume) historyTags() []Tags {
 	if v.IsRetired() { // no claim or name may take its snapshot for its own
 		return []Tags{{TagReplacedBy: string(v.Successor())}}
 	}
-	history := []Tags{v.Tags.LastMount().Tags()}
+	history := []Tags{v.Tags.LastMount().Tags(), v.Tags.Switchover().Tags()}
 	if since := v.MountedSince(); !since.IsZero() {
-		history = append(history, v.Tags.LastMount().TagsFor(v.ID, since, ""))
+		history = append(history, v.Tags.LastMount().TagsFor(v.ID, since))
 	}
 	if len(v.Ancestors()) > 0 {
 		history = append(history, Tags{TagRestoredFrom: v.Tags[TagRestoredFrom]})

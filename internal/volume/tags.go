@@ -31,6 +31,8 @@ const (
 	TagMountedAs = "berth:mounted-as"
 	// TagMountedSince holds the volume's own ID, and the time that [Volume.MountedSince] returns.
 	TagMountedSince = "berth:mounted-since"
+	// TagSwitchover holds a volume's [Switchover]. Its snapshots and its successors get it too.
+	TagSwitchover = "berth:switchover"
 	// TagRestoredFrom holds the snapshot that the CLI or the agent restored, and then the volume's [Volume.Ancestors].
 	TagRestoredFrom = "berth:restored-from"
 	// TagSnapshotOf holds the claim or the name of a snapshot's volume, by which the agent finds it.
@@ -206,4 +208,10 @@ func ValidateClassTag(key, value string) error {
 		return problem.Invalid.Errorf("the tag key %.80q is reserved for the driver", key).Remedyf("choose another key")
 	}
 	return Tags{key: value}.Validate()
+}
+
+// Member returns the name that a tag gives to a member of a cluster: its value, up to any slash.
+func (t Tags) Member(key string) string {
+	member, _, _ := strings.Cut(t[key], "/")
+	return strings.TrimSpace(member)
 }

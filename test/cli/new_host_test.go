@@ -82,7 +82,10 @@ func TestABootScriptOnANewHostGivesNoOlderDataThanItsNameHasHad(t *testing.T) {
 	sh.Berth("modify", drill, "--tag", "Name=orders", "--read-lag=100ms").Expect(0)
 	replacement.Berth("mount", "orders", dir).Expect(3, drill, latest)
 	sh.JSON("snapshot", drill)
-	replacement.Berth("mount", "orders", dir, "--read-lag=100ms").Expect(0)
+	replacement.Berth("mount", "orders", dir, "--read-lag=100ms").Expect(3, drill, latest) // a backup job takes every volume
+	replacement.Berth("mount", "orders", dir, "--confirm", drill).Expect(0)
+	replacement.Berth("unmount", dir).Expect(0)
+	newHost(sh).Berth("mount", "orders", dir).Expect(0)
 }
 
 func TestABootScriptOnANewHostRefusesAMistypedDirectory(t *testing.T) {
@@ -90,10 +93,9 @@ func TestABootScriptOnANewHostRefusesAMistypedDirectory(t *testing.T) {
 	dir, mistyped, replacement := sh.Path("postgres"), sh.Path("postgers"), sh.As(sim.LocalXen)
 	id := sh.JSON("mount", "data", dir, "--create", "--size", "1").ID
 	sh.Berth("unmount", dir).Expect(0)
-	replacement.Berth("mount", "data", mistyped, "--create", "--size", "1").Expect(3, dir, "--untag berth:mounted-by")
+	replacement.Berth("mount", "data", mistyped, "--create", "--size", "1").Expect(3, dir, "--confirm "+id)
 	hasAttachments(sh, id, 0)
-	sh.Berth("modify", id, "--untag", "berth:mounted-by", "--read-lag=100ms").Expect(0)
-	replacement.Berth("mount", "data", mistyped, "--create", "--size", "1").Expect(0)
+	replacement.Berth("mount", "data", mistyped, "--create", "--size", "1", "--confirm", id).Expect(0)
 }
 
 func TestABootScriptOnANewHostHeedsASnapshotFromBeforeItsNewName(t *testing.T) {

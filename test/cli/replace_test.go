@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
 	"syscall"
@@ -252,6 +253,9 @@ func TestAnInterruptOrAnAbortPutsEverythingBack(t *testing.T) {
 		move.Await("the detach", func() bool { v, _ := sh.Volume(id); return len(v.Attachments) == 0 })
 		return move
 	}
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP) // under nohup, berth would otherwise inherit that the signal is ignored
+	defer signal.Stop(hangups)
 	hungUp := stopped()
 	hungUp.Signal(syscall.SIGHUP)
 	hungUp.Wait().Expect(1, id+" can be used as before")

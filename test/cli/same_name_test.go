@@ -41,8 +41,10 @@ func TestACopyThatWasLyingAboutDoesNotTakeTheNameOfADeletedVolume(t *testing.T) 
 	sh.Berth("unmount", "db").Expect(0)
 	deleteElsewhere(sh, id)
 	sh.Berth("modify", drill, "--tag", "Name=db", "--read-lag=100ms").Expect(0)
-	sh.Berth("mount", "db", sh.Path("db")).Expect(3, id, drill, "by its ID")
-	sh.Berth("mount", drill, sh.Path("db")).Expect(0)
+	sh.Berth("mount", "db", sh.Path("db")).Expect(3, id, drill, "--confirm "+drill)
+	sh.Berth("mount", "db", sh.Path("db"), "--confirm", id).Expect(3, "does not mean "+id)
+	sh.Berth("mount", drill, sh.Path("db"), "--confirm", drill).Expect(2, "give the name")
+	sh.Berth("mount", "db", sh.Path("db"), "--confirm", drill).Expect(0)
 }
 
 func TestABootScriptGivesADirectoryNoOtherServicesVolume(t *testing.T) {
@@ -139,7 +141,7 @@ func TestTagsCopiedFromADeletedVolumeDoNotMakeACopyItsSuccessor(t *testing.T) {
 	sh.Berth("unmount", "db").Expect(0)
 	deleteElsewhere(sh, id)
 	sh.Must(client.ChangeTags(t.Context(), drill, volume.Tags(original.Tags), []string{volume.TagRestoredFrom}))
-	sh.Berth("mount", "db", sh.Path("db"), "--create", "--size", "1").Expect(3, id, "by its ID")
+	sh.Berth("mount", "db", sh.Path("db"), "--create", "--size", "1").Expect(3, id, "--confirm")
 }
 
 func TestARetiredVolumeThatAnotherToolHasGivenItsTagsBackIsNotMounted(t *testing.T) {
@@ -151,18 +153,20 @@ func TestARetiredVolumeThatAnotherToolHasGivenItsTagsBackIsNotMounted(t *testing
 	deleteElsewhere(sh, successor)
 	retired, _ := sh.Volume(old)
 	sh.Must(sh.Client(sh.Self).ChangeTags(t.Context(), volume.ID(old), volume.Tags{"Name": "db"}, volume.Tags(retired.Tags).Changed(nil, []string{"Name"}).Keys()))
-	sh.As(sim.LocalXen).Berth("mount", "db", sh.Path("db")).Expect(3, "may be out of date", snapshot)
+	sh.As(sim.LocalXen).Berth("mount", "db", sh.Path("db")).Expect(3, "may lack the current data", snapshot)
 }
 
 func TestAScriptThatComesBackFromADrillKeepsItsVolumeOnANewHost(t *testing.T) {
 	sh := quickShell(t)
 	dir := sh.Path("data")
 	script := []string{"mount", "data", dir, "--create", "--size", "1"}
-	snapshot := sh.JSON("snapshot", sh.JSON(script...).ID).ID
-	for _, next := range [][]string{{"mount", "drill", dir, "--create", "--snapshot", snapshot}, script} {
-		sh.Berth("unmount", dir).Expect(0)
-		sh.Berth(next...).Expect(0)
-	}
+	id := sh.JSON(script...).ID
+	snapshot := sh.JSON("snapshot", id).ID
+	sh.Berth("unmount", dir).Expect(0)
+	drill := sh.JSON("mount", "drill", dir, "--create", "--snapshot", snapshot).ID
+	sh.Berth("unmount", dir).Expect(0)
+	sh.Berth(script...).Expect(3, drill, "--confirm "+id) // it could as well be the next boot after a recovery
+	sh.Berth("mount", "data", dir).Expect(0)
 	sh.Berth("unmount", dir).Expect(0)
 	sh.As(sim.LocalXen).Berth(script...).Expect(0)
 }

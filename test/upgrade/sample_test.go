@@ -97,7 +97,7 @@ func (s sample) bootID() string { return strings.TrimSpace(s.read("/proc/sys/ker
 
 func (s sample) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(s.path("berth"), append([]string{"--json"}, args...)...)
-	cmd.Env = append(os.Environ(), "BERTH_LOCAL=true", "BERTH_SIM_DIR="+s.path("sim"), "PATH="+s.dir+":"+os.Getenv("PATH"))
+	cmd.Env = append(os.Environ(), "BERTH_LOCAL=true", "BERTH_READ_LAG=100ms", "BERTH_SIM_DIR="+s.path("sim"), "PATH="+s.dir+":"+os.Getenv("PATH"))
 	return cmd
 }
 

@@ -1,0 +1,70 @@
+package claim
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/stale"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// An unrecordedMount is one that its volume's tags do not show yet.
+type unrecordedMount struct {
+	stale.Mounted
+	isOnlyLooking bool
+	// notBefore is the earliest that the tags may say that the claim took the volume.
+	notBefore time.Time
+	due       time.Time
+}
+
+// noteChange is for a record whose volume has just been mounted. It keeps what that has taken the place of, until the tags tell.
+func (r *record) noteChange(mount volume.LastMount) {
+	if r.DataVolume != "" && r.DataVolume != r.Volume || r.Wanted != "" || r.Forgotten {
+		r.Change = stale.Change{At: time.Now().UTC().Round(0), Left: r.DataVolume, LeftMount: r.MountKey, Confirmed: r.Wanted != "", Afresh: r.Forgotten}
+	}
+	r.MountKey = mount.Key()
+}
+
+// recordMount tells later hosts of the mount. The claim's lock must be held.
+func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
+	w := r.view
+	if r.unrecorded = nil; r.dryRun || w.mount().By == "" {
+		return
+	}
+	r.unrecorded = &unrecordedMount{isOnlyLooking: w.isOnlyLooking(v), notBefore: r.record.ToldAt, Mounted: stale.Mounted{
+		Volume: v, Query: w.selector, Mount: w.mount(), Instance: w.self.ID, Change: r.record.Change, MayTakeOver: !r.claim.hasSnapshotTags(),
+	}}
+	if change := r.record.Change; change.Left != "" && (!w.isPool() || w.selector.ID != "") { // a pool's members come and go
+		r.unrecorded.notBefore = change.At
+	}
+	if r.tagMount(ctx); r.unrecorded == nil {
+		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) { saved.Change = stale.Change{} }))
+	}
+}
+
+// tagMount is no condition of the mount, since not every role may tag. After any other failure, a later pass tries again.
+func (r *Reconciler) tagMount(ctx context.Context) {
+	pending := r.unrecorded
+	if pending == nil || time.Now().Before(pending.due) {
+		return
+	}
+	brief, cancel := context.WithTimeout(ctx, confirmTimeout)
+	defer cancel()
+	var err error
+	if !r.claim.ReadOnly {
+		err = stale.RecordSwitchover(brief, r.machine.Cloud, pending.Mounted)
+	}
+	if ebs.IgnoreIAMDenial(err) == nil && !pending.isOnlyLooking {
+		err = cmp.Or(r.machine.Cloud.RecordMount(brief, pending.Volume, pending.Mount, pending.notBefore), err)
+	}
+	if ebs.IgnoreIAMDenial(err) != nil {
+		pending.due = time.Now().Add(confirmRetry)
+		r.log.WarnContext(ctx, "the volume's tags do not tell later hosts of this mount yet", "volume", pending.Volume.ID, "reason", err)
+		return
+	} else if err != nil {
+		r.log.InfoContext(ctx, "the volume's tags do not tell later hosts of this mount", "volume", pending.Volume.ID, "reason", err)
+	}
+	r.unrecorded = nil
+}

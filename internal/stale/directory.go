@@ -1,0 +1,53 @@
+package stale
+
+import (
+	"slices"
+
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// A pasted or swapped line gives a directory another service's volume, while its own is left unused.
+
+// mayDisplace reports whether the match has been mounted, and not by this host as it is asked for now.
+func (m Match) mayDisplace() bool {
+	return m.hasHistory() && !m.Record.IsUnchanged && m.Volume.Tags.LastMount().By != ""
+}
+
+// isOutOfPlace reports whether a service's directory would get a volume from another directory or auto-scaling group.
+func (m Match) isOutOfPlace() bool {
+	last := m.Volume.Tags.LastMount()
+	return m.DirUse == Dedicated && (last.On != m.Mount.On || last.IsOfOtherGroup(m.Mount))
+}
+
+// displaced returns the volumes that have a better right than the match: the query or the directory had them last.
+func (f facts) displaced() []volume.Volume {
+	last := f.Volume.Tags.LastMount()
+	return slices.DeleteFunc(slices.Clone(f.volumes), func(own volume.Volume) bool {
+		was := own.Tags.LastMount()
+		isQuerys := was.By == f.Mount.By && last.By != f.Mount.By
+		isDirectorys := f.isOutOfPlace() && was.On == f.Mount.On && (last.On != f.Mount.On || was.Group == f.Mount.Group)
+		return !f.mayDisplace() || !isQuerys && !isDirectorys || own.ID == f.Volume.ID || own.IsRetired() || own.IsPending()
+	})
+}
+
+func (f facts) checkDisplacesNone() error {
+	for _, own := range f.displaced() {
+		if v := f.Volume; slices.Contains(f.unused, own.ID) {
+			return problem.Refused.Errorf("%s has been used by something else, on %q, and would take the place of %s, which was last on %q", v.ID, v.Tags.LastMount().On, own.ID, own.Tags.LastMount().On).
+				Remedyf("correct %s, or the volumes' tags; if %s is meant, %s", f.Words.Subject, v.ID, f.Words.ToConfirm)
+		}
+	}
+	return nil
+}
+
+// checkNoneUnmounted is for a host with no record, whose directory had its data from a volume that Berth did not mount, as by fstab.
+func (f facts) checkNoneUnmounted() error {
+	other := volume.ID(f.Record.Unmounted)
+	isRelated := f.DirUse == Dedicated || f.DirUse == Unsure && f.origin.Volume == other
+	if other == "" || !isRelated || f.Query.ID != "" || f.isMatch(other) || slices.Contains(f.Volume.Predecessors(), other) {
+		return nil
+	}
+	return problem.Refused.Errorf("%s may lack the current data, because %s is attached, and its file system was last on %q", f.Volume.ID, other, f.Mount.On).
+		Remedyf("use that one, or detach it; if %s is meant, %s", f.Volume.ID, f.Words.ToConfirm)
+}

@@ -1,0 +1,147 @@
+package stale
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// evidence is what EC2 shows. It has no snapshots if IAM denies the look-up, since a mount needs no permission for those.
+type evidence struct {
+	// volumes and snapshots are all that the searches have found. Each rule picks those that concern it.
+	volumes   []volume.Volume
+	snapshots []volume.Snapshot
+	origin    Origin
+	// unused are the volumes that the match would displace, and that nobody needs.
+	unused []volume.ID
+	// seed exists under other tags, and only gave the query's data its first contents.
+	seed volume.ID
+}
+
+// An Origin is where a restore or a clone came from.
+type Origin struct {
+	// Volume is empty if there is none, or IAM denies the look-up.
+	Volume volume.ID
+	// Snapshot is zero unless it could be read.
+	Snapshot volume.Snapshot
+}
+
+// Unknown stands for the volume of a snapshot that has been deleted, or is a copy of another.
+const Unknown volume.ID = "unknown"
+
+// ReadOrigin reads the snapshot that a volume was restored from.
+func ReadOrigin(ctx context.Context, cloud provision.Reader, v volume.Volume) (Origin, error) {
+	if v.Source.Snapshot == "" {
+		return Origin{Volume: v.Source.Volume}, nil
+	}
+	switch source, err := cloud.Snapshot(ctx, v.Source.Snapshot); {
+	case err != nil && len(v.Ancestors()) > 0:
+		return Origin{Volume: v.Ancestors()[0]}, nil
+	case problem.KindOf(err) == problem.NotFound, source.IsCopy():
+		return Origin{Unknown, source}, nil
+	default:
+		return Origin{source.Volume, source}, ebs.IgnoreIAMDenial(err)
+	}
+}
+
+// gather makes one round of searches. Only what those show of other volumes leads to further reads.
+func (f *facts) gather(ctx context.Context, cloud *provision.Service) error {
+	var reads errgroup.Group
+	reads.Go(func() (err error) { f.volumes, err = cloud.Find(ctx, f.volumeSearches()...); return err })
+	reads.Go(func() (err error) {
+		f.snapshots, err = cloud.FindSnapshots(ctx, f.snapshotSearches()...)
+		return ebs.IgnoreIAMDenial(err)
+	})
+	if !f.Record.IsOwn && (f.mayBeOldCopy() || f.isNew() || f.replacesRecorded()) {
+		reads.Go(func() (err error) { f.origin, err = ReadOrigin(ctx, cloud, f.Volume); return err })
+	}
+	if err := reads.Wait(); err != nil {
+		return err
+	}
+	return cmp.Or(f.gatherUntagged(ctx, cloud), f.gatherUnused(), f.gatherSeed(ctx, cloud))
+}
+
+func (m Match) volumeSearches() (searches []volume.Selector) {
+	if m.heedsSwitchover() {
+		searches = append(searches, volume.Selector{TagKeys: []string{volume.TagSwitchover}})
+	}
+	if m.hasHistory() {
+		searches = append(searches, provision.LastMountedBy(m.Mount))
+	}
+	if m.mayDisplace() && m.isOutOfPlace() {
+		searches = append(searches, provision.LastMountedOn(m.Mount))
+	}
+	return searches
+}
+
+func (m Match) snapshotSearches() (searches []volume.SnapshotSelector) {
+	if m.heedsSwitchover() {
+		searches = append(searches, volume.SnapshotSelector{TagKeys: []string{volume.TagSwitchover}})
+	}
+	if m.mayBeOldCopy() || m.hasHistory() && m.isNew() && m.isFromElsewhere() {
+		searches = append(searches, m.Query.Backups()...)
+	} else if m.hasHistory() {
+		searches = append(searches, volume.SnapshotSelector{Tags: provision.LastMountedBy(m.Mount).Tags})
+		if _, name := m.Query.NameToCreate(); m.isNew() && m.Volume.Tags[volume.TagCreatedBy] == "" {
+			searches = append(searches, volume.SnapshotSelector{Tags: volume.Tags{volume.TagSnapshotOf: name}})
+		}
+	}
+	if m.mayPredateAnEdit() {
+		searches = append(searches, volume.SnapshotSelector{Tags: provision.LastMountedOn(m.Mount).Tags})
+	}
+	return searches
+}
+
+// gatherUntagged adds the newest snapshots of the volumes that matter, since another tool's may have no tags.
+func (f *facts) gatherUntagged(ctx context.Context, cloud *provision.Service) error {
+	var ids []volume.ID
+	if f.replacesRecorded() && !f.Volume.Source.IsBlank() {
+		ids = append(ids, f.Record.Volume)
+	}
+	if other := newest(f.snapshots, func(s volume.Snapshot) bool { return s.Volume != f.Volume.ID && s.IsBackupOf(f.Query) }); other.ID != "" && (f.isNew() || f.mayBeOldCopy()) {
+		ids = append(ids, f.Volume.ID, other.Volume, f.origin.Volume)
+	}
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+		if id == "" || id == Unknown || (volume.Snapshot{Volume: id}).IsCopy() {
+			continue
+		}
+		latest, err := cloud.LastSnapshotOf(ctx, id)
+		if err != nil {
+			return ebs.IgnoreIAMDenial(err)
+		}
+		f.snapshots = append(f.snapshots, latest)
+	}
+	return nil
+}
+
+func (f *facts) gatherUnused() error {
+	for _, own := range f.displaced() {
+		if unused, err := f.IsUnused(own); err != nil {
+			return err
+		} else if unused {
+			f.unused = append(f.unused, own.ID)
+			break // one is enough for a refusal
+		}
+	}
+	return nil
+}
+
+func (f *facts) gatherSeed(ctx context.Context, cloud *provision.Service) error {
+	later := f.laterSnapshotOfSameData()
+	if later.ID == "" {
+		return nil
+	}
+	// A read that shows it as a match is older than the search, which has missed it.
+	other, err := cloud.Volume(ctx, later.Volume)
+	if err == nil && !f.Query.Matches(other) && !f.hasUsed(other.Tags) {
+		f.seed = other.ID
+	}
+	return problem.NotFound.Ignore(err)
+}

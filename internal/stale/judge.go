@@ -1,0 +1,150 @@
+package stale
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// judge returns the first refusal that the evidence calls for.
+func (f facts) judge() error {
+	return cmp.Or(
+		f.checkNoLaterVolume(),
+		f.checkNoLaterSnapshot(),
+		f.checkNotInPlaceOfLost(),
+		f.checkNoSwitchover(),
+		f.checkDisplacesNone(),
+		f.checkAgainstRecord(),
+		f.checkAgainstOriginal(),
+		f.checkNoneUnmounted(),
+	)
+}
+
+// chosenAt returns when the query, on any host, last took the match in place of another.
+func (m Match) chosenAt() time.Time {
+	v := m.Volume
+	since := v.Created
+	if m.hasUsed(v.Tags) && v.MountedSince().After(since) {
+		since = v.MountedSince()
+	}
+	if m.Record.IsOwn && m.Record.ToldAt.After(since) { // IAM may have kept that out of the tags
+		return m.Record.ToldAt
+	}
+	return since
+}
+
+func (m Match) isUsedLater(other volume.Volume) bool {
+	isTwinOnDir := m.isMatch(other.ID) && other.Tags.LastMount().On == m.Mount.On // as when a claim was given its ID
+	return (m.hasUsed(other.Tags) || isTwinOnDir) && other.MountedSince().After(m.chosenAt())
+}
+
+// couldBeReplacedBy reports whether another of the query's volumes, with these ancestors, could have taken the match's place.
+// In a pool, any other could be another member.
+func (m Match) couldBeReplacedBy(ancestors []volume.ID) bool {
+	isShared := func(id volume.ID) bool { return slices.Contains(ancestors, id) }
+	isOnlyOne := !m.Others.IsPool || m.Others.Rivals == 0 && slices.ContainsFunc(m.Volume.Ancestors(), isShared)
+	return isShared(m.Volume.ID) || isOnlyOne && m.hasUsed(m.Volume.Tags)
+}
+
+// LaterTwin returns a twin that the query has taken since it took the match.
+func (m Match) LaterTwin() volume.ID {
+	all := append([]volume.Volume{m.Volume}, m.Others.Twins...)
+	for _, twin := range m.Others.Twins {
+		if m.isUsedLater(twin) && !volume.IsDuplicate(twin, all) {
+			return twin.ID
+		}
+	}
+	return ""
+}
+
+// checkNoLaterVolume refuses a match, even the host's own, if the query has since used another that still exists.
+func (f facts) checkNoLaterVolume() error {
+	later := f.LaterTwin()
+	for _, other := range f.volumes {
+		if !f.Query.Matches(other) && f.couldBeReplacedBy(other.Ancestors()) && f.isUsedLater(other) {
+			later = other.ID
+		}
+	}
+	if later == "" || !f.hasHistory() {
+		return nil
+	}
+	return problem.Refused.Errorf("%s may be out of date, because %s has since used %s", f.Volume.ID, f.Words.Subject, later).
+		Remedyf("let only the one with the current data match %s; to keep %s, %s", f.Query, f.Volume.ID, f.Words.ToConfirm)
+}
+
+// checkNoLaterSnapshot does the same if that other volume is deleted.
+func (f facts) checkNoLaterSnapshot() error {
+	v := f.Volume
+	return f.refuseForLost(newest(f.snapshots, func(s volume.Snapshot) bool {
+		isOfLaterCopy := slices.Contains(s.Lineage(), v.ID) && s.Started.After(f.chosenAt())
+		wasUsedLater := f.hasUsed(s.Tags) && (isOfLaterCopy || f.couldBeReplacedBy(s.Lineage()) && s.MountedSince().After(f.chosenAt()))
+		// The tool that manages a retired volume may have put its old tags back.
+		isOfSuccessor := f.isNew() && slices.Contains(s.Predecessors(), v.ID)
+		return f.isSameMember(s) && f.isLost(s.Volume) && (wasUsedLater || isOfSuccessor)
+	}))
+}
+
+// isFromElsewhere reports whether the match was made for another use, and something else has had it on another directory.
+func (m Match) isFromElsewhere() bool {
+	return m.Volume.Tags.LastMount().IsUnrelatedTo(m.Mount) && !m.Query.CreatesAs(m.Volume.Tags[volume.TagCreatedAs])
+}
+
+// checkNotInPlaceOfLost is for a match that is new to the query. If that began blank or as another
+// service's data, or something else has used it, it may lack the data of a volume that the query has lost.
+func (f facts) checkNotInPlaceOfLost() error {
+	if !f.isNew() {
+		return nil
+	}
+	v := f.Volume
+	isOfQuery := func(s volume.Snapshot) bool {
+		return s.Volume != v.ID && f.isSameMember(s) && (f.hasUsed(s.Tags) || f.isFromElsewhere() && s.IsBackupOf(f.Query))
+	}
+	last := newest(f.snapshots, isOfQuery)
+	if last.ID == "" {
+		return f.checkDoesNotPredateAnEdit()
+	} else if !v.Source.IsBlank() && !v.Tags.LastMount().IsUnrelatedTo(f.Mount) && !f.isOfOtherData(last.Lineage()) {
+		return nil
+	}
+	lost := newest(f.snapshots, func(s volume.Snapshot) bool {
+		wasOnlyItsSeed := !f.isMatch(s.Volume) && slices.Contains(v.Ancestors(), s.Volume)
+		return isOfQuery(s) && (f.isLost(s.Volume) || wasOnlyItsSeed) && s.Started.After(f.Record.ToldAt)
+	})
+	// Where IAM denies the tags of a mount, only a later snapshot can show that the query has gone on with this one.
+	// A backup job takes every volume, so it must be one that Berth took of the match as it is now.
+	own, wasAnotherClaims := f.newestOf(v.ID), v.HasBeenMounted() && v.Tags.LastMount().Template != ""
+	if own.Started.After(lost.Started) && own.Tags[volume.TagCreatedBy] != "" && own.IsBackupOf(f.Query) && !wasAnotherClaims {
+		return nil
+	}
+	return f.refuseForLost(lost)
+}
+
+// mayPredateAnEdit reports whether the only match is one that a claim with other tags has had.
+func (m Match) mayPredateAnEdit() bool {
+	return m.hasHistory() && m.isNew() && m.DirUse == Dedicated && m.Volume.HasBeenMounted() && m.Others.Rivals == 0 && m.Others.MemberTag == ""
+}
+
+// checkDoesNotPredateAnEdit fails if a deleted volume would match too, and was on the directory later.
+func (f facts) checkDoesNotPredateAnEdit() error {
+	v := f.Volume
+	return f.refuseForLost(newest(f.snapshots, func(s volume.Snapshot) bool {
+		was := s.Tags.LastMount()
+		return f.mayPredateAnEdit() && was.On == f.Mount.On && was.By != v.Tags.LastMount().By &&
+			f.isLost(s.Volume) && f.Query.MatchesTags(s.Original().Tags) && s.Started.After(v.MountedSince())
+	}))
+}
+
+// refuseForLost passes the match if there is no such snapshot.
+func (f facts) refuseForLost(latest volume.Snapshot) error {
+	if latest.ID == "" || !f.hasHistory() {
+		return nil
+	}
+	return problem.Refused.Errorf("%s may lack the current data, because %s has used %s, which has the snapshot %s", f.Volume.ID, f.Words.Subject, latest.Volume, latest.Describe()).
+		Remedyf("restore that snapshot in its place; or, if %[1]s has the current data, %[2]s, and then run berth snapshot %[1]s; or, to start empty, %[3]s", f.Volume.ID, f.Words.ToConfirm, f.Words.ToStartEmpty)
+}
+
+func (f facts) newestOf(id volume.ID) volume.Snapshot {
+	return newest(f.snapshots, func(s volume.Snapshot) bool { return s.Volume == id })
+}

@@ -1,0 +1,143 @@
+// Package stale decides whether the volume that a name or tags have picked has the current data.
+// The agent's claims and berth mount both ask it before they attach one.
+//
+// A host's own record is one evidence. A new host has none, so the tags of volumes and snapshots count too.
+// [Check] reads all that bears on the match, and the pure function judge then decides.
+package stale
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// A Match is a volume that is about to be mounted, and all that is known without asking EC2 again.
+type Match struct {
+	Volume volume.Volume
+	Query  volume.Query
+	// Mount is what the volume's tags would say of it. It is zero for a claim that keeps no such history.
+	Mount  volume.LastMount
+	DirUse DirUse
+	Record Record
+	// Others is zero if nothing else matches.
+	Others Others
+	// IsUnused reports whether nobody needs another volume, which the query or the directory has had.
+	IsUnused func(volume.Volume) (bool, error)
+	Words    Words
+}
+
+// DirUse says how much it tells that a directory has had another volume.
+type DirUse int
+
+// The uses of a directory.
+const (
+	// Shared is one on which a person is putting volumes in turn. It tells nothing.
+	Shared DirUse = iota
+	// Unsure may be either, so only a restore of the same data counts there.
+	Unsure
+	// Dedicated is one service's.
+	Dedicated
+)
+
+// A Record is what this host remembers of the data that it has had on the directory.
+type Record struct {
+	// Volume is the one that it had. IsEdited says that another query picked that, and IsUnmatched that it exists and no longer matches.
+	Volume                volume.ID
+	IsEdited, IsUnmatched bool
+	Ancestors             []volume.ID
+	Created               time.Time
+	// MountedAt is when the host last saw it mounted, if that is known, and Twins are the other matches that it passed over then.
+	MountedAt time.Time
+	Twins     []volume.ID
+
+	// IsOwn says that the host has chosen the match before, and IsUnchanged that it has had it mounted just as it is asked for now.
+	IsOwn, IsUnchanged bool
+	// ToldAt is when a person last chose a volume. That overrules any earlier evidence.
+	ToldAt time.Time
+	// Unmounted names an attached volume, or a Xen disk, whose file system says that it was last on the directory.
+	Unmounted string
+}
+
+// Others describes a query's further matches.
+type Others struct {
+	// Matches has them all, Rivals counts those that could be taken, and Twins are those with the same data or member.
+	Matches []volume.Volume
+	Rivals  int
+	Twins   []volume.Volume
+	// Origins are the volumes that they were copied from, where their tags may not tell.
+	Origins []volume.ID
+	// IsPool says that any match will do, and MemberTag is the tag that names each one's member.
+	IsPool    bool
+	MemberTag string
+}
+
+// Words are the parts of a refusal that differ between a claim and a command.
+type Words struct {
+	// Subject is what asks for the volume, such as "the claim".
+	Subject string
+	// ToConfirm says how to take the match all the same, and ToStartEmpty how to do without the data.
+	ToConfirm, ToStartEmpty string
+}
+
+// ownTimeout is how long EC2 has to show that a host's own volume is out of date. An outage must not keep it unmounted.
+const ownTimeout = 2 * time.Second
+
+// Check fails if there is evidence that the match has older data than the query has had, or another service's.
+func Check(ctx context.Context, cloud *provision.Service, m Match) error {
+	if m.Record.IsUnchanged {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, ownTimeout)
+		defer cancel()
+	}
+	f := facts{Match: m}
+	if err := f.gather(ctx, cloud); err != nil && !m.Record.IsUnchanged {
+		return err
+	}
+	return f.judge()
+}
+
+// facts are a match and its evidence. All their methods but those that gather the evidence are pure.
+type facts struct {
+	Match
+	evidence
+}
+
+// hasHistory reports whether the query's mounts are written into tags. An ID means one volume whatever those say.
+func (m Match) hasHistory() bool { return m.Mount.By != "" && m.Query.ID == "" }
+
+// hasUsed reports whether the tags are of a volume that the query last had mounted, or of its snapshot.
+func (m Match) hasUsed(tags volume.Tags) bool { return tags.WereMountedBy(m.Query) }
+
+// isNew reports whether nothing shows that the query has had the match, or that this host has had its data.
+func (m Match) isNew() bool {
+	return !m.hasUsed(m.Volume.Tags) && !m.Record.IsOwn && m.Record.Volume == ""
+}
+
+func (m Match) matches() []volume.Volume {
+	return append([]volume.Volume{m.Volume}, m.Others.Matches...)
+}
+
+func (m Match) isMatch(id volume.ID) bool { return slices.ContainsFunc(m.matches(), volume.HasID(id)) }
+
+// isLost reports whether no match is the volume, or carries on its data.
+func (m Match) isLost(id volume.ID) bool {
+	return !slices.Contains(m.Others.Origins, id) && !slices.ContainsFunc(m.matches(), func(v volume.Volume) bool { return v.ID == id || descends(v, id) })
+}
+
+// isSameMember is also true if the snapshot does not tell its member.
+func (m Match) isSameMember(s volume.Snapshot) bool {
+	member := s.Tags.Member(m.Others.MemberTag)
+	return member == "" || member == m.Volume.Tags.Member(m.Others.MemberTag)
+}
+
+func descends(v volume.Volume, from volume.ID) bool {
+	return slices.Contains(v.Ancestors(), from) || slices.Contains(v.Predecessors(), from)
+}
+
+// newest returns the best of the snapshots that pass a test. Its ID is empty if none does.
+func newest(all []volume.Snapshot, test func(volume.Snapshot) bool) volume.Snapshot {
+	return volume.Newest(slices.DeleteFunc(slices.Clone(all), func(s volume.Snapshot) bool { return !test(s) }))
+}

@@ -1,0 +1,93 @@
+package stale
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// A service that has moved to a volume of another name must not go back because some launch template still has the old one.
+
+func (m Match) heedsSwitchover() bool { return m.Mount.By != "" && m.DirUse != Shared }
+
+// switchedTo returns the volume with the latest switchover from the mount, and its snapshot if only that is left.
+func (e evidence) switchedTo(from volume.LastMount, counts func(volume.Volume) bool) (to volume.Volume, shownBy volume.SnapshotID) {
+	isLatest := func(v volume.Volume) bool {
+		s := v.Tags.Switchover()
+		return s.Left(from) && s.At.After(to.Tags.Switchover().At) && !v.IsRetired() && counts(v)
+	}
+	for _, v := range e.volumes {
+		if isLatest(v) {
+			to = v
+		}
+	}
+	for _, s := range volume.NewestFirst(e.snapshots) {
+		if isLatest(s.Original()) {
+			to, shownBy = s.Original(), s.ID
+		}
+	}
+	return to, shownBy
+}
+
+// switchoverRefusal has no remedy. It is nil unless the mount has been left since the match was last chosen.
+func (f facts) switchoverRefusal() *problem.Error {
+	v := f.Volume
+	to, shownBy := f.switchedTo(f.Mount, func(other volume.Volume) bool {
+		at := other.Tags.Switchover().At
+		isSameData := descends(other, v.ID) || slices.ContainsFunc(v.Predecessors(), func(id volume.ID) bool { return descends(other, id) })
+		carriesItOn := other.ID == v.ID || descends(v, other.ID) && !isSameData
+		return !carriesItOn && at.After(v.Tags.Switchover().At) && at.After(f.Record.ToldAt) && (f.DirUse == Dedicated || isSameData)
+	})
+	if to.ID == "" || !f.heedsSwitchover() {
+		return nil
+	}
+	where := fmt.Sprintf("%s, named %q", to.ID, to.Name())
+	if shownBy != "" {
+		where += ", which has the snapshot " + string(shownBy)
+	}
+	cause := fmt.Sprintf("%q has since gone on with %s", f.Mount.On, where)
+	if v.ID == "" {
+		return problem.Refused.Errorf("no volume matches %s, and %s", f.Query, cause)
+	}
+	return problem.Refused.Errorf("%s may be out of date, because %s", v.ID, cause)
+}
+
+func (f facts) checkNoSwitchover() error {
+	if refusal := f.switchoverRefusal(); refusal != nil {
+		return refusal.Remedyf("ask for that volume, also in the launch template; or, to go back to %s, %s", f.Volume.ID, f.Words.ToConfirm)
+	}
+	return nil
+}
+
+// Switchovers are those of a region, for a volume that is still to be created.
+type Switchovers struct{ evidence }
+
+// ReadSwitchovers finds them in the tags of volumes and snapshots.
+func ReadSwitchovers(ctx context.Context, cloud *provision.Service) (all Switchovers, _ error) {
+	keys := []string{volume.TagSwitchover}
+	var reads errgroup.Group
+	reads.Go(func() (err error) { all.volumes, err = cloud.Find(ctx, volume.Selector{TagKeys: keys}); return err })
+	reads.Go(func() (err error) {
+		all.snapshots, err = cloud.FindSnapshots(ctx, volume.SnapshotSelector{TagKeys: keys})
+		return ebs.IgnoreIAMDenial(err)
+	})
+	err := reads.Wait()
+	return all, err
+}
+
+// CheckMayCreate fails if the service has left the mount for which a volume would be created.
+// The source is zero for a blank volume. The caller says how a person goes on all the same.
+func (all Switchovers) CheckMayCreate(q volume.Query, mount volume.LastMount, source volume.Snapshot, toGoOn string) error {
+	f := facts{Match{Volume: source.Original(), Query: q, Mount: mount, DirUse: Dedicated}, all.evidence}
+	if refusal := f.switchoverRefusal(); refusal != nil {
+		return refusal.Remedyf("ask for that volume, also in the launch template; or, to go on without it, %s", toGoOn)
+	}
+	return nil
+}

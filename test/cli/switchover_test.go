@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"os"
+	"testing"
+
+	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/testenv"
+)
+
+func newHost(sh testenv.Shell) testenv.Shell { return sh.As(sh.Add(sim.InstanceSpec{})) }
+
+// switchedByHand has a person move the service on db's directory to the volume orders, and its host go away.
+func switchedByHand(sh testenv.Shell) (script []string, old, next string) {
+	old, next = sh.MountNew("db").ID, sh.MountNew("orders").ID
+	sh.Berth("unmount", "orders").Expect(0)
+	sh.Berth("unmount", "db").Expect(0)
+	sh.Berth("mount", "orders", sh.Path("db")).Expect(0)
+	sh.Berth("unmount", "orders").Expect(0)
+	return []string{"mount", "db", sh.Path("db"), "--create", "--size", "1"}, old, next
+}
+
+func TestABootScriptOnANewHostDoesNotUndoASwitchoverByHand(t *testing.T) {
+	sh := quickShell(t)
+	script, old, next := switchedByHand(sh)
+	second := newHost(sh)
+	second.Berth(script...).Expect(3, next, "--confirm "+old)
+	second.Berth("mount", "db", sh.Path("look")).Expect(0)
+	second.Berth("unmount", "db").Expect(0)
+	successor := replace(sh, "move", "orders", "--encrypted")[0].ID
+	second.Berth(script...).Expect(3, successor)
+
+	second.Berth(append(script, "--confirm", old)...).Expect(0)
+	second.Berth("unmount", "db").Expect(0)
+	newHost(sh).Berth(script...).Expect(0)
+}
+
+func TestANameThatItsServiceHasLeftNeitherStartsEmptyNorComesBack(t *testing.T) {
+	sh := quickShell(t)
+	script, old, next := switchedByHand(sh)
+	snapshot, second := sh.JSON("snapshot", old).ID, newHost(sh)
+	sh.Berth("delete", old, "--yes").Expect(0)
+	second.Berth(append(script, "--snapshot", snapshot)...).Expect(3, next)
+	restored := replace(sh, "restore", "db")[0].ID
+	second.Berth(script...).Expect(3, next, restored)
+	sh.Berth("delete", restored, "--yes").Expect(0)
+	sh.Berth("delete", snapshot, "--yes").Expect(0)
+	second.Berth(script...).Expect(3, next, "--assume-new")
+	second.Berth(append(script, "--assume-new")...).Expect(0, "new ext4")
+	second.Berth("unmount", "db").Expect(0)
+	newHost(sh).Berth(script...).Expect(0)
+}
+
+func TestASeededBootScriptGoesOnAfterARestoreAndTheSeedsDeletion(t *testing.T) {
+	sh := quickShell(t)
+	seed := sh.JSON("snapshot", sh.MountNew("golden").ID, "--name", "seed").ID
+	sh.Berth("unmount", "golden").Expect(0)
+	script := []string{"mount", "db", sh.Path("db"), "--create", "--snapshot", "seed"}
+	sh.JSON("snapshot", sh.JSON(script...).ID)
+	replace(sh, "restore", "db")
+	sh.Berth("unmount", "db").Expect(0)
+	sh.Berth("delete", seed, "--yes").Expect(0)
+	sh.Berth(script...).Expect(0)
+}
+
+func TestNothingTakesThePlaceOfAnAttachedVolumeThatFstabHadOnTheDirectory(t *testing.T) {
+	for _, instance := range []string{"nitro", "xen"} {
+		t.Run(instance, func(t *testing.T) {
+			sh := quickShell(t)
+			if instance == "xen" {
+				sh = sh.As(sim.LocalXen)
+			}
+			dir, file := testenv.Value(os.MkdirTemp("", "berth")), sh.Path("agent.yaml") // ext4 records no path as long as the test's own
+			t.Cleanup(func() { testenv.Unseal(t, dir); sh.Must(os.Remove(dir)) })
+			id := sh.MountNew("first").ID
+			snapshot := sh.JSON("snapshot", id, "--tag", "role=db").ID
+			disk := sh.JSON("attach", id).Disk
+			sh.Berth("unmount", id, "--keep-attached").Expect(0)
+			testenv.Output(t, "mount", disk, dir)
+			sh.Must(os.WriteFile(dir+"/later", nil, 0o600)) // ext4 notes its directory when a file is first opened
+			testenv.Output(t, "umount", dir)
+			sh = sh.With("BERTH_STATE_DIR=" + sh.Path("no-records"))
+
+			const evidence = "is attached, and its file system was last on"
+			sh.Berth("mount", "db", dir, "--create", "--size", "1").Expect(3, evidence)
+			sh.Berth("mount", "db", dir, "--create", "--snapshot", snapshot).Expect(3, evidence)
+			sh.Must(os.WriteFile(file, []byte("claims: {db: {tags: {role: db}, dir: "+dir+", create: {size: 1, from: snapshot}}}"), 0o600))
+			sh.Berth("agent", "--once", "--config", file).Expect(3, evidence)
+			sh.Berth("create", "db", "--snapshot", snapshot, "--tag", "role=db").Expect(0)
+			sh.Berth("agent", "--once", "--config", file).Expect(3, evidence)
+			sh.Berth("mount", "db", dir, "--create", "--size", "1").Expect(3, evidence)
+		})
+	}
+}
+
+func TestAClaimIsNotReadyOnceALinkInItsDirectoryLeadsElsewhere(t *testing.T) {
+	sh := diskShell(t)
+	link, file := sh.Path("current"), sh.Path("agent.yaml")
+	for _, release := range []string{"one", "two"} {
+		sh.Must(os.MkdirAll(sh.Path(release+"/db"), 0o755))
+	}
+	sh.Must(os.Symlink("one", link))
+	sh.Must(os.WriteFile(file, []byte("claims: {db: {volume: db, dir: "+link+"/db, create: {size: 1}}}"), 0o600))
+	sh.Berth("agent", "--once", "--config", file).Expect(0)
+	sh.Berth("wait", "db").Expect(0)
+	sh.Must(os.Remove(link))
+	sh.Must(os.Symlink("two", link))
+	sh.Berth("wait", "db", "--timeout", "300ms").Expect(1, "now leads to")
+	sh.Berth("status").Expect(1, "now leads to")
+}
