@@ -33,6 +33,7 @@ type adminHistory struct {
 	firstWrite atomic.Pointer[string]
 	stale      sync.Map // the IDs of copies that only look like the agents' volume
 	edited     atomic.Bool
+	switched   atomic.Bool // so the claim names the switchover's volume
 	moved      atomic.Bool // so a successor must have every write
 }
 
@@ -53,7 +54,7 @@ func (w *world) administer() {
 	}
 	a.backUp("backup")
 	w.admin.firstWrite.Store(new(string(a.current) + ".1"))
-	pick(a.dice, a.makeTwin, a.leaveOldCopy, a.renameVolume, a.renameForNewHosts, a.editClaim, a.damageRecord, a.deleteVolume, a.replaceVolume, a.replaceVolume)()
+	pick(a.dice, a.makeTwin, a.leaveOldCopy, a.renameVolume, a.renameForNewHosts, a.editClaim, a.damageRecord, a.deleteVolume, a.rollBackSwitchover, a.replaceVolume, a.replaceVolume)()
 }
 
 func (a *admin) backUp(name string) {
@@ -146,13 +147,17 @@ func (a *admin) renameVolume() {
 
 func (a *admin) restartAgents(change func()) {
 	for _, i := range a.instances {
-		for !a.seize(i.agent) && a.sleep(time.Second) {
-			continue
-		}
+		a.stopAgent(i)
 	}
 	change()
 	for _, i := range a.instances {
 		a.revive(i.agent)
+	}
+}
+
+func (a *admin) stopAgent(i *instance) {
+	for !a.seize(i.agent) && a.sleep(time.Second) {
+		continue
 	}
 }
 
@@ -221,6 +226,9 @@ func (w *world) agentsSource() claims.Source {
 // agentsClaim is the same on both instances, but for its directory. An edit makes it match no volume.
 func (i *instance) agentsClaim() string {
 	selector, from := "volume: "+agentsVolume, ""
+	if i.w.admin.switched.Load() {
+		selector = "volume: " + switchedVolume
+	}
 	if source := i.w.agentsSource(); source != "" {
 		from = ", from: " + string(source)
 	}

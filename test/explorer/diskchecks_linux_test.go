@@ -118,7 +118,7 @@ func (i *instance) checkMounts() {
 			continue
 		}
 		// The second look rules out a device number that was used again during the first.
-		if v, _ := i.w.cloud.Volume(id); strings.TrimSuffix(nameOf(v.Tags), "-old") != dir.Name() && i.volumeAt(path) == id {
+		if v, _ := i.w.cloud.Volume(id); strings.TrimSuffix(strings.TrimSuffix(nameOf(v.Tags), "-old"), "-next") != dir.Name() && i.volumeAt(path) == id {
 			i.w.breachf("wrong disk: %s has %s, named %q", path, id, nameOf(v.Tags))
 		}
 	}
