@@ -185,7 +185,7 @@ func TestAPoolWhoseVolumeIsBorrowedTakesNoOtherClaims(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
 		id := w.volume("db", pooled)
 		n, _ := w.created(poolClaim)
-		staging := w.volume("staging", pooled.With("env", "staging"))
+		staging := w.used(w.volume("staging", pooled.With("env", "staging")))
 		w.created("data: {volume: staging, dir: /mnt/data}")
 		w.attach(id, w.node(sim.InstanceSpec{}))
 		testenv.Fails(w.T, n.once(w.claims(poolClaim)), problem.Refused, string(staging))

@@ -118,7 +118,7 @@ func TestAMountNeedsNoPermissionToTag(t *testing.T) {
 
 func TestAVolumeIsTaggedOnlyAtItsFirstMount(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
-		w.volume("other", volume.Tags{"role": "log"})
+		w.used(w.volume("other", volume.Tags{"role": "log"}))
 		for range 2 {
 			w.created(creatingClaim)
 			w.created("data: {tags: {role: log}, dir: /mnt/data}")
@@ -814,11 +814,12 @@ func TestABackupToolsSnapshotOfARenamedCopyIsNotRestored(t *testing.T) {
 
 func TestAShardThatWasSeededFromAnotherDoesNotStopThatOnesRestore(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
-		_, id := w.created(creating("tags: {role: db, shard: 2}"))
+		n, id := w.created(creating("tags: {role: db, shard: 2}"))
+		w.attach(id, n)
 		last := w.backUp(id, "")
 		w.restore("split", last, pooled.With("shard", "3"))
 		w.created(creating("tags: {role: db, shard: 3}"))
-		w.delete(id)
+		w.destroy(id, n)
 		w.node(sim.InstanceSpec{}).restores(creating("tags: {role: db, shard: 2}"), last)
 	})
 }

@@ -75,3 +75,19 @@ func TestNoClaimIsRestoredFromAGroupIfOneHasALaterSnapshot(t *testing.T) {
 		w.newHostRefuses(dataAndLog, string(group[data]), string(group[log]), string(latest))
 	})
 }
+
+func TestOneOfAHostsClaimsDoesNotStartEmptyWhileAnotherHasItsData(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n := w.node(sim.InstanceSpec{})
+		w.Must(n.once(w.claims(dataAndLog)))
+		data, log := n.mounts["/mnt/data"], n.mounts["/mnt/log"]
+		w.detach(data, n)
+		w.destroy(log, n)
+		time.Sleep(time.Minute)
+		second := w.node(sim.InstanceSpec{})
+		testenv.Fails(w.T, second.once(w.claims(dataAndLog)), problem.Refused, "still has its data, on "+string(data))
+		w.destroy(data, second)
+		time.Sleep(time.Minute)
+		w.Must(w.node(sim.InstanceSpec{}).once(w.claims(dataAndLog)))
+	})
+}

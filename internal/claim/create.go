@@ -148,7 +148,10 @@ func (r *Reconciler) create(ctx context.Context) error {
 	r.log.InfoContext(ctx, "creating a volume", "from", from)
 	var recheck func() error
 	if !r.isFreeToStartEmpty() && source.ID == "" {
-		recheck = func() error { _, _, err := r.planCreate(ctx); return err }
+		recheck = func() error {
+			_, _, err := r.planCreate(ctx)
+			return cmp.Or(err, r.checkNoOtherClaimHasData(ctx))
+		}
 	}
 	v, err := r.machine.Cloud.CreateChecked(ctx, spec, recheck)
 	if r.created = &v; problem.KindOf(err) == problem.Conflict {

@@ -17,19 +17,26 @@ func (r *Reconciler) nearlyMatchingSnapshot(ctx context.Context, except ...volum
 		searches = append(searches, volume.SnapshotSelector{TagKeys: keys})
 	}
 	all, err := r.machine.Cloud.FindSnapshots(ctx, searches...)
-	near := keep(all, func(s volume.Snapshot) bool { return !slices.Contains(except, s.Volume) && w.nearlyMatches(s) })
+	near := keep(all, func(s volume.Snapshot) bool {
+		return !slices.Contains(except, s.Volume) && (w.nearlyMatches(s) || w.isOfGroupBeforeAnEdit(s))
+	})
 	for err == nil && len(near) > 0 {
 		newest := volume.Newest(near)
 		if newest.ID == "" || newest.IsCopy() {
 			return newest, nil
 		}
 		var v volume.Volume
-		if v, err = r.machine.Cloud.Volume(ctx, newest.Volume); err != nil || !w.isOfAnotherShard(v, newest) {
+		if v, err = r.machine.Cloud.Volume(ctx, newest.Volume); err != nil || w.nearlyMatches(newest) && !w.isOfAnotherShard(v, newest) {
 			return newest, problem.NotFound.Ignore(err)
 		}
 		near = keep(near, func(s volume.Snapshot) bool { return s.Volume != v.ID })
 	}
 	return volume.Newest(near), err
+}
+
+// isOfGroupBeforeAnEdit counts only if the snapshot's volume is deleted. Otherwise that volume is judged.
+func (w view) isOfGroupBeforeAnEdit(s volume.Snapshot) bool {
+	return w.wasOnDirInGroup(s.Tags) && s.Tags.LastMount().Template != w.mount().Template && !w.hasUsed(s.Tags)
 }
 
 func (w view) nearlyMatches(s volume.Snapshot) bool {

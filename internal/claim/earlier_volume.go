@@ -49,7 +49,7 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 		if err != nil {
 			return found, err
 		}
-		if earlier := w.asEarlierVolume(v, isFree && !w.hasBlankMatch()); earlier.refusal != nil && !earlier.mayBeAnothers {
+		if earlier := w.asEarlierVolume(v, isFree); earlier.refusal != nil && !earlier.mayBeAnothers {
 			return earlier, nil
 		} else if earlier.refusal != nil {
 			earlier.id, earlier.ancestors = v.ID, slices.Concat(found.ancestors, v.Ancestors())
@@ -85,7 +85,7 @@ func (w view) asEarlierVolume(v volume.Volume, isFree bool) earlierVolume {
 		// A snapshot of a volume that is in use may have been given the further tags, to make a copy.
 		mayBeAnothers := !isFree && !hasTheName && v.Tags[volume.TagClaim] == ""
 		return earlierVolume{refusal: w.refuseEarlier(v, "matches "+earlier.String()+", and only lacks the rest of"), mayBeAnothers: mayBeAnothers}
-	case w.wasOnDirBeforeAnEdit(v.Tags, isFree):
+	case w.wasOnDirBeforeAnEdit(v.Tags, isFree), w.wasOnDirInGroup(v.Tags) && v.IsFree() && v.HasBeenMounted() && v.IsIn(w.self.Zone):
 		return earlierVolume{refusal: w.refuseEarlier(v, "was last on "+string(w.claim.Dir)+", and does not match"), mayBeAnothers: true}
 	case w.isStillSuspected(v.ID, v.Tags) && (isFree || !v.Tags.LastMount().IsOfOtherGroup(w.mount())):
 		return earlierVolume{refusal: w.refuseEarlier(v, "is known to this host from before, and does not match"), mayBeAnothers: true}

@@ -18,6 +18,12 @@ func (w view) wasOnDirBeforeAnEdit(tags volume.Tags, isFree bool) bool {
 	return last.By != "" && last.On == w.mount().On && w.looksLikeAnEdit(tags, isFree)
 }
 
+// wasOnDirInGroup reports whether this instance's auto-scaling group has had the volume on the claim's directory.
+func (w view) wasOnDirInGroup(tags volume.Tags) bool {
+	last, own := tags.LastMount(), w.mount()
+	return own.Group != "" && last.Group == own.Group && last.On == own.On
+}
+
 // isStillSuspected reports whether a volume, or its snapshot, is the one that the record suspects, and has not been retired.
 func (w view) isStillSuspected(id volume.ID, tags volume.Tags) bool {
 	return id == w.suspected && tags.LastMount().By != "" && w.looksLikeAnEdit(tags, true)

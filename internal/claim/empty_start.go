@@ -10,6 +10,7 @@ import (
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -104,6 +105,22 @@ func (r *Reconciler) checkNoneSeenRemains(ctx context.Context, blank volume.ID) 
 		Remedyf("give it, or a restore of it, the claim's tags; or, to go on without its data, %s", r.claim.howToForget())
 }
 
+// checkNoOtherClaimHasData is for a claim whose volume EC2 shows to be deleted. A service that is built anew has lost all of its volumes.
+func (r *Reconciler) checkNoOtherClaimHasData(ctx context.Context) error {
+	w := r.view
+	var searches []volume.Selector
+	for _, mount := range w.otherMounts {
+		searches = append(searches, provision.LastMountedBy(mount))
+	}
+	found, err := r.machine.Cloud.Find(ctx, searches...)
+	for _, v := range found {
+		if v.HasBeenMounted() && !v.IsRetired() && v.Created.Before(w.self.Launched) && v.Tags.LastMount().Group == w.mount().Group {
+			return r.claim.refuseEmptyStart("the volume that was created for "+w.selector.String()+" is gone", "another claim of this host still has its data, on "+string(v.ID))
+		}
+	}
+	return err
+}
+
 // checkMayFormat is called only once a disk has turned out blank, so that other mounts pay nothing for its reads.
 func (r *Reconciler) checkMayFormat(ctx context.Context, v volume.Volume) error {
 	switch {
@@ -131,24 +148,17 @@ func (r *Reconciler) checkNoEarlierVolume(ctx context.Context, blank volume.Volu
 	if r.hasHadData() || r.claim.Kops {
 		return nil
 	} else if r.view.selector.ID != "" {
-		return r.checkNoVolumeOfSameNameIsFree(ctx, blank)
+		err := stale.CheckBlankByID(ctx, r.machine.Cloud, blank, r.view.mount())
+		if problem.KindOf(err) == problem.Refused {
+			return problem.Refused.Errorf("%w: %w", errEmptyStart, err).Remedyf("use that data; or, to start empty, %s", r.claim.howToForget())
+		}
+		return err
 	}
 	earlier, err := r.findEarlierVolume(ctx)
 	if err != nil || earlier.refusal == nil {
 		return err
 	}
 	return fmt.Errorf("%s has no file system, and %w: %w", blank.ID, errEmptyStart, earlier.refusal)
-}
-
-// checkNoVolumeOfSameNameIsFree is for a claim by ID, whose template may have the ID of a blank volume that has replaced one with its name.
-func (r *Reconciler) checkNoVolumeOfSameNameIsFree(ctx context.Context, blank volume.Volume) error {
-	others, err := r.machine.Cloud.Find(ctx, provision.LastMountedOn(r.view.mount()))
-	for _, v := range others {
-		if v.ID != blank.ID && len(v.Attachments) == 0 && v.Name() == blank.Name() {
-			return r.claim.refuseEmptyStart(string(blank.ID)+" has no file system", fmt.Sprintf("%s has the same name, is free, and was last on %s", v.ID, r.claim.Dir))
-		}
-	}
-	return err
 }
 
 // snapshotOfLostVolume returns a snapshot of the claim's whose data no match has. The format rule judges the matches' own.

@@ -78,8 +78,8 @@ func (r *Reconciler) checkDirIsNoOtherClaims(v volume.Volume) error {
 }
 
 // isOnlyLooking reports whether the claim seems to be a person's look at another claim's volume.
-func (w view) isOnlyLooking(v volume.Volume) bool {
-	isUnrelated := v.Tags.LastMount().IsUnrelatedTo(w.mount()) && w.claim.Create == nil && !w.isPool()
+func (w view) isOnlyLooking(v volume.Volume, isConfirmed bool) bool {
+	isUnrelated := v.Tags.LastMount().IsUnrelatedTo(w.mount()) && w.claim.Create == nil && !w.isPool() && !isConfirmed
 	return wasMounted(v) && (w.selector.ID != "" || w.claim.ReadOnly || isUnrelated)
 }
 

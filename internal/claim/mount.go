@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/host"
@@ -11,6 +12,7 @@ import (
 	"github.com/berth-ebs/berth/internal/machine"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/spelling"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -97,6 +99,9 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 
 // remount mounts a disk that proves itself. If that fails, the pass goes on with EC2.
 func (r *Reconciler) remount(ctx context.Context) {
+	if r.confirmAt.IsZero() {
+		r.confirmedUntil = r.record.MountedAt
+	}
 	err := r.mountWith(ctx, volume.Evidence{Volume: r.record.Volume}, func(request host.StageRequest) error {
 		_, err := r.host.Stage(ctx, request)
 		return err
@@ -129,12 +134,17 @@ func (r *Reconciler) confirmMount(ctx context.Context) {
 	if err != nil || readErr != nil {
 		return
 	}
-	if selector.Matches(v) && !v.IsRetired() {
+	m := r.asMatch(&view{claim: r.claim, self: self, selector: selector, previous: v.ID}, v)
+	m.Record.MountedAt, m.IsUnused = r.confirmedUntil, func(volume.Volume) (bool, error) { return false, nil }
+	if !selector.Matches(v) || v.IsRetired() {
+		r.mismatch = problem.Refused.Errorf("%s was mounted while EC2 did not answer, and no longer matches %s", v.ID, selector).
+			Remedyf("make it match again; or stop what uses it, run berth unmount %s, and %s", spelling.ForShell(r.record.Dir), r.claim.howToTake("ID"))
+	} else if err := stale.Check(brief, r.machine.Cloud, m); err == nil {
 		r.confirmAt, r.mismatch = time.Time{}, nil
-		return
+	} else if problem.KindOf(err) == problem.Refused {
+		r.mismatch = fmt.Errorf("it was mounted while EC2 did not answer, and %w", err)
+		r.noteStale(ctx)
 	}
-	r.mismatch = problem.Refused.Errorf("%s was mounted while EC2 did not answer, and no longer matches %s", v.ID, selector).
-		Remedyf("make it match again; or stop what uses it, run berth unmount %s, and %s", spelling.ForShell(r.record.Dir), r.claim.howToTake("ID"))
 }
 
 // mountWith puts the recorded volume on its directory, by the given means.
@@ -176,7 +186,7 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 		}
 		saved.DataVolume, saved.MountedAs, saved.MountedAt = saved.Volume, r.claim.Key(), time.Now().UTC().Round(0)
 		saved.NeverMounted, saved.Wanted, saved.Awaited, saved.Seen, saved.Blank, saved.Forgotten, saved.Edited = "", "", "", "", "", false, false
-		saved.Suspected = ""
+		saved.Suspected, saved.Stale = "", false
 		if r.view != nil {
 			saved.Selector, saved.Twins = r.view.selector.String(), r.view.idsOfTwins(saved.Volume)
 		}

@@ -20,6 +20,7 @@ func (r *Reconciler) noteStillMounted(ctx context.Context) {
 // End is for a reconciler that takes no further pass. It returns once any growth that is under way has ended.
 func (r *Reconciler) End(ctx context.Context) {
 	r.growth.working.Wait()
+	r.finishTagging(ctx)
 	if r.seenMounted.After(r.record.MountedAt) {
 		brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
@@ -28,20 +29,27 @@ func (r *Reconciler) End(ctx context.Context) {
 }
 
 func (r *Reconciler) recordSeenMounted(ctx context.Context) {
+	r.saveIfUnchanged(ctx, r.setMountedAt)
+}
+
+func (r *Reconciler) noteStale(ctx context.Context) {
+	r.saveIfUnchanged(ctx, func(saved *record) { saved.Stale = true })
+}
+
+// saveIfUnchanged is for a pass that does not hold the claim's lock.
+func (r *Reconciler) saveIfUnchanged(ctx context.Context, change func(*record)) {
 	lock, err := r.store.lock(ctx, r.claim.Key())
 	if err != nil {
 		return
 	}
 	defer lock.Close()
 	if reflect.DeepEqual(r.store.get(r.claim.Key()).record, r.stored) { // otherwise another process has changed it
-		_ = r.saveSeenMounted(ctx) // the claim's status has any failure
+		_ = r.save(ctx, change) // the claim's status has any failure
 	}
 }
 
-func (r *Reconciler) saveSeenMounted(ctx context.Context) error {
-	return r.save(ctx, func(saved *record) {
-		if saved.DataVolume != "" && r.seenMounted.After(saved.MountedAt) {
-			saved.MountedAt = r.seenMounted.UTC().Round(0)
-		}
-	})
+func (r *Reconciler) setMountedAt(saved *record) {
+	if saved.DataVolume != "" && r.seenMounted.After(saved.MountedAt) {
+		saved.MountedAt = r.seenMounted.UTC().Round(0)
+	}
 }

@@ -64,7 +64,7 @@ func (s claimState) phase() phase {
 
 // canRemount reports whether the recorded volume's disk is here, so that EC2 is not needed to mount it.
 func (s claimState) canRemount() bool {
-	return s.phase() == phaseUnmounted && s.mount.diskSize > 0 && !s.remountFailed && !s.record.Edited && !s.record.Unmatched
+	return s.phase() == phaseUnmounted && s.mount.diskSize > 0 && !s.remountFailed && !s.record.Edited && !s.record.Unmatched && !s.record.Stale
 }
 
 // An action is a kind of step.

@@ -57,13 +57,13 @@ func (m *Manager) Pause(ctx context.Context, key string) (unlock func(), err err
 	return func() { _ = lock.Close() }, nil
 }
 
-// Wake cuts short the wait of each claim that has had a volume, or has seen it.
-func (m *Manager) Wake(ctx context.Context, id volume.ID) error {
+// Wake cuts short the wait of each claim that has had one of the volumes, or has seen it.
+func (m *Manager) Wake(ctx context.Context, ids ...volume.ID) error {
 	all, err := m.store.list("descriptions")
 	for _, c := range all {
 		there, _ := m.host.At(c.record.Dir) // a failure shows as no mount
 		isUndisturbed := there.Mounted && !there.Dead && !c.record.UnitsStopped
-		if r := c.record; !isUndisturbed && slices.Contains([]volume.ID{r.Volume, r.DataVolume, r.Awaited, r.Seen}, id) {
+		if r := c.record; !isUndisturbed && slices.ContainsFunc([]volume.ID{r.Volume, r.DataVolume, r.Awaited, r.Seen}, func(id volume.ID) bool { return slices.Contains(ids, id) }) {
 			err = cmp.Or(err, m.wake(ctx, c.key))
 		}
 	}

@@ -39,6 +39,8 @@ type Reconciler struct {
 	// confirmAt is set while EC2 has not confirmed the mounted volume, and mismatch if it has contradicted it.
 	confirmAt time.Time
 	mismatch  error
+	// confirmedUntil is when the volume was last mounted before that.
+	confirmedUntil time.Time
 
 	unrecorded *unrecordedMount
 
@@ -108,7 +110,7 @@ func (r *Reconciler) reconcile(ctx context.Context) Result {
 func (r *Reconciler) repair(ctx context.Context) Result {
 	err := r.loadRecord(ctx)
 	if err == nil {
-		err = cmp.Or(r.saveSeenMounted(ctx), r.observeHost())
+		err = cmp.Or(r.save(ctx, r.setMountedAt), r.observeHost())
 	}
 	if err != nil {
 		r.sealBareDir(ctx)

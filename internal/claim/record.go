@@ -60,6 +60,8 @@ type record struct {
 	Edited bool `json:"edited,omitempty"`
 	// Unmatched is set while EC2 last showed that the claim's volume no longer matches, is fenced, or has been left for a restore.
 	Unmatched bool `json:"unmatched,omitempty"`
+	// Stale is set while EC2 last showed that the claim has had later data than on its volume.
+	Stale bool `json:"stale,omitempty"`
 	// Attaching is a volume whose attach has no known outcome yet.
 	Attaching volume.ID `json:"trying,omitempty"`
 	// Detaching is one that the claim has begun to give back.

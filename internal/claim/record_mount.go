@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -21,8 +22,11 @@ type unrecordedMount struct {
 
 // noteChange is for a record whose volume has just been mounted. It keeps what that has taken the place of, until the tags tell.
 func (r *record) noteChange(mount volume.LastMount) {
-	if r.DataVolume != "" && r.DataVolume != r.Volume || r.Wanted != "" || r.Forgotten {
-		r.Change = stale.Change{At: time.Now().UTC().Round(0), Left: r.DataVolume, LeftMount: r.MountKey, Confirmed: r.Wanted != "", Afresh: r.Forgotten}
+	if r.DataVolume != "" && r.DataVolume != r.Volume {
+		r.Change = stale.Change{Left: r.DataVolume, LeftMount: r.MountKey}
+	}
+	if r.Change.At.IsZero() && r.Change.Left != "" || r.Wanted != "" || r.Forgotten {
+		r.Change.At, r.Change.Confirmed, r.Change.Afresh = time.Now().UTC().Round(0), r.Wanted != "", r.Forgotten
 	}
 	r.MountKey = mount.Key()
 }
@@ -33,8 +37,9 @@ func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 	if r.unrecorded = nil; r.dryRun || w.mount().By == "" {
 		return
 	}
-	r.unrecorded = &unrecordedMount{isOnlyLooking: w.isOnlyLooking(v), notBefore: r.record.ToldAt, Mounted: stale.Mounted{
-		Volume: v, Query: w.selector, Mount: w.mount(), Instance: w.self.ID, Change: r.record.Change, MayTakeOver: !r.claim.hasSnapshotTags(),
+	r.unrecorded = &unrecordedMount{isOnlyLooking: w.isOnlyLooking(v, r.record.Change.Confirmed), notBefore: r.record.ToldAt, Mounted: stale.Mounted{
+		Volume: v, Query: w.selector, Mount: w.mount(), Instance: w.self.ID, Change: r.record.Change,
+		IsService: !r.claim.Dir.dependsOnVolume() && (r.created == nil || !r.claim.hasSnapshotTags()),
 	}}
 	if change := r.record.Change; change.Left != "" && (!w.isPool() || w.selector.ID != "") { // a pool's members come and go
 		r.unrecorded.notBefore = change.At
@@ -67,4 +72,12 @@ func (r *Reconciler) tagMount(ctx context.Context) {
 		r.log.InfoContext(ctx, "the volume's tags do not tell later hosts of this mount", "volume", pending.Volume.ID, "reason", err)
 	}
 	r.unrecorded = nil
+}
+
+// finishTagging is for an agent that exits after a mount, and so takes no later pass.
+func (r *Reconciler) finishTagging(ctx context.Context) {
+	for deadline := time.Now().Add(confirmRetry); r.unrecorded != nil && time.Now().Before(deadline) && pause.For(ctx, 2*time.Second) == nil; {
+		r.unrecorded.due = time.Time{}
+		r.tagMount(ctx)
+	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/spelling"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -139,7 +140,9 @@ func (m *Manager) resume(ctx context.Context, key string, r ResumeRequest) error
 	case replaces:
 		// An attach must still be finished, and stopped units be started.
 		changed = record{Version: recordVersion, Forgotten: r.Forget, Wanted: r.Volume, Dir: c.record.Dir, Attaching: c.record.Attaching, Detaching: c.record.Detaching, UnitsStopped: c.record.UnitsStopped}
-		if !r.Forget {
+		if r.Forget { // whatever it then mounts has taken over from this
+			changed.Change = stale.Change{Left: cmp.Or(c.record.DataVolume, c.record.Suspected, c.record.Change.Left), LeftMount: cmp.Or(c.record.MountKey, c.record.Change.LeftMount)}
+		} else {
 			changed.DataVolume, changed.Selector, changed.MountKey = cmp.Or(c.record.DataVolume, r.Volume), c.record.Selector, c.record.MountKey
 		}
 	}

@@ -36,6 +36,8 @@ func (s snapshotSearch) isRivalOfMarked(other, chosen volume.Snapshot) bool {
 	switch {
 	case other.Volume == s.lastVolume && (isLater || !slices.Contains(chosen.Lineage(), s.lastVolume)):
 		return true
+	case s.hasUsed(other.Tags) && !chosen.MountedSince().IsZero() && other.MountedSince().After(chosen.MountedSince()): // the claim had left the chosen one's volume
+		return true
 	case name != "" && other.LikelyVolumeName() == name && cmp.Or(chosen.LikelyVolumeName(), name) != name:
 		return true
 	}

@@ -25,7 +25,19 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 		m.Record.Unmounted = r.unmountedOnDir()
 	}
 	return cmp.Or(r.checkDirNotMistyped(v), r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkDirIsNoOtherClaims(v),
-		stale.Check(ctx, r.machine.Cloud, m), r.checkNotLeftByAnotherClaim(v), r.checkNotTwinOfAwaited(ctx, m))
+		r.checkAndNoteStale(ctx, m), r.checkNotLeftByAnotherClaim(v), r.checkNotTwinOfAwaited(ctx, m))
+}
+
+// checkAndNoteStale remembers a refusal of the claim's own volume, so that an outage of EC2 does not let that be mounted.
+func (r *Reconciler) checkAndNoteStale(ctx context.Context, m stale.Match) error {
+	if m.IsUrgent = m.Record.IsUnchanged && !r.record.Stale; r.record.Stale {
+		m.Record.MountedAt = time.Time{} // it may have been mounted in an outage
+	}
+	err := stale.Check(ctx, r.machine.Cloud, m)
+	if m.Record.IsOwn && (err == nil || problem.KindOf(err) == problem.Refused) {
+		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) { saved.Stale = err != nil }))
+	}
+	return err
 }
 
 func (r *Reconciler) asMatch(w *view, v volume.Volume) stale.Match {
@@ -48,7 +60,9 @@ func (r *Reconciler) asMatch(w *view, v volume.Volume) stale.Match {
 // isUnusedBeside reports whether nobody needs a volume of the claim's or of its directory, whose place a match would take.
 func (r *Reconciler) isUnusedBeside(ctx context.Context, own, match volume.Volume) (bool, error) {
 	w := r.view
-	if last := match.Tags.LastMount(); w.isMatch(own.ID) && last.Template != "" && last.IsUnrelatedTo(w.mount()) {
+	if w.selector.ID != "" && !w.isForOtherClaim(own) && !w.wasOnDirInGroup(own.Tags) {
+		return false, nil // an ID is meant, unless two have been swapped
+	} else if last := match.Tags.LastMount(); w.isMatch(own.ID) && last.Template != "" && last.IsUnrelatedTo(w.mount()) {
 		return true, nil // the claim's tags are so few that they fit another claim's volume too
 	} else if w.holds(own) {
 		return w.mountedOn[own.ID] == "", nil

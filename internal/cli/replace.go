@@ -122,7 +122,7 @@ func (a *app) replace(ctx context.Context, args []string, o replaceOptions) erro
 	}
 	done, err := m.Cloud.Replace(ctx, plan, workload)
 	if err != nil {
-		_ = printLines(a.stderr, retiredLines(done)...) // the failure matters more
+		_ = printLines(a.stderr, retiredLines(done, false)...) // the failure matters more
 		return err
 	}
 	return a.reportReplaced(m, plan, done)

@@ -22,13 +22,16 @@ type replacedDocument struct {
 	Replaced volume.ID `json:"replaced,omitempty"`
 }
 
+func stakesOf(ctx context.Context, m *machine.Machine, member provision.Replacement) []string {
+	if member.Deleted {
+		return []string{label(member.Old) + " is deleted."}
+	}
+	return stakes(ctx, m.Cloud, member.Old)
+}
+
 func describeReplacePlan(ctx context.Context, m *machine.Machine, plan provision.ReplacePlan) (lines []string) {
 	for _, member := range plan.Members {
-		if member.Deleted {
-			lines = append(lines, label(member.Old)+" is deleted.")
-		} else {
-			lines = append(lines, stakes(ctx, m.Cloud, member.Old)...)
-		}
+		lines = append(lines, stakesOf(ctx, m, member)...)
 	}
 	for _, step := range plan.Steps() {
 		lines = append(lines, "  "+step)
@@ -50,10 +53,11 @@ func (a *app) printReplacePlan(ctx context.Context, m *machine.Machine, plan pro
 	type planned struct {
 		ID       volume.ID         `json:"id"`
 		Snapshot volume.SnapshotID `json:"snapshot,omitempty"`
+		Stakes   []string          `json:"stakes"`
 	}
 	volumes := []planned{}
 	for _, member := range plan.Members {
-		volumes = append(volumes, planned{member.Old.ID, member.Snapshot.ID})
+		volumes = append(volumes, planned{member.Old.ID, member.Snapshot.ID, stakesOf(ctx, m, member)})
 	}
 	return printJSON(a, struct {
 		Volumes  []planned `json:"volumes"`
@@ -79,11 +83,11 @@ func (a *app) reportReplaced(m *machine.Machine, plan provision.ReplacePlan, don
 	if a.json {
 		return printJSON(a, document)
 	}
-	return printLines(a.stdout, append(lines, retiredLines(done)...)...)
+	return printLines(a.stdout, append(lines, retiredLines(done, true)...)...)
 }
 
-// retiredLines says how to go back to the old volumes, all together, and how to delete them.
-func retiredLines(done []provision.Replacement) []string {
+// retiredLines says how to go back to the old volumes, all together, and how to delete them once their successors work.
+func retiredLines(done []provision.Replacement, succeeded bool) []string {
 	var retired, successors, snapshots, from, deletes []string
 	for _, r := range done {
 		if old := string(r.Old.ID); !r.Deleted {
@@ -96,11 +100,14 @@ func retiredLines(done []provision.Replacement) []string {
 		return nil
 	}
 	restore := strings.Join(slices.Concat([]string{"berth restore"}, successors, from), " ")
-	return []string{
+	lines := []string{
 		"Retired, with all data kept: " + strings.Join(retired, " "),
 		"  To go back:  " + strings.Join(append(snapshots, restore), " && "),
-		"  To delete:   " + strings.Join(deletes, " && "),
 	}
+	if succeeded {
+		lines = append(lines, "  To delete:   "+strings.Join(deletes, " && "))
+	}
+	return lines
 }
 
 func (a *app) reportAbort(m *machine.Machine, plan provision.ReplacePlan) error {

@@ -102,7 +102,7 @@ func (a *app) snapshot(ctx context.Context, names []string, o snapshotOptions) e
 		}
 	}
 	if o.dryRun {
-		return a.printSnapshotPlan(ctx, m.Cloud, volumes, o)
+		return a.printSnapshotPlan(ctx, m, volumes, o)
 	}
 	results, err := m.SnapshotTogether(ctx, volumes, o.SnapshotRequest)
 	if err != nil {
@@ -161,15 +161,15 @@ func (a *app) reportSnapshots(volumes []volume.Volume, results []machine.Snapsho
 	return printLines(a.stdout, lines...)
 }
 
-func (a *app) printSnapshotPlan(ctx context.Context, cloud *provision.Service, volumes []volume.Volume, o snapshotOptions) error {
-	if err := cloud.CheckSnapshot(ctx, volumes, o.SnapshotRequest); err != nil {
+func (a *app) printSnapshotPlan(ctx context.Context, m *machine.Machine, volumes []volume.Volume, o snapshotOptions) error {
+	if err := m.CheckSnapshot(ctx, volumes, o.SnapshotRequest); err != nil {
 		return err
 	}
 	state := volume.SnapshotCompleted
 	if o.noWait {
 		state = volume.SnapshotPending
 	}
-	expired, err := cloud.PlanPrune(ctx, volumes, o.Keep, state)
+	expired, err := m.Cloud.PlanPrune(ctx, volumes, o.Keep, state)
 	if err != nil {
 		return err
 	}

@@ -78,6 +78,7 @@ func toInstance(i types.Instance) volume.Instance {
 		ID:         text[volume.InstanceID](i.InstanceId),
 		Type:       volume.InstanceType(i.InstanceType),
 		RootDevice: text[volume.DeviceName](i.RootDeviceName),
+		Launched:   aws.ToTime(i.LaunchTime),
 		Hibernated: mayBeHibernated(i),
 		Tags:       toTags(i.Tags),
 		Placement:  volume.Placement{OutpostARN: aws.ToString(i.OutpostArn)},

@@ -154,8 +154,7 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 	if mounted, err = m.MountAttached(ctx, attached, p.request.Stage); err != nil {
 		return mounted, err
 	}
-	m.recordMount(ctx, p, mounted)
-	return mounted, nil
+	return mounted, m.recordMount(ctx, p, mounted)
 }
 
 // keepDirFor is for a volume that another instance has. A service that starts all the same must not

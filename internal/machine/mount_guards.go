@@ -108,9 +108,9 @@ func (m *Machine) checkNoneUnmounted(r MountRequest, situation string) error {
 	return nil
 }
 
-// checkNoSwitchover keeps a boot script on a new host from making a volume under a name that its service has left.
+// checkNoSwitchover keeps a boot script from making a volume under a name that its service has left.
 func (m *Machine) checkNoSwitchover(ctx context.Context, r MountRequest) error {
-	if dirUse(r, m.host.LastOn(r.Stage.Dir)) != stale.Dedicated || r.Stage.Format == filesystem.AssumeNew {
+	if r.Stage.Format == filesystem.AssumeNew {
 		return nil
 	}
 	var source volume.Snapshot
@@ -154,10 +154,12 @@ func (m *Machine) checkDirIsFree(ctx context.Context, dir string, wanted volume.
 }
 
 // checkDirNotMistyped keeps a service from starting empty in the directory that a boot script was meant to name.
-func checkDirNotMistyped(r MountRequest, v volume.Volume) error {
-	if r.Create == nil || r.Confirm != "" {
+// A plain mount may be a look at the volume, as on /mnt, so there only a typing mistake counts.
+func checkDirNotMistyped(p MountPlan) error {
+	r, v := p.request, p.Volume
+	if r.Confirm != "" || r.Create == nil && (r.Volume.Name == "" || !r.Stage.IsWritable() || !provision.IsMistyped(v.Tags.LastMount().On, p.dir)) {
 		return nil
-	} else if err := provision.CheckDirNotMistyped(v, r.Create.Mount); err != nil {
+	} else if err := provision.CheckDirNotMistyped(v, p.mount()); err != nil {
 		return problem.WithRemedy(err, "correct the directory; if it is meant, %s", howToConfirm(v.ID))
 	}
 	return nil
@@ -218,15 +220,18 @@ func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() erro
 	}
 	check := func() error {
 		situation := string(v.ID) + " has no file system"
-		if err := m.checkDirMayStartEmpty(p.request, situation, v.ID); err != nil || v.Name() == "" || stage.Format == filesystem.AssumeNew {
+		if err := m.checkDirMayStartEmpty(p.request, situation, v.ID); err != nil || stage.Format == filesystem.AssumeNew {
 			return err
 		}
 		notMistyped := inBackground(func() error {
 			if p.request.Volume.Name == "" {
-				return nil
+				return m.checkBlankByID(ctx, p)
 			}
 			return m.checkNotMistyped(ctx, p.request, p.mount())
 		})
+		if v.Name() == "" {
+			return notMistyped()
+		}
 		notRenamed := inBackground(func() error {
 			if first := v.Tags[volume.TagCreatedAs]; first != "" && first != v.Name() {
 				return nil // a person has moved the name to this volume
@@ -250,4 +255,12 @@ func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() erro
 		}
 	}
 	return check
+}
+
+func (m *Machine) checkBlankByID(ctx context.Context, p MountPlan) error {
+	err := stale.CheckBlankByID(ctx, m.Cloud, p.Volume, p.mount())
+	if problem.KindOf(err) == problem.Refused {
+		return problem.WithRemedy(err, "use that data; to start empty, add %s", filesystem.SettingAssumeNew)
+	}
+	return err
 }

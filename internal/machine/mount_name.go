@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/problem"
@@ -14,7 +15,7 @@ import (
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// A name can move to another volume between two runs of a boot script. An ID means one volume, so it gets none of these checks.
+// A name can move to another volume between two runs of a boot script.
 
 // checkConfirmed fails if a person has vouched for another volume than the one that is found.
 func (r MountRequest) checkConfirmed(v volume.Volume) error {
@@ -26,26 +27,27 @@ func (r MountRequest) checkConfirmed(v volume.Volume) error {
 
 func howToConfirm(id volume.ID) string { return "run this once with --confirm " + string(id) }
 
-// checkNameMeansSameData refuses a volume that has the name, if there are signs that it is not the one with the name's data.
-func (m *Machine) checkNameMeansSameData(ctx context.Context, p MountPlan) error {
+// checkNotStale refuses a volume if there are signs that it is not the one with the current data.
+func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 	r, v, last := p.request, p.Volume, m.host.LastOn(p.dir)
 	isToBeFormatted := v.Source.IsBlank() && !v.HasBeenMounted() && r.Stage.Format == filesystem.AssumeNew
-	if r.Volume.Name == "" || r.Confirm != "" || last.Volume == v.ID || isToBeFormatted {
+	if r.Confirm != "" || isToBeFormatted {
 		return nil
 	}
 	match := stale.Match{
 		Volume: v, Query: r.Volume.Query(), Mount: p.mount(), DirUse: dirUse(r, last),
+		Record: stale.Record{IsOwn: last.Volume == v.ID, IsUnchanged: last.Volume == v.ID}, IsUrgent: last.Volume == v.ID,
 		IsUnused: func(own volume.Volume) (bool, error) {
 			_, here := m.attachmentHere(own)
 			return own.IsFree() || here, nil
 		},
 		Words: stale.Words{Subject: fmt.Sprintf("the name %q", r.Volume.Name), ToConfirm: howToConfirm(v.ID), ToStartEmpty: "mount a blank volume with --assume-new"},
 	}
-	if last.Volume == "" && p.here.State == "" {
+	if last.Volume == "" && p.here.State == "" && r.Volume.Name != "" {
 		match.Record.Unmounted = m.host.UnmountedLastOn(p.dir)
 	}
 	// While the last volume exists, a person has moved its name on purpose, and has had to unmount the directory.
-	if last.Name == r.Volume.Name && !slices.Contains(v.Predecessors(), last.Volume) {
+	if last.Name != "" && last.Name == r.Volume.Name && last.Volume != v.ID && !slices.Contains(v.Predecessors(), last.Volume) {
 		if _, err := m.Cloud.Volume(ctx, last.Volume); problem.KindOf(err) == problem.NotFound {
 			match.Record.Volume, match.Record.Created = last.Volume, time.UnixMilli(last.Created)
 		} else if err != nil {
@@ -58,29 +60,40 @@ func (m *Machine) checkNameMeansSameData(ctx context.Context, p MountPlan) error
 // dirUse takes a directory for a service's only if a boot script names it on a host that has no record of it, since people look at many volumes on one.
 func dirUse(r MountRequest, last host.LastVolume) stale.DirUse {
 	switch isScript, isNewHost := r.Create != nil, last.Volume == ""; {
+	case r.Volume.Name == "" || !isScript && !r.Stage.IsWritable():
+		return stale.Shared
 	case isScript && isNewHost:
 		return stale.Dedicated
-	case isScript || isNewHost:
+	case isScript || isNewHost || last.Name == r.Volume.Name:
 		return stale.Unsure
 	}
 	return stale.Shared
 }
 
-// recordMount seals the directory, and tells this host's next boot and later hosts of the mount. Not every role may tag, so the mount does not depend on that.
-func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted) {
+// recordMount seals the directory, and tells this host's next boot and later hosts of the mount. Not every role may tag, so a denial is no failure.
+func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted) error {
 	r, v, before := p.request, mounted.Volume, m.host.LastOn(mounted.Dir)
-	query := volume.Ref{Name: cmp.Or(r.Volume.Name, v.Name())}.Query()
+	query := volume.Ref{ID: v.ID, Name: cmp.Or(r.Volume.Name, v.Name())}.Query()
 	mount, last := volume.MountBy(query, mounted.Dir), host.LastVolumeOf(v, mounted.Dir)
+	if !r.Stage.IsWritable() {
+		m.host.SealUnder(ctx, last)
+		return nil
+	}
 	// A script may create and mount in one command or in two. Any other mount may be only a look at the volume.
-	isOfScript := (r.Create != nil || mounted.Did(host.Format) && r.Volume.Name != "") && !v.Tags.LastMount().IsUnrelatedTo(mount)
-	isConfirmed := r.Confirm != "" && r.Stage.IsWritable()
+	isOfScript := (r.Create != nil || mounted.Did(host.Format)) && !v.Tags.LastMount().IsUnrelatedTo(mount)
+	isConfirmed := r.Confirm != ""
 
 	change := stale.Change{At: time.Now(), Confirmed: isConfirmed, Afresh: r.Stage.Format == filesystem.AssumeNew && mounted.Did(host.Format)}
 	if before.MountKey != "" || last.MountKey != "" || slices.Contains(v.Ancestors(), before.Volume) {
 		change.Left, change.LeftMount = before.Volume, before.MountKey
 	}
-	if r.Stage.IsWritable() {
-		_ = stale.RecordSwitchover(ctx, m.Cloud, stale.Mounted{Volume: v, Query: query, Mount: mount, Instance: m.Self.Instance, Change: change, MayTakeOver: isOfScript})
+	if err := stale.RecordSwitchover(ctx, m.Cloud, stale.Mounted{
+		Volume: v, Query: query, Mount: mount, Instance: m.Self.Instance, Change: change,
+		IsService: r.Volume.Name != "", MayBeInTurn: mounted.Did(host.Format) || v.HasBeenMounted() && last.MountKey != "",
+	}); ebs.IgnoreIAMDenial(err) != nil {
+		// The record keeps the volume that was left, so that a repeat tries again.
+		m.host.SealUnder(ctx, host.LastVolume{Dir: mounted.Dir})
+		return problem.KindOf(err).Errorf("%s is mounted on %q, but its tags do not tell later hosts of that: %w", v.ID, mounted.Dir, err).Remedyf("run this again")
 	}
 	if isOfScript || isConfirmed {
 		last.MountKey = mount.Key()
@@ -93,4 +106,5 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 	if isOfScript || isConfirmed {
 		_ = m.Cloud.RecordMount(ctx, v, mount, notBefore)
 	}
+	return nil
 }

@@ -93,11 +93,14 @@ func (m *Machine) planForExisting(ctx context.Context, v volume.Volume, r MountR
 		return p, refusal
 	}
 	if err == nil && p.attach {
-		err = cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, v), checkDirNotMistyped(r, v), m.checkNameMeansSameData(ctx, p))
+		err = cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, v), checkDirNotMistyped(p), m.checkNotStale(ctx, p))
 	}
 	if err == nil && r.Create != nil {
 		asked := *r.Create
 		if v.Replaces() != "" && v.Tags.LastMount().Is(asked.Mount) { // the flags of its boot script tell only how its predecessor began
+			if !asked.Source.IsBlank() && asked.Source != v.Source {
+				progress.Notef(ctx, "%s has replaced an earlier volume of this name, so it keeps its data, and %s is not used", v.ID, asked.Source)
+			}
 			asked.Shape, asked.Placement, asked.Source, asked.Key, asked.Encrypted = volume.Shape{Size: asked.Size}, volume.Placement{}, volume.Source{}, "", asked.Encrypted || asked.Key != ""
 		}
 		if err = m.Cloud.CheckExisting(ctx, asked, v); errors.Is(err, ebs.ErrDiffers) {
@@ -121,7 +124,7 @@ func (m *Machine) planFor(v volume.Volume, r MountRequest) (MountPlan, error) {
 
 // mount returns what the volume's tags would say of this mount.
 func (p MountPlan) mount() volume.LastMount {
-	return volume.MountBy(volume.Named(p.request.Volume.Name), p.dir)
+	return volume.MountBy(p.request.Volume.Query(), p.dir)
 }
 
 // checkNotFenced passes a volume that is already on its directory, since a fence stops only new mounts.

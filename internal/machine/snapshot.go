@@ -1,12 +1,15 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
+	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -28,6 +31,9 @@ func (m *Machine) Snapshot(ctx context.Context, v volume.Volume, request provisi
 
 // SnapshotTogether is [Machine.Snapshot] for one volume or, as a group at one instant, for several. The results are in the order of the volumes.
 func (m *Machine) SnapshotTogether(ctx context.Context, volumes []volume.Volume, request provision.SnapshotRequest) (results []SnapshotResult, err error) {
+	if err := m.checkStillServe(ctx, volumes, request); err != nil {
+		return nil, err
+	}
 	volumes = slices.Clone(volumes)
 	mounts, revisions := make([][]host.MountPoint, len(volumes)), map[volume.ID]volume.Revision{}
 	initBefore, frozenBefore := make([]int, len(volumes)), make([]bool, len(volumes))
@@ -60,6 +66,26 @@ func (m *Machine) SnapshotTogether(ctx context.Context, volumes []volume.Volume,
 		results = append(results, SnapshotResult{s, !s.Joined && frozenBefore[i] && m.allFrozen(mounts[i])})
 	}
 	return results, nil
+}
+
+// CheckSnapshot is the dry run of [Machine.SnapshotTogether].
+func (m *Machine) CheckSnapshot(ctx context.Context, volumes []volume.Volume, request provision.SnapshotRequest) error {
+	return cmp.Or(m.checkStillServe(ctx, volumes, request), m.Cloud.CheckSnapshot(ctx, volumes, request))
+}
+
+// checkStillServe keeps a backup job from succeeding on a volume that its service has left.
+func (m *Machine) checkStillServe(ctx context.Context, volumes []volume.Volume, request provision.SnapshotRequest) error {
+	if request.Keep == (volume.Retention{}) {
+		return nil
+	}
+	for _, v := range volumes {
+		if err := stale.CheckStillServes(ctx, m.Cloud, v); problem.KindOf(err) == problem.Refused {
+			return problem.WithRemedy(err, "back up that volume; to snapshot this one, leave out %s and %s", problem.Setting("keep-last"), problem.Setting("keep-for"))
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // flush sends to a volume all that this host has written to it, and returns its writable mounts.

@@ -35,8 +35,8 @@ type Claims interface {
 	// Pause stops a claim's units, and keeps its agent from mounting the volume again without asking EC2.
 	// The agent leaves the claim alone until unlock is called.
 	Pause(_ context.Context, key string) (unlock func(), _ error)
-	// Wake has agents look at once at the claims that have had a volume, or wait for it.
-	Wake(context.Context, volume.ID) error
+	// Wake has agents look at once at the claims that have had one of the volumes, or wait for it.
+	Wake(context.Context, ...volume.ID) error
 	// AwaitMount waits until a claim has the volume mounted. It reports false if the claim is left to the caller, since no agent is running.
 	AwaitMount(_ context.Context, key string, _ volume.ID) (hasAgent bool, _ error)
 	// Adopt is for a claim with no agent, once the volume is on its directory. It starts its units.
@@ -98,6 +98,9 @@ func (w *Workload) Check(ctx context.Context, members []provision.Replacement) (
 		if err := w.checkElsewhere(ctx, member.Old, &words); err != nil {
 			return words, err
 		}
+		if isNewKey := member.Spec.Key != "" && member.Spec.Key != member.Old.Key; isNewKey && len(w.heldElsewhere(member.Old)) > 0 {
+			words.Warnings = append(words.Warnings, fmt.Sprintf("The role of %s must be allowed to use %s, or it cannot attach the new volume. Only a run on that instance can try that beforehand.", member.Old.Holders(), member.Spec.Key))
+		}
 	}
 	return words, nil
 }
@@ -127,9 +130,14 @@ func (w *Workload) checkHere(ctx context.Context, member provision.Replacement, 
 		return err
 	}
 	if a, attached := w.m.attachmentHere(old); attached {
-		if err := w.m.ebs.CheckMayDetachAndAttach(ctx, a); err != nil {
+		_, unread := w.m.Cloud.Instance(ctx, a.Instance) // an attach reads it too
+		if err := cmp.Or(w.m.ebs.CheckMayDetachAndAttach(ctx, a), unread); err != nil {
 			return err
 		}
+	}
+	if s := member.Snapshot; len(mounts) > 0 && s.Written != nil && *s.Written == 0 {
+		return problem.Refused.Errorf("%s is from before anything was written to its volume, so a restore of it could not be mounted", s.ID).
+			Remedyf("choose another from berth snapshots %s", old.ID)
 	}
 	for _, mount := range mounts {
 		describeMount(words, mount.Dir, w.claimOn(mount.Dir, old.ID), member, member.Spec.Zone == w.m.Self.Zone)

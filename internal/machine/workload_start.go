@@ -25,7 +25,7 @@ func (w *Workload) Start(ctx context.Context, members []provision.Replacement) e
 				return err
 			}
 		}
-		if err := w.claims.Wake(ctx, member.Old.ID); err != nil && len(stopped[i]) > 0 { // any other claim finds out by itself
+		if err := w.claims.Wake(ctx, member.Old.ID, member.InUse().ID); err != nil && len(stopped[i]) > 0 { // any other claim finds out by itself
 			return err
 		}
 	}
@@ -55,7 +55,13 @@ func (w *Workload) Start(ctx context.Context, members []provision.Replacement) e
 func (w *Workload) mountAgain(ctx context.Context, member provision.Replacement, mounts []stoppedMount) (unattended []string, _ error) {
 	v := member.InUse()
 	for _, mount := range mounts {
-		claim := w.claimOn(mount.Dir, member.Old.ID)
+		var claim Claim // an edit since the stop has given it another key
+		for _, id := range append(lineOf(v), lineOf(member.Old)...) {
+			if claim.Key == "" {
+				claim = w.claimOn(mount.Dir, id)
+			}
+		}
+		there, _ := w.m.At(mount.Dir) // a mount reports the failure
 		held, _ := w.m.Holds().OnHold(member.Old.ID, mount.Dir)
 		last := w.m.host.LastOn(mount.Dir).Expected()
 		switch {
@@ -63,18 +69,20 @@ func (w *Workload) mountAgain(ctx context.Context, member provision.Replacement,
 			return nil, w.attachAgain(ctx, v)
 		case held, mount.Claim == "" && !slices.Contains(lineOf(v), last): // a person has since unmounted it
 			continue
+		case mount.Claim != "" && claim.Key == "": // the claim has since been given other data
+			continue
 		case !v.IsIn(w.m.Self.Zone):
 			progress.Notef(ctx, "%s stays unmounted, because %s is in %s", mount.Dir, v.ID, v.Zone)
 			continue
-		case claim.ByID && v.ID != member.Old.ID:
+		case claim.ByID && v.ID != member.Old.ID && there.Volume != v.ID:
 			return nil, problem.Failed.Errorf("the claim %s names %s by its ID", claim.Name, member.Old.ID).Remedyf("give it the ID %s, or the volume's name, and reload the agent", v.ID)
 		case mount.Claim != "":
-			if hasAgent, err := w.awaitAgent(ctx, mount.Claim, v.ID); err != nil {
+			if hasAgent, err := w.awaitAgent(ctx, claim.Key, v.ID); err != nil {
 				return nil, err
 			} else if hasAgent {
 				continue
 			}
-			unattended = append(unattended, mount.Claim)
+			unattended = append(unattended, claim.Key)
 		}
 		if err := w.mount(ctx, v, mount); err != nil {
 			return nil, err

@@ -32,7 +32,7 @@ func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume
 	}
 	// The snapshot comes first, because once the volume has the tags, nothing tries again.
 	if !v.Tags.LastMount().Is(mount) {
-		if err := ebs.IgnoreIAMDenial(s.recordMountInSnapshot(ctx, v.ID, mount)); err != nil {
+		if err := ebs.IgnoreIAMDenial(s.tagNewestSnapshot(ctx, v.ID, mount.Tags())); err != nil {
 			return err
 		}
 	}
@@ -48,16 +48,20 @@ func (s *Service) RecordSwitchover(ctx context.Context, v volume.Volume, switcho
 		progress.Notef(ctx, "%s has no room for the tag that keeps a new host from the volume that it has taken over from", v.ID)
 		return nil //nolint:nilerr // the mount does not depend on it
 	}
+	// The snapshot comes first, because once the volume has the tag, nothing tries again.
+	if err := ebs.IgnoreIAMDenial(s.tagNewestSnapshot(ctx, v.ID, tags)); err != nil {
+		return err
+	}
 	return s.ebs.ChangeTags(ctx, v.ID, tags, nil)
 }
 
-// recordMountInSnapshot lets a new host find the volume's data by its present name or tags, even if it is deleted before its next snapshot.
-func (s *Service) recordMountInSnapshot(ctx context.Context, id volume.ID, mount volume.LastMount) error {
+// tagNewestSnapshot lets a new host see what the volume's tags say, even if that is deleted before its next snapshot.
+func (s *Service) tagNewestSnapshot(ctx context.Context, id volume.ID, tags volume.Tags) error {
 	newest, err := s.NewestSnapshot(ctx, volume.SnapshotSelector{Volume: id})
-	if newest.ID == "" || newest.Tags.LastMount().Is(mount) || newest.Tags.Changed(mount.Tags(), nil).CheckCount() != nil {
+	if newest.ID == "" || (volume.Selector{Tags: tags}).MatchesTags(newest.Tags) || newest.Tags.Changed(tags, nil).CheckCount() != nil {
 		return err
 	}
-	return problem.NotFound.Ignore(s.ebs.TagSnapshot(ctx, newest.ID, mount.Tags()))
+	return problem.NotFound.Ignore(s.ebs.TagSnapshot(ctx, newest.ID, tags))
 }
 
 // CheckDirNotMistyped fails if the same selector last had the volume on a directory that is one typing mistake away, or above or below. The caller adds the remedy.

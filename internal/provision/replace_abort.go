@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/pause"
@@ -22,7 +23,7 @@ func (a *attempt) rollBack(ctx context.Context, failure error) error {
 		return err
 	case err != nil:
 		return problem.Join(failure, problem.KindOf(err).Errorf("no volume was replaced and no data has changed, but not all could be put back: %w", err).
-			Remedyf("run the same command again, or with --abort"))
+			Remedyf("%s", strings.TrimPrefix(problem.Remedy(err)+"; then run the same command again, or with --abort", "; then ")))
 	case len(existing(a.members)) == 0:
 		return failure
 	case slices.ContainsFunc(a.members, a.isTakenOver):

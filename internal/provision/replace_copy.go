@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -78,7 +79,9 @@ func (a *attempt) snapshotAll(ctx context.Context, begin func(old volume.Volume)
 		}
 	}
 	return forEach(a.members, func(m *Replacement) (err error) {
-		m.Snapshot, err = a.AwaitSnapshot(ctx, m.Snapshot.ID)
+		if m.Snapshot, err = a.AwaitSnapshot(ctx, m.Snapshot.ID); m.Snapshot.Err() != nil {
+			return problem.WithRemedy(err, "run the move again")
+		}
 		return err
 	})
 }

@@ -32,8 +32,12 @@ func (s *Service) finish(ctx context.Context, members []Replacement, w Workload)
 		}
 	}
 	if err != nil {
-		err = problem.KindOf(err).Errorf("%s has taken the place of %s, which keeps its data, but the rest is not finished: %w", members[0].New.ID, members[0].Old.ID, err).
-			Remedyf("%s", strings.TrimPrefix(problem.Remedy(err)+"; then run the same command again", "; then "))
+		var switched []string
+		for _, m := range members {
+			switched = append(switched, fmt.Sprintf("%s has taken the place of %s, which keeps its data", m.New.ID, m.Old.ID))
+		}
+		err = problem.KindOf(err).Errorf("%s, but the rest is not finished: %w", strings.Join(switched, "; "), err).
+			Remedyf("%s", strings.TrimPrefix(problem.Remedy(err)+"; then run the same command again, or go back to the old volume", "; then "))
 	}
 	return members, err
 }
@@ -62,10 +66,12 @@ func (s *Service) cleanUp(ctx context.Context, members []Replacement, w Workload
 	if end(err); err != nil {
 		return err
 	}
-	for _, m := range members {
-		if _, err := s.Volume(ctx, m.New.ID); err != nil {
+	for i, m := range members {
+		current, err := s.Volume(ctx, m.New.ID)
+		if err != nil {
 			return err
 		}
+		members[i].New = current
 	}
 	s.deleteWorkingSnapshots(ctx, members)
 	if err := s.deletePending(ctx, members, w, ""); err != nil { // a rival attempt may have been killed

@@ -38,7 +38,7 @@ func (a *attempt) createPending(ctx context.Context, suffix string) error {
 func (a *attempt) trySuccessors(ctx context.Context) error {
 	created := time.Now()
 	return forEach(a.members, func(m *Replacement) error {
-		if m.pending.Key != m.Old.Key { // the host briefly sees two disks with one UUID, so not without need
+		if m.pending.Encrypted { // the host briefly sees two disks with one UUID, so not without need
 			if err := a.workload.Try(ctx, m.Old, m.pending); err != nil {
 				return err
 			}

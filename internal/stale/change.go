@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -14,7 +15,7 @@ import (
 // A Change is how a host has come to have another volume on a directory.
 type Change struct {
 	At time.Time `json:"at,omitzero"`
-	// Left is the volume that the host had there, and LeftMount how that was asked for, if by a claim or a script.
+	// Left is the volume that the host had or expected there, and LeftMount how that was asked for, if by a claim or a script.
 	Left      volume.ID       `json:"left,omitempty"`
 	LeftMount volume.MountKey `json:"leftMount,omitempty"`
 	// Confirmed is set if a person has chosen this very volume, and Afresh if one has given up the earlier data.
@@ -29,14 +30,27 @@ type Mounted struct {
 	Mount    volume.LastMount
 	Instance volume.InstanceID
 	Change   Change
-	// MayTakeOver is unset for a look at a volume, and for one that starts from a seed.
-	MayTakeOver bool
+	// IsService is unset for what may only be a look at the volume, for one that was made from a seed, and on a directory that is named for it.
+	IsService bool
+	// MayBeInTurn is set if the host's last volume may well come back, as when a script has several backup disks.
+	MayBeInTurn bool
+}
+
+// isNewToDir reports whether the volume may have been made to take over. A successor only carries on.
+func (m Mounted) isNewToDir() bool {
+	return m.IsService && m.Volume.Attempt() == "" && !m.wasOnDir(m.Volume)
+}
+
+func (m Mounted) wasOnDir(v volume.Volume) bool {
+	return v.HasBeenMounted() && v.Tags.LastMount().On == m.Mount.On
 }
 
 // changeFacts are a mount, and the volumes that it may have taken over from. One that is deleted has what a snapshot or the host knows.
 type changeFacts struct {
 	Mounted
 	left, original volume.Volume
+	// isOriginalDown says that the original's instance is stopped, or going down.
+	isOriginalDown bool
 	// onDir is read for a first mount in an auto-scaling group and after a person's choice, and switchovers only after that.
 	onDir       []volume.Volume
 	switchovers Switchovers
@@ -51,37 +65,11 @@ func RecordSwitchover(ctx context.Context, cloud *provision.Service, m Mounted) 
 	return cloud.RecordSwitchover(ctx, m.Volume, f.switchover())
 }
 
-// isFirstMount reports whether the volume is new to the mount, and may have been made to take over. A successor only carries on.
-func (m Mounted) isFirstMount() bool {
-	v := m.Volume
-	return m.MayTakeOver && v.Attempt() == "" && (!v.HasBeenMounted() || !v.Tags.LastMount().Is(m.Mount))
-}
-
 func (f *changeFacts) gather(ctx context.Context, cloud *provision.Service) (err error) {
-	v := f.Volume
-	read := func(known volume.Volume) (volume.Volume, error) {
-		if known.ID == "" || known.ID == Unknown || known.ID == v.ID || slices.Contains(v.Predecessors(), known.ID) {
-			return volume.Volume{}, nil
-		}
-		current, err := cloud.Volume(ctx, known.ID)
-		if err != nil {
-			return known, problem.NotFound.Ignore(err)
-		}
-		return current, nil
+	if f.left, err = f.reread(ctx, cloud, volume.Volume{ID: f.Change.Left}); err == nil && f.isNewToDir() {
+		err = f.gatherOriginal(ctx, cloud)
 	}
-	if f.left, err = read(volume.Volume{ID: f.Change.Left}); err != nil {
-		return err
-	}
-	if f.isFirstMount() {
-		origin, err := ReadOrigin(ctx, cloud, v)
-		if err == nil {
-			f.original, err = read(volume.Volume{ID: origin.Volume, Tags: origin.Snapshot.Original().Tags})
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if f.Change.Confirmed || f.isFirstMount() && f.Mount.Group != "" {
+	if err == nil && (f.Change.Confirmed || f.isNewToDir() && f.Mount.Group != "") {
 		f.onDir, err = cloud.Find(ctx, provision.LastMountedOn(f.Mount))
 	}
 	if err == nil && (f.Change.Confirmed || f.Change.Afresh) {
@@ -90,74 +78,104 @@ func (f *changeFacts) gather(ctx context.Context, cloud *provision.Service) (err
 	return err
 }
 
+func (f *changeFacts) gatherOriginal(ctx context.Context, cloud *provision.Service) error {
+	origin, err := ReadOrigin(ctx, cloud, f.Volume)
+	if err == nil {
+		f.original, err = f.reread(ctx, cloud, volume.Volume{ID: origin.Volume, Tags: origin.Snapshot.Original().Tags})
+	}
+	if err != nil || !f.isElsewhere(f.original) || f.original.Attachments[0].Instance == "" || f.original.Tags.LastMount().On != f.Mount.On {
+		return err
+	}
+	holder, err := cloud.Instance(ctx, f.original.Attachments[0].Instance)
+	f.isOriginalDown = holder.IsGoingDown()
+	return ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err))
+}
+
+// reread returns what is known of another volume if that is deleted, and the zero value if it is no other volume.
+func (m Mounted) reread(ctx context.Context, cloud *provision.Service, known volume.Volume) (volume.Volume, error) {
+	if known.ID == "" || known.ID == Unknown || known.ID == m.Volume.ID || slices.Contains(m.Volume.Predecessors(), known.ID) {
+		return volume.Volume{}, nil
+	}
+	current, err := cloud.Volume(ctx, known.ID)
+	if err != nil {
+		return known, problem.NotFound.Ignore(err)
+	}
+	return current, nil
+}
+
 // switchover returns the zero value if there is nothing to record.
 func (f changeFacts) switchover() volume.Switchover {
 	var from []volume.MountKey
-	leave := func(key volume.MountKey, old volume.Volume) {
-		if key != "" && key != f.Mount.Key() {
-			from = append(append(from, key), old.Tags.Switchover().From...)
+	leave := func(old volume.Volume, keys ...volume.MountKey) {
+		if was := old.Tags.LastMount(); was.On == f.Mount.On {
+			keys = append(keys, was.Key())
+		}
+		if keys = f.withoutOwn(keys); len(keys) > 0 {
+			from = slices.Concat(from, keys, old.Tags.Switchover().From)
 		}
 	}
 	isBack := f.left.Tags.Switchover().Left(f.Mount)
-	if f.left.ID != "" && !f.isUsedElsewhere(f.left) {
-		key := f.Change.LeftMount
-		if key == "" && f.left.Name() != "" && (isBack || descends(f.Volume, f.left.ID)) {
-			key = volume.MountBy(volume.Named(f.left.Name()), f.Mount.On).Key()
-		}
-		leave(key, f.left)
+	if f.left.ID != "" && !f.isElsewhere(f.left) && (isBack || f.Change.Confirmed || !f.MayBeInTurn) {
+		leave(f.left, cmp.Or(f.Change.LeftMount, f.keyByName(f.left, isBack || descends(f.Volume, f.left.ID))))
 	}
+	hasLeft := len(from) > 0
 	for _, old := range f.passedOver() {
-		leave(old.Tags.LastMount().Key(), old)
+		leave(old, f.keyByName(old, old.ID == f.original.ID && old.Tags.LastMount().By == ""))
 	}
-	overruled, _ := f.switchovers.switchedTo(f.Mount, func(other volume.Volume) bool { return other.ID != f.Volume.ID })
-	if len(from) == 0 && !isBack && overruled.ID == "" {
+	if f.IsService && f.Query.ID == "" && f.wasOnDir(f.Volume) { // it may have been renamed or retagged
+		leave(f.Volume)
+	}
+	overruled, _ := f.switchovers.switchedTo(func(other volume.Volume) bool { return other.ID != f.Volume.ID && f.isLeftBy(other) })
+	known := f.Volume.Tags.Switchover().From
+	isNews := slices.ContainsFunc(f.withoutOwn(slices.Clone(from)), func(key volume.MountKey) bool { return !slices.Contains(known, key) })
+	if !hasLeft && !isNews && !isBack && overruled.ID == "" {
 		return volume.Switchover{}
 	}
-	from = append(from, f.Volume.Tags.Switchover().From...)
-	return volume.Switchover{At: cmp.Or(f.Change.At, time.Now()), From: slices.DeleteFunc(from, func(key volume.MountKey) bool { return key == f.Mount.Key() })}
+	return volume.Switchover{At: cmp.Or(f.Change.At, time.Now()), From: f.withoutOwn(append(from, known...))}
 }
 
-func (f changeFacts) isUsedElsewhere(v volume.Volume) bool {
-	_, here := v.AttachmentTo(f.Instance)
+func (m Mounted) isLeftBy(other volume.Volume) bool {
+	return Match{Volume: m.Volume, Mount: m.Mount}.isLeftBy(other)
+}
+
+func (m Mounted) withoutOwn(keys []volume.MountKey) []volume.MountKey {
+	return slices.DeleteFunc(keys, func(key volume.MountKey) bool { return key == "" || key == m.Mount.Key() })
+}
+
+// keyByName is for a volume that only fstab or a plain mount has had. It is empty unless the two volumes are plainly of one service.
+func (m Mounted) keyByName(old volume.Volume, isSameService bool) volume.MountKey {
+	if !isSameService || old.Name() == "" {
+		return ""
+	}
+	return volume.MountBy(volume.Named(old.Name()), m.Mount.On).Key()
+}
+
+func (m Mounted) isElsewhere(v volume.Volume) bool {
+	_, here := v.AttachmentTo(m.Instance)
 	return !v.IsFree() && !here
-}
-
-// couldBeSameService is false for a volume from another directory or auto-scaling group, or of another shard with the same claim.
-func (f changeFacts) couldBeSameService(old volume.Volume) bool {
-	was := old.Tags.LastMount()
-	isOtherShard := was.Template != "" && was.Template == f.Mount.Template
-	return old.ID != f.Volume.ID && was.By != f.Mount.By && was.On == f.Mount.On && !was.IsOfOtherGroup(f.Mount) && !isOtherShard && !old.IsRetired()
 }
 
 // passedOver returns the volumes that other hosts have had on the directory, and that this one has taken over from.
 func (f changeFacts) passedOver() (left []volume.Volume) {
-	isUnused := func(old volume.Volume) bool { return f.couldBeSameService(old) && !f.isUsedElsewhere(old) }
-	if isUnused(f.original) && !f.isOtherMember(f.original) { // a drill or a new replica leaves its original in use
-		left = append(left, f.original)
+	// A drill or a new replica leaves its original in use. So does a rolling replacement, for a while.
+	if old := f.original; !f.isElsewhere(old) || f.isOriginalDown || f.isFromBeforeAnEdit(old) {
+		left = append(left, old)
 	}
 	// Outside an auto-scaling group, several are of several services.
-	unused := slices.DeleteFunc(slices.Clone(f.onDir), func(old volume.Volume) bool { return !isUnused(old) })
+	unused := slices.DeleteFunc(slices.Clone(f.onDir), func(old volume.Volume) bool {
+		return old.ID == f.Volume.ID || !old.IsFree() || old.IsRetired() || old.Tags.LastMount().IsOfOtherGroup(f.Mount)
+	})
+	wasOutOfPlace := f.Change.Left == "" && f.Volume.HasBeenMounted() && !f.wasOnDir(f.Volume) // so that a refusal has named the directory's own
 	for _, old := range unused {
-		if f.isOfGroup(old) || f.Change.Confirmed && (len(unused) == 1 || old.Tags.Switchover().Left(f.Mount)) {
-			left = append(left, old)
-		}
-	}
-	// A rolling replacement starts the new instance while the old one runs.
-	for _, old := range f.onDir {
-		if f.isOfGroup(old) && f.couldBeSameService(old) && !f.isOtherMember(old) {
+		if f.isFromBeforeAnEdit(old) || f.Change.Confirmed && (len(unused) == 1 && wasOutOfPlace || f.isLeftBy(old)) {
 			left = append(left, old)
 		}
 	}
 	return left
 }
 
-func (f changeFacts) isOfGroup(old volume.Volume) bool {
-	return f.Mount.Group != "" && old.Tags.LastMount().Group == f.Mount.Group
-}
-
-// isOtherMember reports whether a value differs from the query's as db-1 does from db-2.
-func (f changeFacts) isOtherMember(old volume.Volume) bool {
-	return slices.ContainsFunc(f.Query.Tags.Keys(), func(key string) bool {
-		return volume.IsAnotherShard(old.Tags[key], f.Query.Tags[key]) && volume.IsAnotherShard(f.Query.Tags[key], old.Tags[key])
-	})
+// isFromBeforeAnEdit reports whether this auto-scaling group has had a volume with a claim that was written differently.
+func (m Mounted) isFromBeforeAnEdit(old volume.Volume) bool {
+	was := old.Tags.LastMount()
+	return m.Mount.Group != "" && was.Group == m.Mount.Group && was.Template != m.Mount.Template
 }

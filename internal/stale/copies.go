@@ -93,6 +93,9 @@ func (m Match) mayBeOldCopy() bool {
 
 // checkAgainstOriginal needs no record. It refuses a copy while there is a later snapshot of the same data, from a volume that is now deleted or retagged.
 func (f facts) checkAgainstOriginal() error {
+	if later := f.newestOf(f.unusedOriginal); later.Started.After(f.Volume.Created) { // as when an edit has named an old drill
+		return f.RefuseOldCopy(later.Volume, "that volume is unused, and has a later snapshot, "+later.Describe())
+	}
 	later := f.laterSnapshotOfSameData()
 	// Where mounts are not tagged, only its own snapshot can show that the copy has taken over.
 	hasTakenOver := f.newestOf(f.Volume.ID).Started.After(later.Started) && !f.hasUsed(later.Tags)

@@ -11,7 +11,7 @@ import (
 
 // mayDisplace reports whether the match has been mounted, and not by this host as it is asked for now.
 func (m Match) mayDisplace() bool {
-	return m.hasHistory() && !m.Record.IsUnchanged && m.Volume.Tags.LastMount().By != ""
+	return m.Mount.By != "" && !m.Record.IsUnchanged && m.Volume.Tags.LastMount().By != ""
 }
 
 // isOutOfPlace reports whether a service's directory would get a volume from another directory or auto-scaling group.
@@ -25,7 +25,7 @@ func (f facts) displaced() []volume.Volume {
 	last := f.Volume.Tags.LastMount()
 	return slices.DeleteFunc(slices.Clone(f.volumes), func(own volume.Volume) bool {
 		was := own.Tags.LastMount()
-		isQuerys := was.By == f.Mount.By && last.By != f.Mount.By
+		isQuerys := f.hasHistory() && was.By == f.Mount.By && last.By != f.Mount.By
 		isDirectorys := f.isOutOfPlace() && was.On == f.Mount.On && (last.On != f.Mount.On || was.Group == f.Mount.Group)
 		return !f.mayDisplace() || !isQuerys && !isDirectorys || own.ID == f.Volume.ID || own.IsRetired() || own.IsPending()
 	})

@@ -21,6 +21,8 @@ type evidence struct {
 	origin    Origin
 	// unused are the volumes that the match would displace, and that nobody needs.
 	unused []volume.ID
+	// unusedOriginal is the one that the match is a restore of, if that is free and was last on the directory.
+	unusedOriginal volume.ID
 	// seed exists under other tags, and only gave the query's data its first contents.
 	seed volume.ID
 }
@@ -59,13 +61,13 @@ func (f *facts) gather(ctx context.Context, cloud *provision.Service) error {
 		f.snapshots, err = cloud.FindSnapshots(ctx, f.snapshotSearches()...)
 		return ebs.IgnoreIAMDenial(err)
 	})
-	if !f.Record.IsOwn && (f.mayBeOldCopy() || f.isNew() || f.replacesRecorded()) {
+	if !f.Record.IsOwn && (f.mayBeOldCopy() || f.hasHistory() && f.isNew() || f.replacesRecorded()) {
 		reads.Go(func() (err error) { f.origin, err = ReadOrigin(ctx, cloud, f.Volume); return err })
 	}
 	if err := reads.Wait(); err != nil {
 		return err
 	}
-	return cmp.Or(f.gatherUntagged(ctx, cloud), f.gatherUnused(), f.gatherSeed(ctx, cloud))
+	return cmp.Or(f.gatherOriginal(ctx, cloud), f.gatherUntagged(ctx, cloud), f.gatherUnused(), f.gatherSeed(ctx, cloud))
 }
 
 func (m Match) volumeSearches() (searches []volume.Selector) {
@@ -74,6 +76,9 @@ func (m Match) volumeSearches() (searches []volume.Selector) {
 	}
 	if m.hasHistory() {
 		searches = append(searches, provision.LastMountedBy(m.Mount))
+	}
+	if m.mayHaveLostItsRetirement() {
+		searches = append(searches, volume.Selector{TagKeys: []string{volume.TagReplaces}})
 	}
 	if m.mayDisplace() && m.isOutOfPlace() {
 		searches = append(searches, provision.LastMountedOn(m.Mount))
@@ -99,13 +104,25 @@ func (m Match) snapshotSearches() (searches []volume.SnapshotSelector) {
 	return searches
 }
 
+func (f *facts) gatherOriginal(ctx context.Context, cloud *provision.Service) error {
+	id := f.origin.Volume
+	if !f.mayBeOldCopy() || f.DirUse != Dedicated || f.Others.IsPool || id == "" || id == Unknown {
+		return nil
+	}
+	original, err := cloud.Volume(ctx, id)
+	if last := original.Tags.LastMount(); err == nil && original.IsFree() && last.On == f.Mount.On && last.By != f.Mount.By && !last.IsOfOtherGroup(f.Mount) {
+		f.unusedOriginal = id
+	}
+	return problem.NotFound.Ignore(err)
+}
+
 // gatherUntagged adds the newest snapshots of the volumes that matter, since another tool's may have no tags.
 func (f *facts) gatherUntagged(ctx context.Context, cloud *provision.Service) error {
-	var ids []volume.ID
+	ids := []volume.ID{f.unusedOriginal}
 	if f.replacesRecorded() && !f.Volume.Source.IsBlank() {
 		ids = append(ids, f.Record.Volume)
 	}
-	if other := newest(f.snapshots, func(s volume.Snapshot) bool { return s.Volume != f.Volume.ID && s.IsBackupOf(f.Query) }); other.ID != "" && (f.isNew() || f.mayBeOldCopy()) {
+	if other := newest(f.snapshots, func(s volume.Snapshot) bool { return s.Volume != f.Volume.ID && s.IsBackupOf(f.Query) }); other.ID != "" && f.Query.ID == "" && (f.isNew() || f.mayBeOldCopy()) {
 		ids = append(ids, f.Volume.ID, other.Volume, f.origin.Volume)
 	}
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {

@@ -12,6 +12,7 @@ import (
 // judge returns the first refusal that the evidence calls for.
 func (f facts) judge() error {
 	return cmp.Or(
+		f.checkNotReplaced(),
 		f.checkNoLaterVolume(),
 		f.checkNoLaterSnapshot(),
 		f.checkNotInPlaceOfLost(),
@@ -21,6 +22,22 @@ func (f facts) judge() error {
 		f.checkAgainstOriginal(),
 		f.checkNoneUnmounted(),
 	)
+}
+
+// mayHaveLostItsRetirement reports whether another tool made the match. Terraform undoes the tags that retire such a volume.
+func (m Match) mayHaveLostItsRetirement() bool {
+	return m.Query.ID != "" && m.Volume.Tags[volume.TagCreatedBy] == ""
+}
+
+// checkNotReplaced is for an ID. A name or tags would pick the successor too.
+func (f facts) checkNotReplaced() error {
+	for _, other := range f.volumes {
+		if f.mayHaveLostItsRetirement() && slices.Contains(other.Predecessors(), f.Volume.ID) && !other.IsPending() && !other.IsRetired() {
+			return problem.Refused.Errorf("%s was replaced by %s, and something has since taken the tags off it that say so", f.Volume.ID, other.ID).
+				Remedyf("use %s, also in the tool that manages the volume", other.ID)
+		}
+	}
+	return nil
 }
 
 // chosenAt returns when the query, on any host, last took the match in place of another.
@@ -45,8 +62,8 @@ func (m Match) isUsedLater(other volume.Volume) bool {
 // In a pool, any other could be another member.
 func (m Match) couldBeReplacedBy(ancestors []volume.ID) bool {
 	isShared := func(id volume.ID) bool { return slices.Contains(ancestors, id) }
-	isOnlyOne := !m.Others.IsPool || m.Others.Rivals == 0 && slices.ContainsFunc(m.Volume.Ancestors(), isShared)
-	return isShared(m.Volume.ID) || isOnlyOne && m.hasUsed(m.Volume.Tags)
+	isOnlyMember := m.Others.Rivals == 0 && slices.ContainsFunc(m.Volume.Ancestors(), isShared) && m.hasUsed(m.Volume.Tags)
+	return !m.Others.IsPool || isShared(m.Volume.ID) || isOnlyMember
 }
 
 // LaterTwin returns a twin that the query has taken since it took the match.

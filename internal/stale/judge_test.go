@@ -98,12 +98,14 @@ func TestJudge(t *testing.T) {
 
 		"the name has meant another volume since": {match: db, evidence: evidence{volumes: volumes(blank(second, "db", 3).used(4).named("spare"))}, refusal: "has since used " + string(second)},
 		"and a person has chosen this one since":  {match: db, record: Record{IsOwn: true, ToldAt: day(5)}, evidence: evidence{volumes: volumes(blank(second, "db", 3).used(4).named("spare"))}},
+		"and this one has been retired since":     {match: blank(first, "db", 1), evidence: evidence{volumes: volumes(blank(second, "db", 3).used(4).named("spare"))}, refusal: "has since used " + string(second)},
 		"and that one is deleted":                 {match: db, evidence: evidence{snapshots: snapshots{drill.used(6).snapshot(7)}}, refusal: "has used " + string(second)},
 
 		"a copy from before the last snapshot":    {match: drill, evidence: evidence{origin: fromEarly, snapshots: snapshots{early, late}}, refusal: string(late.ID)},
 		"of which another tool took the last":     {match: drill, evidence: evidence{origin: fromEarly, snapshots: snapshots{early, db.untaggedSnapshot(9)}}, refusal: string(late.ID)},
 		"that a backup job has taken since":       {match: drill, evidence: evidence{origin: fromEarly, snapshots: snapshots{early, late, drill.snapshot(10)}}, refusal: string(late.ID)},
 		"that the name has used since":            {match: drill.used(10), evidence: evidence{origin: fromEarly, snapshots: snapshots{early, late}}},
+		"a drill that an edit has named":          {match: drill, evidence: evidence{origin: fromEarly, unusedOriginal: first, snapshots: snapshots{db.untaggedSnapshot(9)}}, refusal: "is unused, and has a later snapshot"},
 		"a copy from while this host wrote":       {match: drill, record: Record{Volume: first, MountedAt: day(6)}, evidence: evidence{origin: fromEarly}, refusal: "this host has had"},
 		"a copy from after that":                  {match: drill, record: Record{Volume: first, MountedAt: day(4)}, evidence: evidence{origin: fromEarly}},
 		"a copy of unknown age":                   {match: drill, record: Record{Volume: first}, evidence: evidence{origin: fromEarly}, refusal: "this host has had"},
@@ -117,15 +119,17 @@ func TestJudge(t *testing.T) {
 		"an unrelated one, for a plain mount":        {match: blank(second, "db", 1), dirUse: Unsure, record: Record{Unmounted: string(first)}},
 		"its copy, for a plain mount":                {match: drill, dirUse: Unsure, record: Record{Unmounted: string(first)}, evidence: evidence{origin: fromEarly}, refusal: string(first) + " is attached"},
 
-		"after a switchover":                {match: db, dirUse: Dedicated, evidence: evidence{volumes: volumes(next.on("i-other"))}, refusal: "gone on with " + string(second)},
-		"to a volume that is now deleted":   {match: db, dirUse: Dedicated, evidence: evidence{snapshots: snapshots{next.snapshot(6)}}, refusal: string(next.snapshot(6).ID)},
-		"from another name":                 {match: db, dirUse: Dedicated, evidence: evidence{volumes: volumes(next.switchedFrom("other", 4))}},
-		"and a switchover back":             {match: db.switchedFrom("db2", 5), dirUse: Dedicated, evidence: evidence{volumes: volumes(next)}},
-		"that a person has overruled":       {match: db, dirUse: Dedicated, record: Record{ToldAt: day(5)}, evidence: evidence{volumes: volumes(next)}},
-		"to a volume that now has the name": {match: next.named("db"), dirUse: Dedicated, evidence: evidence{volumes: volumes(next.named("db")), snapshots: snapshots{next.snapshot(6)}}},
-		"to other data, for a plain mount":  {match: db, dirUse: Unsure, evidence: evidence{volumes: volumes(next)}},
-		"to a restore, for a plain mount":   {match: db, dirUse: Unsure, evidence: evidence{volumes: volumes(recovery)}, refusal: "gone on with " + string(second)},
-		"for the person who is coming back": {match: db, dirUse: Shared, evidence: evidence{volumes: volumes(recovery)}},
+		"after a switchover":                   {match: db, dirUse: Dedicated, evidence: evidence{volumes: volumes(next.on("i-other"))}, refusal: "gone on with " + string(second)},
+		"to a volume that is now deleted":      {match: db, dirUse: Dedicated, evidence: evidence{snapshots: snapshots{next.snapshot(6)}}, refusal: string(next.snapshot(6).ID)},
+		"from another name":                    {match: db, dirUse: Dedicated, evidence: evidence{volumes: volumes(next.switchedFrom("other", 4))}},
+		"and a switchover back":                {match: db.switchedFrom("db2", 5), dirUse: Dedicated, evidence: evidence{volumes: volumes(next)}},
+		"that a person has overruled":          {match: db, dirUse: Dedicated, record: Record{ToldAt: day(5)}, evidence: evidence{volumes: volumes(next)}},
+		"to a volume that now has the name":    {match: next.named("db"), dirUse: Dedicated, evidence: evidence{volumes: volumes(next.named("db")), snapshots: snapshots{next.snapshot(6)}}},
+		"for a mount that may be a script":     {match: db, dirUse: Unsure, evidence: evidence{volumes: volumes(recovery)}, refusal: "gone on with " + string(second)},
+		"from its last mount, by another name": {match: db.usedAs(mountOf("was"), 1), dirUse: Dedicated, evidence: evidence{volumes: volumes(next.switchedFrom("was", 4))}, refusal: "gone on with " + string(second)},
+		"while this host went on using it":     {match: db, dirUse: Dedicated, record: Record{IsOwn: true, IsUnchanged: true, MountedAt: day(5)}, evidence: evidence{volumes: volumes(recovery)}},
+		"while this host was off":              {match: db, dirUse: Dedicated, record: Record{IsOwn: true, IsUnchanged: true, MountedAt: day(2)}, evidence: evidence{volumes: volumes(recovery)}, refusal: "gone on with"},
+		"for the person who is coming back":    {match: db, dirUse: Shared, evidence: evidence{volumes: volumes(recovery)}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := Match{Volume: c.match.Volume, Query: volume.Ref{Name: "db"}.Query(), Mount: mountOf("db"), DirUse: c.dirUse, Record: c.record, Words: Words{ToConfirm: "confirm it"}}
@@ -147,6 +151,7 @@ func TestWhatASwitchoverHasLeft(t *testing.T) {
 	}
 	db, next := blank(first, "db", 1).used(1), blank(second, "db2", 3)
 	recovery, fromDB := next.from(db.snapshot(2)), Change{Left: first, LeftMount: mountOf("db").Key()}
+	staged := next.usedAs(volume.MountBy(volume.Named("copy"), "/mnt"), 3)
 	member := blank(first, "db1", 1).usedAs(inGroup("db1", "old"), 1)
 
 	for name, c := range map[string]struct {
@@ -169,15 +174,20 @@ func TestWhatASwitchoverHasLeft(t *testing.T) {
 		"not the original of a drill":       {mounted: recovery, original: db.on("i-other")},
 		"nor one from another directory":    {mounted: recovery, original: db.usedAs(volume.MountBy(volume.Named("db"), "/other"), 1)},
 
-		"the one that a person passed over": {mounted: next, change: Change{Confirmed: true}, onDir: []made{db}, want: []string{"db"}},
-		"not one of several services":       {mounted: next, change: Change{Confirmed: true}, onDir: []made{db, blank(third, "search", 1).used(1)}},
+		"the one that a person passed over": {mounted: staged, change: Change{Confirmed: true}, onDir: []made{db}, want: []string{"db"}},
+		"not one that nothing has named":    {mounted: next, change: Change{Confirmed: true}, onDir: []made{db}},
+		"not one of several services":       {mounted: staged, change: Change{Confirmed: true}, onDir: []made{db, blank(third, "search", 1).used(1)}},
 
-		"the group's, in a rolling replacement": {mounted: next, mount: inGroup("db2", "new"), onDir: []made{db.usedAs(inGroup("db", "old"), 1).on("i-other")}, want: []string{"db"}},
-		"not a running member's":                {mounted: next, mount: inGroup("db2", "new"), onDir: []made{member.on("i-other")}},
-		"not a shard's with the same claim":     {mounted: next, mount: inGroup("db2", "old"), onDir: []made{member}},
+		"the group's unused one, after an edit":  {mounted: next, mount: inGroup("db2", "new"), onDir: []made{member}, want: []string{"db1"}},
+		"not a running member's":                 {mounted: next, mount: inGroup("db2", "new"), onDir: []made{db.usedAs(inGroup("db", "old"), 1).on("i-other")}},
+		"not a shard's with the same claim":      {mounted: next, mount: inGroup("db2", "old"), onDir: []made{member}},
+		"the original, in a rolling replacement": {mounted: recovery, mount: inGroup("db2", "new"), original: db.usedAs(inGroup("db", "old"), 1).on("i-other"), want: []string{"db"}},
+		"not the shard that has seeded it":       {mounted: recovery, mount: inGroup("db2", "old"), original: member.on("i-other")},
+
+		"its own earlier name": {mounted: db.named("orders"), want: []string{"db"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			m := Mounted{Volume: c.mounted.Volume, Query: volume.Ref{Name: c.mounted.Name()}.Query(), Mount: cmp.Or(c.mount, mountOf(c.mounted.Name())), Instance: "i-self", Change: c.change}
+			m := Mounted{Volume: c.mounted.Volume, Query: volume.Ref{Name: c.mounted.Name()}.Query(), Mount: cmp.Or(c.mount, mountOf(c.mounted.Name())), Instance: "i-self", Change: c.change, IsService: true}
 			f := changeFacts{Mounted: m, left: c.left.Volume, original: c.original.Volume, onDir: volumes(c.onDir...)}
 			var want []volume.MountKey
 			for _, name := range c.want {

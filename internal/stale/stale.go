@@ -27,6 +27,8 @@ type Match struct {
 	// IsUnused reports whether nobody needs another volume, which the query or the directory has had.
 	IsUnused func(volume.Volume) (bool, error)
 	Words    Words
+	// IsUrgent has only the evidence count that comes quickly. An outage must not keep a host from its own volume.
+	IsUrgent bool
 }
 
 // DirUse says how much it tells that a directory has had another volume.
@@ -36,7 +38,7 @@ type DirUse int
 const (
 	// Shared is one on which a person is putting volumes in turn. It tells nothing.
 	Shared DirUse = iota
-	// Unsure may be either, so only a restore of the same data counts there.
+	// Unsure may be either, so only a switchover or a restore of the same data counts there.
 	Unsure
 	// Dedicated is one service's.
 	Dedicated
@@ -82,18 +84,18 @@ type Words struct {
 	ToConfirm, ToStartEmpty string
 }
 
-// ownTimeout is how long EC2 has to show that a host's own volume is out of date. An outage must not keep it unmounted.
-const ownTimeout = 2 * time.Second
+// urgentTimeout is how long EC2 then has to show that the match is out of date.
+const urgentTimeout = 2 * time.Second
 
 // Check fails if there is evidence that the match has older data than the query has had, or another service's.
 func Check(ctx context.Context, cloud *provision.Service, m Match) error {
-	if m.Record.IsUnchanged {
+	if m.IsUrgent {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, ownTimeout)
+		ctx, cancel = context.WithTimeout(ctx, urgentTimeout)
 		defer cancel()
 	}
 	f := facts{Match: m}
-	if err := f.gather(ctx, cloud); err != nil && !m.Record.IsUnchanged {
+	if err := f.gather(ctx, cloud); err != nil && !m.IsUrgent {
 		return err
 	}
 	return f.judge()

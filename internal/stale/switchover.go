@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,11 +18,16 @@ import (
 
 func (m Match) heedsSwitchover() bool { return m.Mount.By != "" && m.DirUse != Shared }
 
-// switchedTo returns the volume with the latest switchover from the mount, and its snapshot if only that is left.
-func (e evidence) switchedTo(from volume.LastMount, counts func(volume.Volume) bool) (to volume.Volume, shownBy volume.SnapshotID) {
+// isLeftBy reports whether another volume's switchover was from this mount, or from the one that last had the match on this directory.
+func (m Match) isLeftBy(other volume.Volume) bool {
+	s, last := other.Tags.Switchover(), m.Volume.Tags.LastMount()
+	return s.Left(m.Mount) || last.On == m.Mount.On && s.Left(last)
+}
+
+// switchedTo returns the volume with the latest switchover that counts, and its snapshot if only that is left.
+func (e evidence) switchedTo(counts func(volume.Volume) bool) (to volume.Volume, shownBy volume.SnapshotID) {
 	isLatest := func(v volume.Volume) bool {
-		s := v.Tags.Switchover()
-		return s.Left(from) && s.At.After(to.Tags.Switchover().At) && !v.IsRetired() && counts(v)
+		return v.Tags.Switchover().At.After(to.Tags.Switchover().At) && !v.IsRetired() && counts(v)
 	}
 	for _, v := range e.volumes {
 		if isLatest(v) {
@@ -39,11 +45,15 @@ func (e evidence) switchedTo(from volume.LastMount, counts func(volume.Volume) b
 // switchoverRefusal has no remedy. It is nil unless the mount has been left since the match was last chosen.
 func (f facts) switchoverRefusal() *problem.Error {
 	v := f.Volume
-	to, shownBy := f.switchedTo(f.Mount, func(other volume.Volume) bool {
-		at := other.Tags.Switchover().At
+	chosen := []time.Time{v.Tags.Switchover().At, f.Record.ToldAt}
+	if f.Record.IsUnchanged { // if it has stayed in use, the other is a further member
+		chosen = append(chosen, f.Record.MountedAt)
+	}
+	to, shownBy := f.switchedTo(func(other volume.Volume) bool {
 		isSameData := descends(other, v.ID) || slices.ContainsFunc(v.Predecessors(), func(id volume.ID) bool { return descends(other, id) })
 		carriesItOn := other.ID == v.ID || descends(v, other.ID) && !isSameData
-		return !carriesItOn && at.After(v.Tags.Switchover().At) && at.After(f.Record.ToldAt) && (f.DirUse == Dedicated || isSameData)
+		isLater := other.Tags.Switchover().At.After(slices.MaxFunc(chosen, time.Time.Compare))
+		return f.isLeftBy(other) && isLater && !carriesItOn && (isSameData || !f.Others.IsPool || f.Query.ID != "" || f.Others.Rivals == 0)
 	})
 	if to.ID == "" || !f.heedsSwitchover() {
 		return nil
@@ -61,7 +71,7 @@ func (f facts) switchoverRefusal() *problem.Error {
 
 func (f facts) checkNoSwitchover() error {
 	if refusal := f.switchoverRefusal(); refusal != nil {
-		return refusal.Remedyf("ask for that volume, also in the launch template; or, to go back to %s, %s", f.Volume.ID, f.Words.ToConfirm)
+		return refusal.Remedyf("if that has the current data, ask for it, also in the launch template; if %s has, %s", f.Volume.ID, f.Words.ToConfirm)
 	}
 	return nil
 }
@@ -90,4 +100,17 @@ func (all Switchovers) CheckMayCreate(q volume.Query, mount volume.LastMount, so
 		return refusal.Remedyf("ask for that volume, also in the launch template; or, to go on without it, %s", toGoOn)
 	}
 	return nil
+}
+
+// CheckStillServes fails if a volume is unused because its service has gone on with another. The caller adds the remedy.
+func CheckStillServes(ctx context.Context, cloud *provision.Service, v volume.Volume) error {
+	if !v.IsFree() || !v.HasBeenMounted() {
+		return nil
+	}
+	all, err := ReadSwitchovers(ctx, cloud)
+	f := facts{Match{Volume: v, Mount: v.Tags.LastMount(), DirUse: Dedicated}, all.evidence}
+	if refusal := f.switchoverRefusal(); refusal != nil {
+		return refusal
+	}
+	return ebs.IgnoreIAMDenial(err)
 }

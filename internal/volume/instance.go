@@ -1,5 +1,7 @@
 package volume
 
+import "time"
+
 // InstanceState is where an instance is in its life.
 type InstanceState string
 
@@ -22,7 +24,8 @@ type Instance struct {
 	ID          InstanceID
 	Type        InstanceType
 	State       InstanceState
-	Hibernated  bool // its memory, with unwritten data, may come back when it starts
+	Hibernated  bool      // its memory, with unwritten data, may come back when it starts
+	Launched    time.Time // or last started
 	RootDevice  DeviceName
 	Tags        Tags
 	Attachments []Attachment

@@ -85,7 +85,11 @@ func (r Retention) Expired(volumes []Volume, snapshots []Snapshot, now time.Time
 		return nil
 	}
 	series := slices.DeleteFunc(slices.Clone(snapshots), func(s Snapshot) bool {
-		return s.Tags[TagKeep] != r.String() || !s.isBerths() || s.IsWorking() || s.IsOfRetired()
+		// A predecessor may have been put back to use, with a job of its own.
+		isAfterReplacement := slices.ContainsFunc(volumes, func(v Volume) bool {
+			return slices.Contains(v.Predecessors(), s.Volume) && !v.Created.IsZero() && s.Started.After(v.Created)
+		})
+		return s.Tags[TagKeep] != r.String() || !s.isBerths() || s.IsWorking() || s.IsOfRetired() || isAfterReplacement
 	})
 	newer := 0
 	for _, set := range Sets(series) {

@@ -94,6 +94,7 @@ func TestABootScriptOnANewHostRefusesAMistypedDirectory(t *testing.T) {
 	id := sh.JSON("mount", "data", dir, "--create", "--size", "1").ID
 	sh.Berth("unmount", dir).Expect(0)
 	replacement.Berth("mount", "data", mistyped, "--create", "--size", "1").Expect(3, dir, "--confirm "+id)
+	replacement.Berth("mount", "data", mistyped).Expect(3, dir)
 	hasAttachments(sh, id, 0)
 	replacement.Berth("mount", "data", mistyped, "--create", "--size", "1", "--confirm", id).Expect(0)
 }

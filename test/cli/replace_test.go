@@ -206,7 +206,7 @@ func TestWhatCannotWorkIsRefusedBeforeAnythingIsStopped(t *testing.T) {
 	refused(1, "no volume", "move", "dta", "--encrypted")
 	refused(1, "no snapshot of one", "restore", "dta")
 	refused(1, "does not exist", "move", "data", "--kms-key", "alias/missing")
-	for _, action := range []string{"CreateTags", "DeleteTags", "CreateSnapshot", "CreateVolume", "DetachVolume", "AttachVolume", "DeleteVolume"} {
+	for _, action := range []string{"CreateTags", "DeleteTags", "CreateSnapshot", "CreateVolume", "DetachVolume", "AttachVolume", "DescribeInstances", "DeleteVolume"} {
 		sh.Fault(sim.Fault{Kind: sim.Deny, Action: action})
 		if action == "DeleteVolume" { // only the trial shows it, which is then left over
 			sh.Berth("move", "data", "--encrypted", "--yes").Expect(1, "ec2:DeleteVolume", "--abort")
@@ -214,7 +214,7 @@ func TestWhatCannotWorkIsRefusedBeforeAnythingIsStopped(t *testing.T) {
 			refused(0, "can be used as before", "move", "data", "--abort", "--yes")
 			continue
 		}
-		refused(1, "ec2:"+action, "move", "data", "--encrypted")
+		refused(1, "ec2:"+action, "move", "data", "--size", "9")
 	}
 	for _, command := range []string{"move", "restore"} {
 		sh.Fault(sim.Fault{Kind: sim.Fail, Action: "CreateVolume", Code: "VolumeLimitExceeded"})
@@ -459,4 +459,40 @@ func TestADeletedVolumeComesBackWithItsLatestData(t *testing.T) {
 			sh.Shows("data", "latest")
 		})
 	}
+}
+
+func TestASnapshotWithNothingInItIsNotRestoredOverAMount(t *testing.T) {
+	sh := quickShell(t)
+	empty := sh.JSON("snapshot", sh.JSON("create", "data", "--size", "1").ID).ID
+	sh.Berth("mount", "data", sh.Path("data")).Expect(0)
+	sh.Berth("restore", "data", "--from", empty, "--yes").Expect(3, "before anything was written")
+	sh.Berth("move", "data", "--encrypted", "--dry-run", "--json").Expect(0, `"stakes"`)
+	sh.Berth("move", "data", "--encrypted", "--yes", "--json").Expect(0, `"in-use"`)
+}
+
+func TestAKeyThatNoLongerAllowsAnAttachIsRefusedBeforeTheStop(t *testing.T) {
+	sh := quickShell(t)
+	sh.Must(sh.SetKey(sim.Key{Alias: "alias/db"}))
+	id := sh.MountNew("data", "--kms-key", "alias/db").ID
+	sh.Berth("snapshot", "data").Expect(0)
+	sh.Must(sh.SetKey(sim.Key{Alias: "alias/db", Access: sim.KeyNoGrant}))
+	sh.Berth("restore", "data", "--yes").Expect(1, id+" can be used as before")
+	sh.Berth("move", "data", "--size", "2", "--yes").Expect(1, id+" can be used as before")
+	sh.Shows("data", "data")
+}
+
+func TestAMoveFinishesOnceAClaimByIDHasTheNewOne(t *testing.T) {
+	sh := quickShell(t)
+	file, dir := sh.Path("agent.yaml"), sh.Path("db")
+	claim := func(id string) {
+		sh.Must(os.WriteFile(file, []byte("claims: {db: {volume: "+id+", dir: "+dir+"}}"), 0o600))
+		sh.Berth("agent", "--once", "--config", file).Expect(0)
+	}
+	old := sh.JSON("create", "db", "--size", "1").ID
+	claim(old)
+	sh.Berth("move", "db", "--encrypted", "--yes").Expect(1, "names "+old+" by its ID", "To go back")
+	retired, _ := sh.Volume(old)
+	claim(retired.Tags["berth:replaced-by"])
+	sh.Berth("move", "db", "--encrypted", "--yes", "--timeout", "20s").Expect(0)
+	isSettled(sh, 2)
 }

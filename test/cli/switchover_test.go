@@ -6,6 +6,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/testenv"
+	"github.com/berth-ebs/berth/internal/volume"
 )
 
 func newHost(sh testenv.Shell) testenv.Shell { return sh.As(sh.Add(sim.InstanceSpec{})) }
@@ -25,6 +26,9 @@ func TestABootScriptOnANewHostDoesNotUndoASwitchoverByHand(t *testing.T) {
 	script, old, next := switchedByHand(sh)
 	second := newHost(sh)
 	second.Berth(script...).Expect(3, next, "--confirm "+old)
+	sh.Berth(script...).Expect(3, next)
+	second.Berth("mount", "db", sh.Path("db")).Expect(3, next)
+	sh.Berth("snapshot", "db", "--keep-last", "3").Expect(3, next, "back up that volume")
 	second.Berth("mount", "db", sh.Path("look")).Expect(0)
 	second.Berth("unmount", "db").Expect(0)
 	successor := replace(sh, "move", "orders", "--encrypted")[0].ID
@@ -46,6 +50,7 @@ func TestANameThatItsServiceHasLeftNeitherStartsEmptyNorComesBack(t *testing.T) 
 	sh.Berth("delete", restored, "--yes").Expect(0)
 	sh.Berth("delete", snapshot, "--yes").Expect(0)
 	second.Berth(script...).Expect(3, next, "--assume-new")
+	sh.Berth(script...).Expect(3, next)
 	second.Berth(append(script, "--assume-new")...).Expect(0, "new ext4")
 	second.Berth("unmount", "db").Expect(0)
 	newHost(sh).Berth(script...).Expect(0)
@@ -107,4 +112,47 @@ func TestAClaimIsNotReadyOnceALinkInItsDirectoryLeadsElsewhere(t *testing.T) {
 	sh.Must(os.Symlink("two", link))
 	sh.Berth("wait", "db", "--timeout", "300ms").Expect(1, "now leads to")
 	sh.Berth("status").Expect(1, "now leads to")
+}
+
+func TestAScriptMayHaveVolumesOnOneDirectoryInTurn(t *testing.T) {
+	sh := quickShell(t)
+	for _, name := range []string{"monday", "tuesday", "monday", "tuesday", "monday"} {
+		sh.Berth("mount", name, sh.Path("backup"), "--create", "--size", "1").Expect(0)
+		sh.Berth("unmount", name).Expect(0)
+	}
+}
+
+func TestAScriptStartsNothingEmptyUnderAnyEarlierNameOfItsVolume(t *testing.T) {
+	sh := quickShell(t)
+	id, dir := sh.ForeignVolume("db", 1, false), sh.Path("data")
+	for _, name := range []string{"db", "orders"} {
+		sh.Berth("modify", id, "--tag", "Name="+name).Expect(0)
+		sh.Berth("mount", name, dir, "--create", "--size", "1", "--assume-new").Expect(0)
+		sh.Berth("unmount", dir).Expect(0)
+	}
+	newHost(sh).Berth("mount", "db", dir, "--create", "--size", "1").Expect(3, id)
+}
+
+func TestAnIDGivesNeitherABlankReplacementNorARetiredVolume(t *testing.T) {
+	sh := quickShell(t)
+	old, dir := sh.ForeignVolume("db", 1, false), sh.Path("db")
+	sh.Berth("mount", old, dir, "--assume-new").Expect(0)
+	sh.Berth("unmount", dir).Expect(0)
+	blank := sh.ForeignVolume("other", 1, false)
+	sh.Must(sh.Client(sh.Self).ChangeTags(t.Context(), volume.ID(blank), volume.Tags{"Name": "db"}, nil))
+	newHost(sh).Berth("mount", blank, dir).Expect(3, "would take the place of "+old)
+
+	successor := replace(sh, "move", old, "--encrypted")[0].ID
+	sh.Must(sh.Client(sh.Self).ChangeTags(t.Context(), volume.ID(old), nil, []string{volume.TagReplacedBy})) // as Terraform does
+	newHost(sh).Berth("mount", old, dir).Expect(3, "was replaced by "+successor)
+}
+
+func TestAMountWhoseSwitchoverIsNotWrittenFailsUntilItIs(t *testing.T) {
+	sh := quickShell(t)
+	next := sh.JSON("create", "orders", "--snapshot", sh.JSON("snapshot", sh.MountNew("db").ID).ID).ID
+	sh.Berth("unmount", "db").Expect(0)
+	sh.Fault(sim.Fault{Kind: sim.Fail, Action: "CreateTags", Code: "Blocked", Count: 1})
+	sh.Berth("mount", "orders", sh.Path("db")).Expect(1, "do not tell later hosts")
+	sh.Berth("mount", "orders", sh.Path("db")).Expect(0)
+	newHost(sh).Berth("mount", "db", sh.Path("db")).Expect(3, next)
 }

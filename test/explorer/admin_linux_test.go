@@ -161,8 +161,17 @@ func (a *admin) stopAgent(i *instance) {
 	}
 }
 
+// leaveOnlyTheRecords is for stopped agents. It takes away the mounts and the tags that would also tell them of their volume.
+func (a *admin) leaveOnlyTheRecords() {
+	for _, i := range a.instances {
+		a.takeAway(a.current, i)
+	}
+	a.insist("untag", func() error { return a.ec2.ChangeTags(a.ctx, a.current, nil, []string{volume.TagMountedBy}) })
+	a.sleep(a.lag)
+}
+
 func (a *admin) editClaim() {
-	a.restartAgents(func() { a.admin.edited.Store(true) })
+	a.restartAgents(func() { a.leaveOnlyTheRecords(); a.admin.edited.Store(true) })
 	a.disturb("an edited claim")
 	a.sleep(time.Minute) // a failing claim has backed off
 	a.restartAgents(func() { a.admin.edited.Store(false) })
@@ -171,7 +180,8 @@ func (a *admin) editClaim() {
 func (a *admin) damageRecord() {
 	originals := map[string][]byte{}
 	a.restartAgents(func() {
-		a.admin.edited.Store(a.oneIn(2))
+		a.leaveOnlyTheRecords()
+		a.admin.edited.Store(true)
 		for _, file := range a.records() {
 			originals[filepath.Dir(file)] = testenv.Value(os.ReadFile(file))
 			a.must(os.Truncate(file, int64(a.IntN(len(originals[filepath.Dir(file)])-2))))

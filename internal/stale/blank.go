@@ -1,0 +1,41 @@
+package stale
+
+import (
+	"context"
+	"maps"
+
+	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// CheckBlankByID is for a blank volume that is asked for by its ID. Terraform passes such an ID on when it has
+// replaced a volume. So this fails if one like it was last on the directory, and is unused or deleted. The caller adds the remedy.
+func CheckBlankByID(ctx context.Context, cloud *provision.Service, blank volume.Volume, mount volume.LastMount) error {
+	isAlike := func(old volume.Volume) bool {
+		isOfGroup := mount.Group != "" && old.Tags.LastMount().Group == mount.Group
+		hasSameTags := old.Name() == blank.Name() && (old.Name() != "" || maps.Equal(old.UserTags(), blank.UserTags()))
+		isToldApart := blank.Name() != "" || len(blank.UserTags()) > 0 || mount.Template != "" // people put many untagged volumes on one directory
+		return old.ID != blank.ID && (isOfGroup || hasSameTags && isToldApart)
+	}
+	onDir := provision.LastMountedOn(mount)
+	volumes, err := cloud.Find(ctx, onDir)
+	if err != nil {
+		return err
+	}
+	exists := map[volume.ID]bool{}
+	for _, v := range volumes {
+		for _, id := range append(v.Ancestors(), v.ID) {
+			exists[id] = true
+		}
+		if isAlike(v) && v.IsFree() {
+			return problem.Refused.Errorf("%s has no file system, and would take the place of %s, which is free and was last on %q", blank.ID, v.ID, mount.On)
+		}
+	}
+	snapshots, err := cloud.FindSnapshots(ctx, volume.SnapshotSelector{Tags: onDir.Tags})
+	if lost := newest(snapshots, func(s volume.Snapshot) bool { return !exists[s.Volume] && isAlike(s.Original()) }); lost.ID != "" {
+		return problem.Refused.Errorf("%s has no file system, and would take the place of %s, which was on %q and has the snapshot %s", blank.ID, lost.Volume, mount.On, lost.Describe())
+	}
+	return ebs.IgnoreIAMDenial(err)
+}
