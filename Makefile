@@ -50,13 +50,14 @@ test: packages build ## Run the tests, on real loop devices
 	BERTH_TEST_BINARY=$(BERTH) $(GOTESTSUM) $(TEST_FLAGS) -timeout 15m ./...
 
 # The race detector needs cgo. The link is static all the same, for the tests that run berth in an empty container.
-# A static C library cannot look up users, so Go does that, as in a release. The chart's and the upgrade's tests have no concurrency of their own.
-# The tests that kill a command at each of its steps only repeat, many times, what others run.
+# A static C library cannot look up users, so Go does that, as in a release. NOT_RACED are the tests of commands that
+# run once and exit, whose core the other packages race. The tests that kill a command at each of its steps only repeat what others run.
+NOT_RACED ?= chart|cli|doctor|preflight|upgrade
 test-race: export CGO_ENABLED := 1
 test-race: export GORACE := halt_on_error=1 atexit_sleep_ms=0
 test-race: packages ## Run the tests, and the berth that they start, under the race detector
 	go build -race -tags osusergo -ldflags '-linkmode external -extldflags -static' -o $(BERTH)-race ./cmd/berth
-	BERTH_TEST_BINARY=$(BERTH)-race $(GOTESTSUM) $(TEST_FLAGS) -race -tags osusergo -short -skip 'Wherever.*Killed' -timeout 25m $$(go list ./... | grep -v -e /test/chart -e /test/upgrade)
+	BERTH_TEST_BINARY=$(BERTH)-race $(GOTESTSUM) $(TEST_FLAGS) -race -tags osusergo -short -skip 'Wherever.*Killed' -timeout 25m $$(go list ./... | grep -Ev '/test/($(NOT_RACED))$$')
 
 test-interop: packages build ## Check Berth with the AWS CLI, moto_server, etcd and PostgreSQL, taken from PATH
 	CI=true $(GO_TEST) -tags interop ./test/interop

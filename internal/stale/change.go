@@ -105,6 +105,9 @@ func (m Mounted) reread(ctx context.Context, cloud *provision.Service, known vol
 
 // switchover returns the zero value if there is nothing to record.
 func (f changeFacts) switchover() volume.Switchover {
+	if own := f.Volume.Tags.Switchover(); !own.At.IsZero() && !own.IsOn(f.Mount.On) && !f.Change.Confirmed { // it may only be looked at here
+		return volume.Switchover{}
+	}
 	var from []volume.MountKey
 	leave := func(old volume.Volume, keys ...volume.MountKey) {
 		if was := old.Tags.LastMount(); was.On == f.Mount.On {
@@ -115,7 +118,8 @@ func (f changeFacts) switchover() volume.Switchover {
 		}
 	}
 	isBack := f.left.Tags.Switchover().Left(f.Mount)
-	if f.left.ID != "" && !f.isElsewhere(f.left) && (isBack || f.Change.Confirmed || !f.MayBeInTurn) {
+	isGivenUp := !f.isElsewhere(f.left) || f.Change.Confirmed && descends(f.Volume, f.left.ID) // it may be examined there
+	if f.left.ID != "" && isGivenUp && (isBack || f.Change.Confirmed || !f.MayBeInTurn) {
 		leave(f.left, cmp.Or(f.Change.LeftMount, f.keyByName(f.left, isBack || descends(f.Volume, f.left.ID))))
 	}
 	hasLeft := len(from) > 0
@@ -131,7 +135,7 @@ func (f changeFacts) switchover() volume.Switchover {
 	if !hasLeft && !isNews && !isBack && overruled.ID == "" {
 		return volume.Switchover{}
 	}
-	return volume.Switchover{At: cmp.Or(f.Change.At, time.Now()), From: f.withoutOwn(append(from, known...))}
+	return volume.SwitchoverOn(f.Mount.On, cmp.Or(f.Change.At, time.Now()), f.withoutOwn(append(from, known...))...)
 }
 
 func (m Mounted) isLeftBy(other volume.Volume) bool {

@@ -51,7 +51,7 @@ func (m made) usedAs(mount volume.LastMount, on int) made {
 }
 
 func (m made) switchedFrom(name string, on int) made {
-	return m.tagged(volume.Switchover{At: day(on), From: []volume.MountKey{mountOf(name).Key()}}.Tags())
+	return m.tagged(volume.SwitchoverOn(dir, day(on), mountOf(name).Key()).Tags())
 }
 
 func (m made) on(instance volume.InstanceID) made {
@@ -123,6 +123,8 @@ func TestJudge(t *testing.T) {
 		"to a volume that is now deleted":      {match: db, dirUse: Dedicated, evidence: evidence{snapshots: snapshots{next.snapshot(6)}}, refusal: string(next.snapshot(6).ID)},
 		"from another name":                    {match: db, dirUse: Dedicated, evidence: evidence{volumes: volumes(next.switchedFrom("other", 4))}},
 		"and a switchover back":                {match: db.switchedFrom("db2", 5), dirUse: Dedicated, evidence: evidence{volumes: volumes(next)}},
+		"and one on another directory":         {match: db.tagged(volume.SwitchoverOn("/mnt", day(5)).Tags()), dirUse: Dedicated, evidence: evidence{volumes: volumes(next)}, refusal: "gone on with"},
+		"back to the original of this restore": {match: drill.used(5), dirUse: Dedicated, evidence: evidence{volumes: volumes(blank(first, "db0", 1).switchedFrom("db", 6))}, refusal: "gone on with " + string(first)},
 		"that a person has overruled":          {match: db, dirUse: Dedicated, record: Record{ToldAt: day(5)}, evidence: evidence{volumes: volumes(next)}},
 		"to a volume that now has the name":    {match: next.named("db"), dirUse: Dedicated, evidence: evidence{volumes: volumes(next.named("db")), snapshots: snapshots{next.snapshot(6)}}},
 		"for a mount that may be a script":     {match: db, dirUse: Unsure, evidence: evidence{volumes: volumes(recovery)}, refusal: "gone on with " + string(second)},
@@ -162,13 +164,14 @@ func TestWhatASwitchoverHasLeft(t *testing.T) {
 		onDir          []made
 		want           []string
 	}{
-		"the host's last volume":             {mounted: next, change: fromDB, left: db, want: []string{"db"}},
-		"and what that had left":             {mounted: next, change: fromDB, left: db.switchedFrom("db0", 1), want: []string{"db", "db0"}},
-		"but never itself":                   {mounted: next, change: fromDB, left: db.switchedFrom("db2", 1), want: []string{"db"}},
-		"not one that another instance uses": {mounted: next, change: fromDB, left: db.on("i-other")},
-		"not one that had the same name":     {mounted: next.named("db"), change: fromDB, left: db},
-		"not what a person only looked at":   {mounted: next, change: Change{Left: first}, left: blank(first, "db", 1)},
-		"unless this is its restore":         {mounted: recovery, change: Change{Left: first}, left: blank(first, "db", 1), want: []string{"db"}},
+		"the host's last volume":                 {mounted: next, change: fromDB, left: db, want: []string{"db"}},
+		"and what that had left":                 {mounted: next, change: fromDB, left: db.switchedFrom("db0", 1), want: []string{"db", "db0"}},
+		"but never itself":                       {mounted: next, change: fromDB, left: db.switchedFrom("db2", 1), want: []string{"db"}},
+		"not one that another instance uses":     {mounted: next, change: fromDB, left: db.on("i-other")},
+		"unless a person has chosen its restore": {mounted: recovery, change: Change{Left: first, Confirmed: true}, left: db.on("i-other"), want: []string{"db"}},
+		"not one that had the same name":         {mounted: next.named("db"), change: fromDB, left: db},
+		"not what a person only looked at":       {mounted: next, change: Change{Left: first}, left: blank(first, "db", 1)},
+		"unless this is its restore":             {mounted: recovery, change: Change{Left: first}, left: blank(first, "db", 1), want: []string{"db"}},
 
 		"the unused original of a recovery": {mounted: recovery, original: db, want: []string{"db"}},
 		"not the original of a drill":       {mounted: recovery, original: db.on("i-other")},

@@ -45,13 +45,16 @@ func (e evidence) switchedTo(counts func(volume.Volume) bool) (to volume.Volume,
 // switchoverRefusal has no remedy. It is nil unless the mount has been left since the match was last chosen.
 func (f facts) switchoverRefusal() *problem.Error {
 	v := f.Volume
-	chosen := []time.Time{v.Tags.Switchover().At, f.Record.ToldAt}
+	chosen := []time.Time{f.Record.ToldAt}
+	if own := v.Tags.Switchover(); own.IsOn(f.Mount.On) {
+		chosen = append(chosen, own.At)
+	}
 	if f.Record.IsUnchanged { // if it has stayed in use, the other is a further member
 		chosen = append(chosen, f.Record.MountedAt)
 	}
 	to, shownBy := f.switchedTo(func(other volume.Volume) bool {
 		isSameData := descends(other, v.ID) || slices.ContainsFunc(v.Predecessors(), func(id volume.ID) bool { return descends(other, id) })
-		carriesItOn := other.ID == v.ID || descends(v, other.ID) && !isSameData
+		carriesItOn := other.ID == v.ID || slices.Contains(v.Predecessors(), other.ID) || descends(v, other.ID) && !isSameData && !v.Created.Before(other.Tags.Switchover().At)
 		isLater := other.Tags.Switchover().At.After(slices.MaxFunc(chosen, time.Time.Compare))
 		return f.isLeftBy(other) && isLater && !carriesItOn && (isSameData || !f.Others.IsPool || f.Query.ID != "" || f.Others.Rivals == 0)
 	})

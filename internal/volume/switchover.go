@@ -2,7 +2,7 @@ package volume
 
 import (
 	"crypto/sha256"
-	"fmt"
+	"encoding/hex"
 	"slices"
 	"strings"
 	"time"
@@ -16,8 +16,12 @@ func (m LastMount) Key() MountKey {
 	if m.By == "" {
 		return ""
 	}
-	sum := sha256.Sum256([]byte(m.By + " " + m.On))
-	return MountKey(fmt.Sprintf("%x", sum[:8]))
+	return MountKey(shortHash(m.By + " " + m.On))
+}
+
+func shortHash(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:8])
 }
 
 // A Switchover says that a service has gone on with a volume under another name or other tags.
@@ -26,22 +30,35 @@ type Switchover struct {
 	At time.Time
 	// From are the mounts that it has left, the latest first. There are none if a person has only confirmed the volume.
 	From []MountKey
+
+	dirHash string
 }
 
-// maxSwitchedFrom is as many keys as fit in a tag's value after a time.
+// SwitchoverOn describes one that has put a volume on a directory.
+func SwitchoverOn(dir string, at time.Time, from ...MountKey) Switchover {
+	return Switchover{At: at, From: from, dirHash: shortHash(dir)}
+}
+
+// IsOn reports whether the switchover put its volume on this directory.
+func (s Switchover) IsOn(dir string) bool { return s.dirHash == shortHash(dir) }
+
+// maxSwitchedFrom is as many keys as fit in a tag's value after a time and a directory.
 const maxSwitchedFrom = 12
 
 // Switchover reads the tags of a volume, or of a snapshot of one. A copy of them is as true as the original.
 func (t Tags) Switchover() (s Switchover) {
-	first, rest, _ := strings.Cut(t[TagSwitchover], " ")
-	at, err := time.Parse(time.RFC3339Nano, first)
+	words := strings.Fields(t[TagSwitchover])
+	if len(words) < 2 {
+		return s
+	}
+	at, err := time.Parse(time.RFC3339Nano, words[0])
 	if err != nil {
 		return s
 	}
-	for key := range strings.FieldsSeq(rest) {
+	for _, key := range words[2:] {
 		s.From = append(s.From, MountKey(key))
 	}
-	s.At = at
+	s.At, s.dirHash = at, words[1]
 	return s
 }
 
@@ -50,13 +67,13 @@ func (s Switchover) Tags() Tags {
 	if s.At.IsZero() {
 		return nil
 	}
-	words := []string{s.At.UTC().Format(time.RFC3339Nano)}
+	var keys []string
 	for _, key := range s.From {
-		if key != "" && len(words) <= maxSwitchedFrom && !slices.Contains(words, string(key)) {
-			words = append(words, string(key))
+		if key != "" && len(keys) < maxSwitchedFrom && !slices.Contains(keys, string(key)) {
+			keys = append(keys, string(key))
 		}
 	}
-	return Tags{TagSwitchover: strings.Join(words, " ")}
+	return Tags{TagSwitchover: strings.Join(append([]string{s.At.UTC().Format(time.RFC3339Nano), s.dirHash}, keys...), " ")}
 }
 
 // Left reports whether the switchover was from this mount.

@@ -81,7 +81,7 @@ func (a *admin) disturb(mistake string) {
 	a.total.add("faults: " + mistake)
 	a.journal.notef(a.name, "%s", mistake)
 	a.forceDetach(string(a.current))
-	a.sleep(15*time.Second + a.upTo(15*time.Second))
+	a.sleep(time.Minute + a.upTo(15*time.Second)) // a create that should not happen waits out the read lag first
 }
 
 func (a *admin) restore(name string, zone volume.Zone) (id volume.ID) {
@@ -127,6 +127,7 @@ func (a *admin) renameForNewHosts() {
 	a.rename(a.current, agentsVolume+"-old")
 	a.sleep(a.lag)
 	a.restartAgents(func() {
+		a.takeFromAll()
 		for _, file := range a.records() {
 			a.must(os.Remove(file))
 		}
@@ -161,11 +162,15 @@ func (a *admin) stopAgent(i *instance) {
 	}
 }
 
-// leaveOnlyTheRecords is for stopped agents. It takes away the mounts and the tags that would also tell them of their volume.
-func (a *admin) leaveOnlyTheRecords() {
+func (a *admin) takeFromAll() {
 	for _, i := range a.instances {
 		a.takeAway(a.current, i)
 	}
+}
+
+// leaveOnlyTheRecords is for stopped agents. It takes away the mounts and the tags that would also tell them of their volume.
+func (a *admin) leaveOnlyTheRecords() {
+	a.takeFromAll()
 	a.insist("untag", func() error { return a.ec2.ChangeTags(a.ctx, a.current, nil, []string{volume.TagMountedBy}) })
 	a.sleep(a.lag)
 }
@@ -173,7 +178,7 @@ func (a *admin) leaveOnlyTheRecords() {
 func (a *admin) editClaim() {
 	a.restartAgents(func() { a.leaveOnlyTheRecords(); a.admin.edited.Store(true) })
 	a.disturb("an edited claim")
-	a.sleep(time.Minute) // a failing claim has backed off
+	a.sleep(30 * time.Second) // a failing claim has backed off
 	a.restartAgents(func() { a.admin.edited.Store(false) })
 }
 

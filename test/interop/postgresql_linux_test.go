@@ -112,7 +112,14 @@ func (pg postgreSQL) start() testenv.Result {
 	return pg.run("pg_ctl", "start", "--timeout", "300", "--log", pg.Path("log"), "--options", "-c listen_addresses= -c shared_buffers=16MB -k "+pg.Root)
 }
 
-func (pg postgreSQL) stop() testenv.Result { return pg.run("pg_ctl", "stop", "--mode", "immediate") }
+// stop waits for the server's exit. pg_ctl returns a moment before that, while a restore would still be refused because the volume is busy.
+func (pg postgreSQL) stop() testenv.Result {
+	lock, _ := os.ReadFile(pg.Path("data/pg/postmaster.pid")) // there is none if it has stopped
+	pid, _, _ := strings.Cut(string(lock), "\n")
+	result := pg.run("pg_ctl", "stop", "--mode", "immediate")
+	testenv.Eventually(pg.T, "the server's exit", func() bool { _, err := os.Readlink("/proc/" + pid + "/cwd"); return result.Status != 0 || err != nil })
+	return result
+}
 
 func (pg postgreSQL) query(sql string, columns ...any) error {
 	result := pg.run("psql", "--no-align", "--tuples-only", "--field-separator", " ", "--command", sql)
