@@ -210,7 +210,7 @@ func TestARunningMemberThatHasSeededAnotherOfItsGroupKeepsItsVolume(t *testing.T
 		n.start(w.claims("data: {volume: db-1, dir: /mnt/data}")).says(ready)
 		w.restore("db-2", w.backUp(first, ""), nil)
 		w.Must(w.node(group).once(w.claims("data: {volume: db-2, dir: /mnt/data}")))
-		time.Sleep(time.Minute)
+		time.Sleep(61 * time.Minute)
 		n.stop()
 		clear(n.mounts)
 		w.Must(n.once(w.claims("data: {volume: db-1, dir: /mnt/data}")))
@@ -310,5 +310,38 @@ func TestALateSnapshotOfTheVolumeThatAClaimHasLeftIsNotRestored(t *testing.T) {
 		w.delete(old)
 		w.destroy(next, n)
 		w.newHostRefuses(creatingClaim, string(own))
+	})
+}
+
+func TestABlankVolumeByIDIsNotFormattedInARollingReplacement(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		old, blank := w.used(w.volume("db", nil)), w.volume("next", nil)
+		w.Must(w.node(inGroup("db")).once(w.claims("data: {volume: " + string(old) + ", dir: /mnt/data}")))
+		w.retag(blank, volume.TagName, "db")
+		testenv.Fails(w.T, w.serve(inGroup("db"), "data: {volume: "+string(blank)+", dir: /mnt/data}"), problem.Refused, "would take the place of "+string(old))
+	})
+}
+
+func TestANewGroupThatForgetsLeavesAnotherGroupItsVolume(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		w.Must(w.serve(inGroup("prod"), creating("volume: prod")))
+		n, claims := w.node(inGroup("staging")), w.claims(creating("volume: staging"))
+		testenv.Fails(w.T, n.once(claims), problem.Refused, "--forget")
+		n.forget("data")
+		w.Must(n.once(claims))
+		w.Must(w.serve(inGroup("prod"), creating("volume: prod")))
+	})
+}
+
+func TestAMistypedShardDoesNotStartEmptyWhileItsGroupsInstanceGoesDown(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		group, claims := inGroup("db"), w.claims(creating(`tags: {shard: "${instance.tags.shard}"}`))
+		group.Tags["shard"] = "1"
+		old := w.node(group)
+		w.Must(old.once(claims))
+		w.Must(w.StopInstance(string(old.id)))
+		group = inGroup("db")
+		group.Tags["shard"] = "11"
+		testenv.Fails(w.T, w.node(group).once(claims), problem.Refused, string(old.mounts["/mnt/data"]))
 	})
 }

@@ -49,7 +49,11 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 		if err != nil {
 			return found, err
 		}
-		if earlier := w.asEarlierVolume(v, isFree); earlier.refusal != nil && !earlier.mayBeAnothers {
+		isLeftByGroup, err := r.isLeftByGroup(ctx, v)
+		if err != nil {
+			return found, err
+		}
+		if earlier := w.asEarlierVolume(v, isFree, isLeftByGroup); earlier.refusal != nil && !earlier.mayBeAnothers {
 			return earlier, nil
 		} else if earlier.refusal != nil {
 			earlier.id, earlier.ancestors = v.ID, slices.Concat(found.ancestors, v.Ancestors())
@@ -70,8 +74,19 @@ func (r *Reconciler) isFreeOrOnReplacedInstance(ctx context.Context, v volume.Vo
 	return holder.IsGoingDown() || group != "" && holder.Tags[volume.TagAutoScalingGroup] == group, err
 }
 
+// isLeftByGroup reports whether this auto-scaling group has had data on the volume, on the claim's directory and in this zone, and no member keeps it.
+func (r *Reconciler) isLeftByGroup(ctx context.Context, v volume.Volume) (bool, error) {
+	if w := r.view; !w.wasOnDirInGroup(v.Tags) || !v.HasBeenMounted() && v.Replaces() == "" || !v.IsIn(w.self.Zone) {
+		return false, nil
+	} else if v.IsFree() {
+		return true, nil
+	}
+	holder, err := r.holderOf(ctx, v.Attachments[0])
+	return holder.IsGoingDown(), err
+}
+
 // asEarlierVolume judges a volume that is no match. The refusal is nil if nothing ties it to the claim.
-func (w view) asEarlierVolume(v volume.Volume, isFree bool) earlierVolume {
+func (w view) asEarlierVolume(v volume.Volume, isFree, isLeftByGroup bool) earlierVolume {
 	earlier, lacksOnly := w.selectorBefore(v.Tags)
 	_, hasTheName := earlier.Tags[volume.TagName]
 	switch {
@@ -85,7 +100,7 @@ func (w view) asEarlierVolume(v volume.Volume, isFree bool) earlierVolume {
 		// A snapshot of a volume that is in use may have been given the further tags, to make a copy.
 		mayBeAnothers := !isFree && !hasTheName && v.Tags[volume.TagClaim] == ""
 		return earlierVolume{refusal: w.refuseEarlier(v, "matches "+earlier.String()+", and only lacks the rest of"), mayBeAnothers: mayBeAnothers}
-	case w.wasOnDirBeforeAnEdit(v.Tags, isFree), w.wasOnDirInGroup(v.Tags) && v.IsFree() && v.HasBeenMounted() && v.IsIn(w.self.Zone):
+	case w.wasOnDirBeforeAnEdit(v.Tags, isFree), isLeftByGroup:
 		return earlierVolume{refusal: w.refuseEarlier(v, "was last on "+string(w.claim.Dir)+", and does not match"), mayBeAnothers: true}
 	case w.isStillSuspected(v.ID, v.Tags) && (isFree || !v.Tags.LastMount().IsOfOtherGroup(w.mount())):
 		return earlierVolume{refusal: w.refuseEarlier(v, "is known to this host from before, and does not match"), mayBeAnothers: true}

@@ -3,13 +3,11 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/berth-ebs/berth/internal/spelling"
+	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -42,29 +40,17 @@ func (a *app) resolveSource(ctx context.Context, flags *pflag.FlagSet, name stri
 }
 
 // completeSnapshot offers each snapshot's name or, if that does not fit what was typed, its ID or its group's.
-func (a *app) completeSnapshot(cmd *cobra.Command, _ []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
-	if a.applyEnvironment(cmd.Root().PersistentFlags()) != nil {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-	defer cancel()
-	m, err := a.anyMachine(ctx)
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	all, _ := m.Cloud.AllSnapshots(ctx) // a failure offers nothing
-	offered := map[string]bool{}
-	for _, s := range listed(all) {
-		words := []string{s.Name, string(s.ID), string(s.Group)}
-		// A shell may expand what it is offered, and anyone in the account can name a snapshot.
-		i := slices.IndexFunc(words, func(word string) bool {
-			return word != "" && strings.HasPrefix(word, typed) && word == spelling.Printable(word) && !strings.ContainsAny(word, "$`\\\"'<>()")
-		})
-		if i >= 0 && !offered[words[i]] {
-			offered[words[i]], offers = true, append(offers, cobra.CompletionWithDesc(words[i], fmt.Sprintf("snapshot, %s, %s old", s.State, s.age())))
+func (a *app) completeSnapshot(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return a.completeFromEC2(cmd, func(ctx context.Context, cloud *provision.Service) (offers []string) {
+		all, _ := cloud.AllSnapshots(ctx) // a failure offers nothing
+		offered := map[string]bool{}
+		for _, s := range listed(all) {
+			if word := firstToOffer(typed, s.Name, string(s.ID), string(s.Group)); word != "" && !offered[word] {
+				offered[word], offers = true, append(offers, cobra.CompletionWithDesc(word, fmt.Sprintf("snapshot, %s, %s old", s.State, s.age())))
+			}
 		}
-	}
-	return offers, cobra.ShellCompDirectiveNoFileComp
+		return offers
+	})
 }
 
 // completeSource offers snapshots for a command's --snapshot.

@@ -13,6 +13,7 @@ import (
 	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/machine"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -94,7 +95,24 @@ func (a *app) completeVolume(cmd *cobra.Command, args []string, typed string) ([
 	switch {
 	case takesDir && len(args) > 0, isPath(typed):
 		return nil, cobra.ShellCompDirectiveFilterDirs
-	case len(args) > 0 || a.applyEnvironment(cmd.Root().PersistentFlags()) != nil:
+	case len(args) > 0:
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return a.completeFromEC2(cmd, func(ctx context.Context, cloud *provision.Service) (offers []string) {
+		for v, err := range cloud.Volumes(ctx, volume.Selector{}) {
+			if err != nil {
+				break
+			} else if word := firstToOffer(typed, v.Name(), string(v.ID)); word != "" {
+				offers = append(offers, cobra.CompletionWithDesc(word, v.Size.String()+", "+string(v.State)))
+			}
+		}
+		return offers
+	})
+}
+
+// completeFromEC2 offers nothing if EC2 cannot be asked in time.
+func (a *app) completeFromEC2(cmd *cobra.Command, find func(context.Context, *provision.Service) []string) ([]string, cobra.ShellCompDirective) {
+	if a.applyEnvironment(cmd.Root().PersistentFlags()) != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
@@ -103,20 +121,17 @@ func (a *app) completeVolume(cmd *cobra.Command, args []string, typed string) ([
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	var offers []string
-	for v, err := range m.Cloud.Volumes(ctx, volume.Selector{}) {
-		if err != nil {
-			break
-		}
-		for _, word := range []string{v.Name(), string(v.ID)} {
-			// A shell may expand what it is offered, and anyone in the account can name a volume.
-			if word != "" && strings.HasPrefix(word, typed) && word == spelling.Printable(word) && !strings.ContainsAny(word, "$`\\\"'<>()") {
-				offers = append(offers, cobra.CompletionWithDesc(word, v.Size.String()+", "+string(v.State)))
-				break
-			}
+	return find(ctx, m.Cloud), cobra.ShellCompDirectiveNoFileComp
+}
+
+// firstToOffer passes over a word that a shell might expand, since anyone in the account can name a volume or a snapshot.
+func firstToOffer(typed string, words ...string) string {
+	for _, word := range words {
+		if word != "" && strings.HasPrefix(word, typed) && word == spelling.Printable(word) && !strings.ContainsAny(word, "$`\\\"'<>()") {
+			return word
 		}
 	}
-	return offers, cobra.ShellCompDirectiveNoFileComp
+	return ""
 }
 
 // completeWith offers fixed words for a flag.

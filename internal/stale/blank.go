@@ -13,11 +13,12 @@ import (
 // CheckBlankByID is for a blank volume that is asked for by its ID. Terraform passes such an ID on when it has
 // replaced a volume. So this fails if one like it was last on the directory, and is unused or deleted. The caller adds the remedy.
 func CheckBlankByID(ctx context.Context, cloud *provision.Service, blank volume.Volume, mount volume.LastMount) error {
+	isClaim := mount.Template != ""
+	isOfGroup := func(old volume.Volume) bool { return mount.Group != "" && old.Tags.LastMount().Group == mount.Group }
 	isAlike := func(old volume.Volume) bool {
-		isOfGroup := mount.Group != "" && old.Tags.LastMount().Group == mount.Group
 		hasSameTags := old.Name() == blank.Name() && (old.Name() != "" || maps.Equal(old.UserTags(), blank.UserTags()))
-		isToldApart := blank.Name() != "" || len(blank.UserTags()) > 0 || mount.Template != "" // people put many untagged volumes on one directory
-		return old.ID != blank.ID && (isOfGroup || hasSameTags && isToldApart)
+		isToldApart := blank.Name() != "" || len(blank.UserTags()) > 0 || isClaim // people put many untagged volumes on one directory
+		return old.ID != blank.ID && (isOfGroup(old) || hasSameTags && isToldApart)
 	}
 	onDir := provision.LastMountedOn(mount)
 	volumes, err := cloud.Find(ctx, onDir)
@@ -29,8 +30,10 @@ func CheckBlankByID(ctx context.Context, cloud *provision.Service, blank volume.
 		for _, id := range append(v.Ancestors(), v.ID) {
 			exists[id] = true
 		}
-		if isAlike(v) && v.IsFree() {
-			return problem.Refused.Errorf("%s has no file system, and would take the place of %s, which is free and was last on %q", blank.ID, v.ID, mount.On)
+		// A rolling replacement starts the new instance while the old one runs.
+		isBeingReplaced := isOfGroup(v) && v.Name() != "" && v.Name() == blank.Name()
+		if v.ID != blank.ID && (v.IsFree() && (isClaim || isAlike(v)) || isBeingReplaced) {
+			return problem.Refused.Errorf("%s has no file system, and would take the place of %s, which was last on %q", blank.ID, v.ID, mount.On)
 		}
 	}
 	snapshots, err := cloud.FindSnapshots(ctx, volume.SnapshotSelector{Tags: onDir.Tags})

@@ -119,7 +119,8 @@ func (f changeFacts) switchover() volume.Switchover {
 	}
 	isBack := f.left.Tags.Switchover().Left(f.Mount)
 	isGivenUp := !f.isElsewhere(f.left) || f.Change.Confirmed && descends(f.Volume, f.left.ID) // it may be examined there
-	if f.left.ID != "" && isGivenUp && (isBack || f.Change.Confirmed || !f.MayBeInTurn) {
+	isAnothers := f.Change.LeftMount == "" && f.left.Tags.LastMount().IsOfOtherGroup(f.Mount)  // only a refusal has named it here
+	if f.left.ID != "" && isGivenUp && !isAnothers && (isBack || f.Change.Confirmed || !f.MayBeInTurn) {
 		leave(f.left, cmp.Or(f.Change.LeftMount, f.keyByName(f.left, isBack || descends(f.Volume, f.left.ID))))
 	}
 	hasLeft := len(from) > 0

@@ -98,6 +98,9 @@ func (m Match) snapshotSearches() (searches []volume.SnapshotSelector) {
 			searches = append(searches, volume.SnapshotSelector{Tags: volume.Tags{volume.TagSnapshotOf: name}})
 		}
 	}
+	if name := m.Volume.Name(); m.mayHaveLostItsRetirement() && name != "" {
+		searches = append(searches, volume.SnapshotSelector{Tags: volume.Tags{volume.TagSnapshotOf: name}, TagKeys: []string{volume.TagReplaces}})
+	}
 	if m.mayPredateAnEdit() {
 		searches = append(searches, volume.SnapshotSelector{Tags: provision.LastMountedOn(m.Mount).Tags})
 	}

@@ -37,6 +37,10 @@ func (f facts) checkNotReplaced() error {
 				Remedyf("use %s, also in the tool that manages the volume", other.ID)
 		}
 	}
+	if s := newest(f.snapshots, func(s volume.Snapshot) bool { return slices.Contains(s.Predecessors(), f.Volume.ID) }); s.ID != "" && f.mayHaveLostItsRetirement() {
+		return problem.Refused.Errorf("%s was replaced by %s, which has the snapshot %s", f.Volume.ID, s.Volume, s.Describe()).
+			Remedyf("restore that snapshot, and use the result; to go back, restore a snapshot of %s", f.Volume.ID)
+	}
 	return nil
 }
 

@@ -130,6 +130,7 @@ func TestJudge(t *testing.T) {
 		"for a mount that may be a script":     {match: db, dirUse: Unsure, evidence: evidence{volumes: volumes(recovery)}, refusal: "gone on with " + string(second)},
 		"from its last mount, by another name": {match: db.usedAs(mountOf("was"), 1), dirUse: Dedicated, evidence: evidence{volumes: volumes(next.switchedFrom("was", 4))}, refusal: "gone on with " + string(second)},
 		"while this host went on using it":     {match: db, dirUse: Dedicated, record: Record{IsOwn: true, IsUnchanged: true, MountedAt: day(5)}, evidence: evidence{volumes: volumes(recovery)}},
+		"while this host ran on for a moment":  {match: db, dirUse: Dedicated, record: Record{IsOwn: true, IsUnchanged: true, MountedAt: day(4).Add(time.Minute)}, evidence: evidence{volumes: volumes(recovery)}, refusal: "gone on with"},
 		"while this host was off":              {match: db, dirUse: Dedicated, record: Record{IsOwn: true, IsUnchanged: true, MountedAt: day(2)}, evidence: evidence{volumes: volumes(recovery)}, refusal: "gone on with"},
 		"for the person who is coming back":    {match: db, dirUse: Shared, evidence: evidence{volumes: volumes(recovery)}},
 	} {

@@ -16,6 +16,9 @@ import (
 
 // A service that has moved to a volume of another name must not go back because some launch template still has the old one.
 
+// longestOverlap is how long an old instance may run on beside its replacement.
+const longestOverlap = time.Hour
+
 func (m Match) heedsSwitchover() bool { return m.Mount.By != "" && m.DirUse != Shared }
 
 // isLeftBy reports whether another volume's switchover was from this mount, or from the one that last had the match on this directory.
@@ -50,7 +53,7 @@ func (f facts) switchoverRefusal() *problem.Error {
 		chosen = append(chosen, own.At)
 	}
 	if f.Record.IsUnchanged { // if it has stayed in use, the other is a further member
-		chosen = append(chosen, f.Record.MountedAt)
+		chosen = append(chosen, f.Record.MountedAt.Add(-longestOverlap))
 	}
 	to, shownBy := f.switchedTo(func(other volume.Volume) bool {
 		isSameData := descends(other, v.ID) || slices.ContainsFunc(v.Predecessors(), func(id volume.ID) bool { return descends(other, id) })
@@ -62,6 +65,9 @@ func (f facts) switchoverRefusal() *problem.Error {
 		return nil
 	}
 	where := fmt.Sprintf("%s, named %q", to.ID, to.Name())
+	if to.Name() == "" {
+		where = fmt.Sprintf("%s, tagged %s", to.ID, volume.Selector{Tags: to.UserTags()})
+	}
 	if shownBy != "" {
 		where += ", which has the snapshot " + string(shownBy)
 	}
