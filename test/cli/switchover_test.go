@@ -154,5 +154,6 @@ func TestAMountWhoseSwitchoverIsNotWrittenFailsUntilItIs(t *testing.T) {
 	sh.Fault(sim.Fault{Kind: sim.Fail, Action: "CreateTags", Code: "Blocked", Count: 1})
 	sh.Berth("mount", "orders", sh.Path("db")).Expect(1, "do not tell later hosts")
 	sh.Berth("mount", "orders", sh.Path("db")).Expect(0)
+	sh.Berth("unmount", "orders").Expect(0)
 	newHost(sh).Berth("mount", "db", sh.Path("db")).Expect(3, next)
 }

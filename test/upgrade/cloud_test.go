@@ -51,7 +51,7 @@ func TestClientTokenFindsAVolumeWhoseNameDoesNotShowYet(t *testing.T) {
 	withSample(t, "tokens", hoursOld, func(s sample) {
 		old := s.ls("data")
 		s.hideName(old, "Name")
-		equal(s, "a repeated create", s.json("create", "data", "--size=1").ID, old.ID)
+		equal(s, "a repeated create", s.json("create", "data", "--size=1", "--read-lag=12s").ID, old.ID)
 	})
 }
 
