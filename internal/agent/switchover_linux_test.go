@@ -317,7 +317,6 @@ func TestABlankVolumeByIDIsNotFormattedInARollingReplacement(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
 		old, blank := w.used(w.volume("db", nil)), w.volume("next", nil)
 		w.Must(w.node(inGroup("db")).once(w.claims("data: {volume: " + string(old) + ", dir: /mnt/data}")))
-		w.retag(blank, volume.TagName, "db")
 		testenv.Fails(w.T, w.serve(inGroup("db"), "data: {volume: "+string(blank)+", dir: /mnt/data}"), problem.Refused, "would take the place of "+string(old))
 	})
 }
@@ -343,5 +342,31 @@ func TestAMistypedShardDoesNotStartEmptyWhileItsGroupsInstanceGoesDown(t *testin
 		group = inGroup("db")
 		group.Tags["shard"] = "11"
 		testenv.Fails(w.T, w.node(group).once(claims), problem.Refused, string(old.mounts["/mnt/data"]))
+	})
+}
+
+func TestAVolumeThatIsRetiredAfterARefusalStaysLeft(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, old := w.created(creating("volume: db"))
+		n, reloaded := w.node(sim.InstanceSpec{}), w.claims(creating("volume: postgres"))
+		testenv.Fails(w.T, n.once(reloaded), problem.Refused, "--untag "+volume.TagMountedBy)
+		w.Must(w.admin.ChangeTags(w.T.Context(), old, nil, []string{volume.TagCreatedAs, volume.TagMountedBy}))
+		w.Must(n.once(reloaded))
+		w.newHostRefuses(creating("volume: db"), "gone on with "+string(n.mounts["/mnt/data"]))
+	})
+}
+
+func TestALookAtTheOldVolumeLeavesItsNameToTheCurrentOne(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n, old := w.created(creating("volume: db"))
+		w.retag(old, volume.TagName, "db-old")
+		next := w.used(w.volume("db", nil))
+		n.take("data", next)
+		w.Must(n.once(w.claims(creating("volume: db"))))
+		w.Must(w.serve(sim.InstanceSpec{}, "data: {volume: db-old, dir: /mnt/data}"))
+		w.detach(next, n)
+		n = w.node(sim.InstanceSpec{})
+		w.Must(n.once(w.claims(creating("volume: db"))))
+		n.has(next)
 	})
 }

@@ -71,7 +71,7 @@ func (r *Reconciler) planCreate(ctx context.Context) (spec volume.Spec, source v
 	case err != nil:
 		return spec, source, err
 	case earlier.refusal != nil && (!earlier.mayBeAnothers || !found.isBackup || !from.restores() || slices.Contains(earlier.ancestors, found.restore.Volume)):
-		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) { saved.Suspected = cmp.Or(earlier.id, saved.Suspected) }))
+		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) { saved.suspect(earlier) }))
 		return spec, source, earlier.refusal
 	case found.evidence.ID == "" && from == FromSnapshot:
 		return spec, source, problem.NotFound.Errorf("no volume matches %s, and no snapshot of this account is the claim's", r.view.selector).

@@ -16,10 +16,21 @@ import (
 type earlierVolume struct {
 	id      volume.ID
 	refusal error
+	// mount is its last, if that was on the claim's directory and not in another auto-scaling group.
+	mount volume.LastMount
 	// mayBeAnothers is set if it could as well be another claim's. It then does not stop the restore of the claim's own backup.
 	mayBeAnothers bool
 	// ancestors are those of every such volume.
 	ancestors []volume.ID
+}
+
+// suspect notes a volume that a refusal names. If a person then retires it, the claim's next volume has taken over from it.
+func (r *record) suspect(earlier earlierVolume) {
+	if earlier.id == "" {
+		return
+	} else if r.Suspected = earlier.id; r.DataVolume == "" {
+		r.MountKey = earlier.mount.Key()
+	}
 }
 
 // hasBlankMatch says that somebody has made a volume for the claim. Only plain signs of an edit then count against that.
@@ -57,6 +68,9 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 			return earlier, nil
 		} else if earlier.refusal != nil {
 			earlier.id, earlier.ancestors = v.ID, slices.Concat(found.ancestors, v.Ancestors())
+			if last := v.Tags.LastMount(); last.On == w.mount().On && !last.IsOfOtherGroup(w.mount()) {
+				earlier.mount = last
+			}
 			found = earlier
 		}
 	}

@@ -158,6 +158,7 @@ func (r *Reconciler) checkNoEarlierVolume(ctx context.Context, blank volume.Volu
 	if err != nil || earlier.refusal == nil {
 		return err
 	}
+	r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) { saved.suspect(earlier) }))
 	return fmt.Errorf("%s has no file system, and %w: %w", blank.ID, errEmptyStart, earlier.refusal)
 }
 

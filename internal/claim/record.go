@@ -28,7 +28,7 @@ type record struct {
 	// MountedAs and Selector are the claim's key, and what it selected, when it last had DataVolume mounted.
 	MountedAs string `json:"mountedAs,omitempty"`
 	Selector  string `json:"selector,omitempty"`
-	// MountKey stands for that mount in a switchover. Change says how the claim came to that volume, until its tags do.
+	// MountKey stands for that mount in a switchover or, with no DataVolume, for that of Suspected. Change says how the claim came to that volume, until its tags do.
 	MountKey volume.MountKey `json:"mountKey,omitempty"`
 	Change   stale.Change    `json:"change,omitzero"`
 	// MountedAt is when the claim last saw DataVolume mounted. While that lasts, it is written once in [mountedAtInterval].

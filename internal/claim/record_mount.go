@@ -22,8 +22,8 @@ type unrecordedMount struct {
 
 // noteChange is for a record whose volume has just been mounted. It keeps what that has taken the place of, until the tags tell.
 func (r *record) noteChange(mount volume.LastMount) {
-	if r.DataVolume != "" && r.DataVolume != r.Volume {
-		r.Change = stale.Change{Left: r.DataVolume, LeftMount: r.MountKey}
+	if left := cmp.Or(r.DataVolume, r.Suspected); left != "" && left != r.Volume {
+		r.Change = stale.Change{Left: left, LeftMount: r.MountKey}
 	}
 	if r.Change.At.IsZero() && r.Change.Left != "" || r.Wanted != "" || r.Forgotten {
 		r.Change.At, r.Change.Confirmed, r.Change.Afresh = time.Now().UTC().Round(0), r.Wanted != "", r.Forgotten

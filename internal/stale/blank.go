@@ -11,7 +11,7 @@ import (
 )
 
 // CheckBlankByID is for a blank volume that is asked for by its ID. Terraform passes such an ID on when it has
-// replaced a volume. So this fails if one like it was last on the directory, and is unused or deleted. The caller adds the remedy.
+// replaced a volume. So this fails if the directory has had one that it may stand in for. The caller adds the remedy.
 func CheckBlankByID(ctx context.Context, cloud *provision.Service, blank volume.Volume, mount volume.LastMount) error {
 	isClaim := mount.Template != ""
 	isOfGroup := func(old volume.Volume) bool { return mount.Group != "" && old.Tags.LastMount().Group == mount.Group }
@@ -31,8 +31,7 @@ func CheckBlankByID(ctx context.Context, cloud *provision.Service, blank volume.
 			exists[id] = true
 		}
 		// A rolling replacement starts the new instance while the old one runs.
-		isBeingReplaced := isOfGroup(v) && v.Name() != "" && v.Name() == blank.Name()
-		if v.ID != blank.ID && (v.IsFree() && (isClaim || isAlike(v)) || isBeingReplaced) {
+		if v.ID != blank.ID && (v.IsFree() && (isClaim || isAlike(v)) || isOfGroup(v)) {
 			return problem.Refused.Errorf("%s has no file system, and would take the place of %s, which was last on %q", blank.ID, v.ID, mount.On)
 		}
 	}

@@ -41,6 +41,11 @@ func (m Mounted) isNewToDir() bool {
 	return m.IsService && m.Volume.Attempt() == "" && !m.wasOnDir(m.Volume)
 }
 
+// wasAskedForOtherwise reports whether the volume was last on the directory under another name or other tags.
+func (m Mounted) wasAskedForOtherwise() bool {
+	return m.IsService && m.Query.ID == "" && m.wasOnDir(m.Volume) && m.Volume.Tags.LastMount().By != m.Mount.By
+}
+
 func (m Mounted) wasOnDir(v volume.Volume) bool {
 	return v.HasBeenMounted() && v.Tags.LastMount().On == m.Mount.On
 }
@@ -51,6 +56,8 @@ type changeFacts struct {
 	left, original volume.Volume
 	// isOriginalDown says that the original's instance is stopped, or going down.
 	isOriginalDown bool
+	// hasHandedOver says that another volume has been mounted by the name or tags that this one had.
+	hasHandedOver bool
 	// onDir is read for a first mount in an auto-scaling group and after a person's choice, and switchovers only after that.
 	onDir       []volume.Volume
 	switchovers Switchovers
@@ -71,6 +78,11 @@ func (f *changeFacts) gather(ctx context.Context, cloud *provision.Service) (err
 	}
 	if err == nil && (f.Change.Confirmed || f.isNewToDir() && f.Mount.Group != "") {
 		f.onDir, err = cloud.Find(ctx, provision.LastMountedOn(f.Mount))
+	}
+	if err == nil && f.wasAskedForOtherwise() {
+		var used []volume.Volume
+		used, err = cloud.Find(ctx, provision.LastMountedBy(f.Volume.Tags.LastMount()))
+		f.hasHandedOver = slices.ContainsFunc(used, func(other volume.Volume) bool { return other.ID != f.Volume.ID && !descends(f.Volume, other.ID) })
 	}
 	if err == nil && (f.Change.Confirmed || f.Change.Afresh) {
 		f.switchovers, err = ReadSwitchovers(ctx, cloud)
@@ -127,7 +139,7 @@ func (f changeFacts) switchover() volume.Switchover {
 	for _, old := range f.passedOver() {
 		leave(old, f.keyByName(old, old.ID == f.original.ID && old.Tags.LastMount().By == ""))
 	}
-	if f.IsService && f.Query.ID == "" && f.wasOnDir(f.Volume) { // it may have been renamed or retagged
+	if f.wasAskedForOtherwise() && !f.hasHandedOver {
 		leave(f.Volume)
 	}
 	overruled, _ := f.switchovers.switchedTo(func(other volume.Volume) bool { return other.ID != f.Volume.ID && f.isLeftBy(other) })

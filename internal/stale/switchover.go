@@ -104,7 +104,9 @@ func ReadSwitchovers(ctx context.Context, cloud *provision.Service) (all Switcho
 // CheckMayCreate fails if the service has left the mount for which a volume would be created.
 // The source is zero for a blank volume. The caller says how a person goes on all the same.
 func (all Switchovers) CheckMayCreate(q volume.Query, mount volume.LastMount, source volume.Snapshot, toGoOn string) error {
-	f := facts{Match{Volume: source.Original(), Query: q, Mount: mount, DirUse: Dedicated}, all.evidence}
+	was := source.Original()
+	was.Tags = was.Tags.Changed(nil, []string{volume.TagMountedBy}) // another service may start from data that its own has left
+	f := facts{Match{Volume: was, Query: q, Mount: mount, DirUse: Dedicated}, all.evidence}
 	if refusal := f.switchoverRefusal(); refusal != nil {
 		return refusal.Remedyf("ask for that volume, also in the launch template; or, to go on without it, %s", toGoOn)
 	}

@@ -157,3 +157,14 @@ func TestAMountWhoseSwitchoverIsNotWrittenFailsUntilItIs(t *testing.T) {
 	sh.Berth("unmount", "orders").Expect(0)
 	newHost(sh).Berth("mount", "db", sh.Path("db")).Expect(3, next)
 }
+
+func TestOneSeedStartsSeveralServices(t *testing.T) {
+	sh := quickShell(t)
+	seed := sh.JSON("snapshot", sh.MountNew("golden").ID).ID
+	sh.Berth("unmount", "golden").Expect(0)
+	for _, name := range []string{"alpha", "beta"} {
+		host := newHost(sh)
+		host.Berth("mount", name, sh.Path("golden"), "--create", "--snapshot", seed).Expect(0)
+		host.Berth("unmount", name, "--keep-attached").Expect(0)
+	}
+}
