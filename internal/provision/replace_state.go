@@ -51,7 +51,17 @@ func (s *Service) readReplaceStateNow(ctx context.Context, refs []volume.Ref) (s
 		reads.Go(func() (err error) { state.named[i], err = s.Resolve(ctx, ref); return problem.NotFound.Ignore(err) })
 	}
 	err := reads.Wait()
-	return state, err
+	return state.withSwitches(), err
+}
+
+// withSwitches has a switch count if the read of a named volume shows it, though the search for fences is older.
+func (state replaceState) withSwitches() replaceState {
+	for _, v := range state.named {
+		if i := slices.IndexFunc(state.fenced, volume.HasID(v.ID)); i >= 0 && v.IsRetired() && v.IsFenced() {
+			state.fenced[i] = v
+		}
+	}
+	return state
 }
 
 // attempts returns the unfinished attempts that involve a named volume.
