@@ -17,6 +17,7 @@ type view struct {
 	self        volume.Instance
 	matches     []volume.Volume    // in the whole region
 	others      []volume.Query     // of this host's other claims
+	paths       []string           // the claim's directory on this instance, before and after its links
 	otherMounts []volume.LastMount // what those write into their volumes' tags
 
 	previous  volume.ID            // what the claim had last
@@ -128,7 +129,7 @@ func (w view) eligible(candidates []volume.Volume) (local []volume.Volume, _ err
 // candidates leaves out root volumes, to which instances often pass their tags on, and what is meant for another claim or a selftest.
 func (w view) candidates() []volume.Volume {
 	return keep(w.matches, func(v volume.Volume) bool {
-		return w.selector.ID != "" || !w.isRoot(v) && !v.Tags.AreOfSelftest() && (w.isPrevious(v) || v.ID == w.mounted || !w.isForStricterClaim(v) && !w.isForAnotherDirectory(v))
+		return w.selector.ID != "" || !w.isRoot(v) && !v.Tags.AreOfSelftest() && (w.isPrevious(v) || v.ID == w.mounted || w.isOwnLastMount(v) && !w.isPool() || !w.isForStricterClaim(v) && !w.isForAnotherDirectory(v))
 	})
 }
 
@@ -189,6 +190,8 @@ func (w view) checkPrevious() error {
 	}
 	if err := w.whyIneligible(v); problem.KindOf(err) == problem.Invalid {
 		return err
+	} else if problem.KindOf(err) == problem.WrongZone {
+		return problem.WithRemedy(err, "%s; it was this claim's volume, so to go on without its data, take the claim's tags off it, and %s", problem.Remedy(err), w.claim.howToForget())
 	} else if err != nil {
 		return problem.WithRemedy(err, "%s; it was this claim's volume, so to go on without its data, %s", problem.Remedy(err), w.claim.howToForget())
 	}

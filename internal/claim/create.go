@@ -184,7 +184,7 @@ func (r *Reconciler) checkAgainstCreate(ctx context.Context, v volume.Volume) er
 	}
 	if (spec.Encrypted || spec.Key != "") && !v.Encrypted {
 		return problem.Refused.Errorf("%s is not encrypted, and the claim's create asks for encryption", v.ID).
-			Remedyf("replace it with an encrypted restore of its snapshot, or take encrypted and kmsKey out of create")
+			Remedyf("run berth move %s --encrypted, or take encrypted and kmsKey out of create", v.ID)
 	}
 	isOwn := !v.Source.IsBlank() || v.Tags[volume.TagClaim] != "" || r.view.hasUsed(v.Tags) || v.Tags[volume.TagCreatedBy] != "" && v.Tags[spec.NameKey()] == spec.Name
 	spec.Name = r.claim.Name

@@ -13,6 +13,11 @@ import (
 func (r *Reconciler) nearlyMatchingSnapshot(ctx context.Context, except ...volume.ID) (volume.Snapshot, error) {
 	w := r.view
 	searches := []volume.SnapshotSelector{{TagKeys: []string{volume.TagSnapshotOf}}, {Tags: volume.Tags{volume.TagMountedOn: w.mount().On}}}
+	for _, path := range slices.Compact(slices.Clone(w.paths)) {
+		if path != "" && path != w.mount().On {
+			searches = append(searches, volume.SnapshotSelector{Tags: volume.Tags{volume.TagMountedOn: path}})
+		}
+	}
 	if keys := append(w.selector.Tags.Changed(nil, []string{volume.TagName}).Keys(), w.selector.TagKeys...); len(keys) > 0 {
 		searches = append(searches, volume.SnapshotSelector{TagKeys: keys})
 	}

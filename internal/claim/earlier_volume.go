@@ -88,9 +88,14 @@ func (r *Reconciler) isFreeOrOnReplacedInstance(ctx context.Context, v volume.Vo
 	return holder.IsGoingDown() || group != "" && holder.Tags[volume.TagAutoScalingGroup] == group, err
 }
 
-// isLeftByGroup reports whether this auto-scaling group has had data on the volume, on the claim's directory and in this zone, and no member keeps it.
+// isLeftByGroup reports whether this auto-scaling group has had data on a volume in this zone, which no member keeps.
+// It must have been on the claim's directory, or have had a claim that was written differently.
+// A volume that was moved to this zone counts in any group, if the claim's tags name the zone.
 func (r *Reconciler) isLeftByGroup(ctx context.Context, v volume.Volume) (bool, error) {
-	if w := r.view; !w.wasOnDirInGroup(v.Tags) || !v.HasBeenMounted() && v.Replaces() == "" || !v.IsIn(w.self.Zone) {
+	w, last := r.view, v.Tags.LastMount()
+	isOfDroppedClaim := last.Group != "" && last.Group == w.mount().Group && last.Template != "" && last.Template != w.mount().Template
+	wasMovedHere := v.Attempt() != "" && last.Template != "" && last.Template == w.mount().Template && w.isOwnDir(last.On) && w.claim.usesZone()
+	if !w.wasOnDirInGroup(v.Tags) && !isOfDroppedClaim && !wasMovedHere || !v.HasBeenMounted() && v.Replaces() == "" || !v.IsIn(w.self.Zone) {
 		return false, nil
 	} else if v.IsFree() {
 		return true, nil
@@ -107,7 +112,7 @@ func (w view) asEarlierVolume(v volume.Volume, isFree, isLeftByGroup bool) earli
 	case v.IsRetired() && w.hasUsed(v.Tags):
 		refusal := problem.Refused.Errorf("%s was this claim's volume, and was replaced by %s, which does not match %s or is gone", v.ID, v.Successor(), w.selector)
 		return earlierVolume{refusal: refusal.Remedyf("bring that back with berth restore; or, to go on without it, %s", w.claim.howToForget()), mayBeAnothers: true}
-	case v.IsRetired(), w.isForOtherClaim(v) && !lacksOnly:
+	case v.IsRetired(), w.isForOtherClaim(v) && !lacksOnly && (len(w.paths) == 0 || !w.isOwnDir(v.Tags.LastMount().On)):
 	case w.hasUsed(v.Tags):
 		return earlierVolume{refusal: w.refuseEarlier(v, "was this claim's volume and still exists, but no longer matches")}
 	case lacksOnly && (hasTheName || w.wasClaimedByPartOf(earlier, v.Tags) || wasMounted(v) && len(w.selector.TagKeys) == 0 && w.hasEveryValue(v.Tags)):
@@ -115,7 +120,7 @@ func (w view) asEarlierVolume(v volume.Volume, isFree, isLeftByGroup bool) earli
 		mayBeAnothers := !isFree && !hasTheName && v.Tags[volume.TagClaim] == ""
 		return earlierVolume{refusal: w.refuseEarlier(v, "matches "+earlier.String()+", and only lacks the rest of"), mayBeAnothers: mayBeAnothers}
 	case w.wasOnDirBeforeAnEdit(v.Tags, isFree), isLeftByGroup:
-		return earlierVolume{refusal: w.refuseEarlier(v, "was last on "+string(w.claim.Dir)+", and does not match"), mayBeAnothers: true}
+		return earlierVolume{refusal: w.refuseEarlier(v, "was last on "+v.Tags.LastMount().On+", and does not match"), mayBeAnothers: true}
 	case w.isStillSuspected(v.ID, v.Tags) && (isFree || !v.Tags.LastMount().IsOfOtherGroup(w.mount())):
 		return earlierVolume{refusal: w.refuseEarlier(v, "is known to this host from before, and does not match"), mayBeAnothers: true}
 	case isFree && wasMounted(v) && w.isOneTypoFrom(v.Tags):

@@ -15,13 +15,19 @@ import (
 // wasOnDirBeforeAnEdit reports whether the tags are of a volume that was last on the claim's directory, and may have been the claim's.
 func (w view) wasOnDirBeforeAnEdit(tags volume.Tags, isFree bool) bool {
 	last := tags.LastMount()
-	return last.By != "" && last.On == w.mount().On && w.looksLikeAnEdit(tags, isFree)
+	return last.By != "" && w.isOwnDir(last.On) && w.looksLikeAnEdit(tags, isFree)
+}
+
+// isOwnDir reports whether a directory from a volume's tags is the claim's, however either was written.
+func (w view) isOwnDir(on string) bool {
+	expanded, _ := Dir(on).Expand(Values{Instance: w.self}) // one that this instance cannot fill in is another
+	return on == w.mount().On || expanded != "" && slices.Contains(w.paths, expanded)
 }
 
 // wasOnDirInGroup reports whether this instance's auto-scaling group has had the volume on the claim's directory.
 func (w view) wasOnDirInGroup(tags volume.Tags) bool {
 	last, own := tags.LastMount(), w.mount()
-	return own.Group != "" && last.Group == own.Group && last.On == own.On
+	return own.Group != "" && last.Group == own.Group && w.isOwnDir(last.On)
 }
 
 // isStillSuspected reports whether a volume, or its snapshot, is the one that the record suspects, and has not been retired.

@@ -108,17 +108,28 @@ func (r *Reconciler) checkNoneSeenRemains(ctx context.Context, blank volume.ID) 
 // checkNoOtherClaimHasData is for a claim whose volume EC2 shows to be deleted. A service that is built anew has lost all of its volumes.
 func (r *Reconciler) checkNoOtherClaimHasData(ctx context.Context) error {
 	w := r.view
-	var searches []volume.Selector
-	for _, mount := range w.otherMounts {
-		searches = append(searches, provision.LastMountedBy(mount))
+	refuse := func(where string) error {
+		return r.claim.refuseEmptyStart("the volume that was created for "+w.selector.String()+" is gone", "another claim of this host still has its data, on "+where)
 	}
-	found, err := r.machine.Cloud.Find(ctx, searches...)
-	for _, v := range found {
-		if v.HasBeenMounted() && !v.IsRetired() && v.Created.Before(w.self.Launched) && v.Tags.LastMount().Group == w.mount().Group {
-			return r.claim.refuseEmptyStart("the volume that was created for "+w.selector.String()+" is gone", "another claim of this host still has its data, on "+string(v.ID))
+	for _, mount := range w.otherMounts {
+		used := provision.LastMountedBy(mount)
+		found, err := r.machine.Cloud.Find(ctx, used)
+		if err != nil {
+			return err
+		}
+		for _, v := range found {
+			if isOlder := v.HasBeenMounted() && v.Created.Before(w.self.Launched) || v.Replaces() != ""; isOlder && !v.IsRetired() && v.Tags.LastMount().Group == w.mount().Group {
+				return refuse(string(v.ID))
+			}
+		}
+		s, err := r.machine.Cloud.NewestSnapshot(ctx, volume.SnapshotSelector{Tags: used.Tags})
+		if s.ID != "" && s.Started.Before(w.self.Launched) && s.Tags.LastMount().Group == w.mount().Group {
+			return refuse(string(s.ID))
+		} else if ebs.IgnoreIAMDenial(err) != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // checkMayFormat is called only once a disk has turned out blank, so that other mounts pay nothing for its reads.
@@ -150,7 +161,7 @@ func (r *Reconciler) checkNoEarlierVolume(ctx context.Context, blank volume.Volu
 	} else if r.view.selector.ID != "" {
 		err := stale.CheckBlankByID(ctx, r.machine.Cloud, blank, r.view.mount())
 		if problem.KindOf(err) == problem.Refused {
-			return problem.Refused.Errorf("%w: %w", errEmptyStart, err).Remedyf("use that data; or, to start empty, %s", r.claim.howToForget())
+			return problem.Refused.Errorf("%w: %w", errEmptyStart, err).Remedyf("if that has this claim's data, use it; or, to start empty, %s", r.claim.howToForget())
 		}
 		return err
 	}

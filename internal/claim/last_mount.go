@@ -42,13 +42,26 @@ func (w view) isForAnotherDirectory(v volume.Volume) bool {
 	return w.isPool() && (w.wasLastMountedByOtherClaim(v) || last.IsUnrelatedTo(w.mount()) && slices.ContainsFunc(w.matches, w.isOwnLastMount))
 }
 
-// checkDirNotMistyped is for a new host, where nothing else keeps a service from starting empty in the directory that was meant.
+// checkDirNotMistyped keeps a service from starting empty in the directory that was meant. On the host that has had the volume, only a typing mistake counts.
 func (r *Reconciler) checkDirNotMistyped(v volume.Volume) error {
-	err := provision.CheckDirNotMistyped(v, r.view.mount())
-	if err == nil || r.record.DataVolume != "" || slices.ContainsFunc(r.view.otherMounts, v.Tags.LastMount().Is) {
+	w, last := r.view, v.Tags.LastMount()
+	err := provision.CheckDirNotMistyped(v, w.mount())
+	isMeant := r.record.MountedAs == r.claim.Key() || r.record.DataVolume != "" && !provision.IsMistyped(last.On, w.mount().On)
+	if err == nil || isMeant || slices.ContainsFunc(w.otherMounts, last.Is) {
 		return nil
 	}
 	return problem.WithRemedy(err, "correct the claim's directory; if it is meant, %s", r.claim.howToTake(v.ID))
+}
+
+// checkWasNotOnOtherClaimsDir is [Reconciler.checkDirIsNoOtherClaims] for a new host, as when two claims are mixed up.
+func (r *Reconciler) checkWasNotOnOtherClaimsDir(v volume.Volume) error {
+	w, last := r.view, v.Tags.LastMount()
+	isOthers := slices.ContainsFunc(w.otherMounts, func(other volume.LastMount) bool { return other.On == last.On })
+	if !isOthers || w.isOwnDir(last.On) || w.mount().By == "" || r.record.DataVolume != "" || !v.HasBeenMounted() {
+		return nil
+	}
+	return problem.Refused.Errorf("%s was last on %q, which is now the directory of another claim", v.ID, last.On).
+		Remedyf("correct the claims; if it is meant, %s", r.claim.howToTake(v.ID))
 }
 
 // checkNotLeftByAnotherClaim is for a claim that would create a volume of its own, and whose tags are so few that they fit another service's.
@@ -79,8 +92,10 @@ func (r *Reconciler) checkDirIsNoOtherClaims(v volume.Volume) error {
 
 // isOnlyLooking reports whether the claim seems to be a person's look at another claim's volume.
 func (w view) isOnlyLooking(v volume.Volume, isConfirmed bool) bool {
-	isUnrelated := v.Tags.LastMount().IsUnrelatedTo(w.mount()) && w.claim.Create == nil && !w.isPool() && !isConfirmed
-	return wasMounted(v) && (w.selector.ID != "" || w.claim.ReadOnly || isUnrelated)
+	last := v.Tags.LastMount()
+	isUnrelated := last.IsUnrelatedTo(w.mount()) && w.claim.Create == nil && !w.isPool()
+	isOutsideItsGroup := last.Group != "" && last.Group != w.mount().Group && !w.isOwnDir(last.On) && w.claim.Create == nil
+	return wasMounted(v) && (w.selector.ID != "" || w.claim.ReadOnly || (isUnrelated || isOutsideItsGroup) && !isConfirmed)
 }
 
 // servesAnother reports whether a volume has been mounted by other tags than the claim's, which it no longer has.

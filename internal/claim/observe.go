@@ -8,6 +8,7 @@ import (
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -42,6 +43,11 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.record.Forgotten && r.record.ToldAt.Before(self.Launched) { // the record may have come with an image
+		if err := r.save(ctx, func(saved *record) { saved.Forgotten, saved.Change = false, stale.Change{} }); err != nil {
+			return nil, err
+		}
+	}
 	if !r.claim.Dir.IsFixed() && !r.claim.Dir.dependsOnVolume() {
 		if dir, err := r.dirOf(volume.Volume{}, self); err == nil { // a later step reports the failure
 			if err := r.takeOverDir(ctx, dir); err != nil {
@@ -55,6 +61,11 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 	w = &view{
 		self: self, claim: r.claim, previous: r.record.previous(), current: r.record.Volume, mountedOn: map[volume.ID]string{}, skipped: r.record.Skipped, hasHadData: r.hasHadData(), suspected: r.record.Suspected,
 		disks: map[volume.ID]bool{}, taken: r.registry.takenFrom(r.entry), leading: r.registry.memberOf(r.claim.PairWith),
+	}
+	if !r.claim.Dir.dependsOnVolume() { // a later step reports a directory that cannot be used
+		expanded, _ := r.claim.Dir.Expand(Values{Instance: self})
+		resolved, _ := r.dirOf(volume.Volume{}, self)
+		w.paths = []string{expanded, resolved}
 	}
 	if w.selector, w.matches, err = find(ctx, cloud, r.claim, w.self); err != nil {
 		return nil, err
@@ -87,7 +98,9 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 			return w.isPrevious(v) && (r.asMatch(w, v).LaterTwin() != "" || v.IsFenced())
 		})
 		if matches := w.candidates(); len(matches) == 1 && !matches[0].IsIn(self.Zone) {
-			saved.Seen = matches[0].ID
+			if saved.Seen = matches[0].ID; wasMounted(matches[0]) && !saved.Forgotten {
+				saved.Awaited, saved.AwaitedAs = saved.Seen, w.selector.String()
+			}
 		}
 		if saved.AwaitedAs != w.selector.String() {
 			saved.Awaited, saved.AwaitedAs = "", ""

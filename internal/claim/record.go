@@ -41,7 +41,7 @@ type record struct {
 	Ancestors []volume.ID `json:"ancestors,omitempty"`
 	// CreatedAt is when Volume was created, in Unix seconds.
 	CreatedAt int64 `json:"createdAt,omitempty"`
-	// Awaited is the claim's one match, which it has seen in use on another instance. It counts while the claim selects AwaitedAs.
+	// Awaited is the claim's one match, which it has seen in use on another instance, or used in another zone. It counts while the claim selects AwaitedAs.
 	Awaited   volume.ID `json:"awaited,omitempty"`
 	AwaitedAs string    `json:"awaitedAs,omitempty"`
 	// Suspected is a volume that the claim has waited for, or has refused to start empty beside. While it
@@ -56,6 +56,9 @@ type record struct {
 	ToldAt time.Time `json:"toldAt,omitzero"`
 	// Forgotten says that a person has allowed an empty start, whatever snapshots there are.
 	Forgotten bool `json:"forgotten,omitempty"`
+	// GivenUp is the volume that the claim had then, while it selected GivenUpAs. Its snapshots may have no tags.
+	GivenUp   volume.ID `json:"givenUp,omitempty"`
+	GivenUpAs string    `json:"givenUpAs,omitempty"`
 	// Edited is set from a change to the claim's selector or directory until its next mount.
 	Edited bool `json:"edited,omitempty"`
 	// Unmatched is set while EC2 last showed that the claim's volume no longer matches, is fenced, or has been left for a restore.

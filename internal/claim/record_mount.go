@@ -38,7 +38,7 @@ func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 		return
 	}
 	r.unrecorded = &unrecordedMount{isOnlyLooking: w.isOnlyLooking(v, r.record.Change.Confirmed), notBefore: r.record.ToldAt, Mounted: stale.Mounted{
-		Volume: v, Query: w.selector, Mount: w.mount(), Instance: w.self.ID, Change: r.record.Change,
+		Volume: v, Query: w.selector, Mount: w.mount(), Instance: w.self.ID, Change: r.record.Change, Beside: w.otherMounts,
 		IsService: !r.claim.Dir.dependsOnVolume() && (r.created == nil || !r.claim.hasSnapshotTags()),
 	}}
 	if change := r.record.Change; change.Left != "" && (!w.isPool() || w.selector.ID != "") { // a pool's members come and go

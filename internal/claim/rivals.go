@@ -38,6 +38,8 @@ func (s snapshotSearch) isRivalOfMarked(other, chosen volume.Snapshot) bool {
 		return true
 	case s.hasUsed(other.Tags) && !chosen.MountedSince().IsZero() && other.MountedSince().After(chosen.MountedSince()): // the claim had left the chosen one's volume
 		return true
+	case s.hasUsed(other.Tags) && chosen.Tags.LastMount().By == "" && !chosen.Original().Source.IsBlank(): // the chosen one is of a twin that was never used
+		return true
 	case name != "" && other.LikelyVolumeName() == name && cmp.Or(chosen.LikelyVolumeName(), name) != name:
 		return true
 	}

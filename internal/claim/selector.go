@@ -47,8 +47,12 @@ func (s Selector) asWritten() volume.Selector {
 }
 
 // usesInstanceID reports whether the selector can match on one instance only.
-func (s Selector) usesInstanceID() bool {
-	return s.Volume.uses(instanceID) || slices.ContainsFunc(slices.Collect(maps.Values(s.Tags)), func(t Template) bool { return t.uses(instanceID) })
+func (s Selector) usesInstanceID() bool { return s.uses(instanceID) }
+
+func (s Selector) usesZone() bool { return s.uses(instanceZone) }
+
+func (s Selector) uses(v variable) bool {
+	return s.Volume.uses(v) || slices.ContainsFunc(slices.Collect(maps.Values(s.Tags)), func(t Template) bool { return t.uses(v) })
 }
 
 // isForAnotherInstance reports whether the selector could ask for a tag's value, on an instance with other values for its variables.

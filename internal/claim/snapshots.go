@@ -26,7 +26,9 @@ type foundSnapshots struct {
 func (r *Reconciler) findSnapshots(ctx context.Context) (foundSnapshots, error) {
 	for except := []volume.ID{}; ; {
 		found, err := r.findSnapshotsOf(ctx, *r.view, r.record, except...)
-		if s := found.restore; err != nil || !r.record.Forgotten || !s.IsMarkedFor(r.view.selector) || s.IsCopy() {
+		if err == nil && found.restore.ID == "" && len(except) == 0 {
+			return r.orSnapshotOfGivenUp(ctx, found)
+		} else if s := found.restore; err != nil || !r.record.Forgotten || !s.IsMarkedFor(r.view.selector) || s.IsCopy() {
 			return found, err
 		}
 		v, err := r.machine.Cloud.Latest(ctx, found.restore.Volume)
@@ -35,6 +37,21 @@ func (r *Reconciler) findSnapshots(ctx context.Context) (foundSnapshots, error) 
 		}
 		except = append(except, found.restore.Volume)
 	}
+}
+
+// orSnapshotOfGivenUp lets a claim that was told to forget still restore its deleted volume, which only its record knew.
+func (r *Reconciler) orSnapshotOfGivenUp(ctx context.Context, found foundSnapshots) (foundSnapshots, error) {
+	id := r.record.GivenUp
+	if id == "" || !r.record.Forgotten || !r.claim.Create.From.restores() || r.record.GivenUpAs != r.view.selector.String() {
+		return found, nil
+	} else if _, err := r.machine.Cloud.Volume(ctx, id); problem.KindOf(err) != problem.NotFound {
+		return found, err
+	}
+	last, err := r.machine.Cloud.LastSnapshotOf(ctx, id)
+	if last.ID != "" {
+		found = foundSnapshots{restore: last, evidence: last, isBackup: true}
+	}
+	return found, err
 }
 
 func (c Claim) hasSnapshotTags() bool { return c.Create != nil && len(c.Create.SnapshotTags) > 0 }

@@ -21,11 +21,12 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	}
 	m := r.asMatch(r.view, v)
 	m.IsUnused = func(own volume.Volume) (bool, error) { return r.isUnusedBeside(ctx, own, v) }
+	m.OtherPath, _ = r.dirOf(v, r.view.self) // the mount reports a directory that cannot be used
 	if !r.view.holds(v) {
 		m.Record.Unmounted = r.unmountedOnDir()
 	}
 	return cmp.Or(r.checkDirNotMistyped(v), r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkDirIsNoOtherClaims(v),
-		r.checkAndNoteStale(ctx, m), r.checkNotLeftByAnotherClaim(v), r.checkNotTwinOfAwaited(ctx, m))
+		r.checkAndNoteStale(ctx, m), r.checkWasNotOnOtherClaimsDir(v), r.checkNotLeftByAnotherClaim(v), r.checkNotTwinOfAwaited(ctx, m))
 }
 
 // checkAndNoteStale remembers a refusal of the claim's own volume, so that an outage of EC2 does not let that be mounted.

@@ -99,3 +99,6 @@ func namesInUse(instance volume.Instance) []volume.DeviceName {
 func fullName(name volume.DeviceName) volume.DeviceName {
 	return "/dev/" + volume.DeviceName(strings.TrimPrefix(string(name), "/dev/"))
 }
+
+// IsHostName reports whether the CLI or the agent may have picked a device name.
+func IsHostName(name volume.DeviceName) bool { return slices.Contains(hostNames, name) }

@@ -157,11 +157,11 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 	return mounted, m.recordMount(ctx, p, mounted)
 }
 
-// keepDirFor is for a volume that another instance has. A service that starts all the same must not
+// keepDirFor is for a volume that another instance has, or that is in another zone. A service that starts all the same must not
 // use the root disk, and a boot script that has waited for a volume must not make an empty one once that is gone.
 func (m *Machine) keepDirFor(ctx context.Context, p MountPlan) {
 	var awaited volume.ID
-	if last := m.host.LastOn(p.dir); p.request.Create != nil && last.Expected() == "" && last.Unreadable == nil {
+	if last := m.host.LastOn(p.dir); (p.request.Create != nil || p.request.Wait > 0) && last.Expected() == "" && last.Unreadable == nil {
 		awaited = p.Volume.ID
 	}
 	m.host.SealUnder(ctx, host.LastVolume{Dir: p.request.Stage.Dir, Volume: awaited})

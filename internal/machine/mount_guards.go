@@ -65,7 +65,15 @@ func (m *Machine) recheckFor(ctx context.Context, r MountRequest) func() error {
 	return func() error { return m.beginCreateCheck(ctx, r)() }
 }
 
+func (m *Machine) withGroup(ctx context.Context, mount volume.LastMount) volume.LastMount {
+	self, _ := m.Cloud.Instance(ctx, m.Self.Instance) // an attach reports the failure
+	return mount.OnInstance(self)
+}
+
 func (m *Machine) checkNotMistyped(ctx context.Context, r MountRequest, mount volume.LastMount) error {
+	if m.host.LastOn(mount.On).Volume == "" { // otherwise the host's own record tells
+		mount = m.withGroup(ctx, mount)
+	}
 	err := m.Cloud.CheckNotMistyped(ctx, r.Volume.Name, mount)
 	if problem.KindOf(err) != problem.Refused {
 		return err
@@ -83,7 +91,7 @@ func (m *Machine) checkNameHasNoSnapshot(ctx context.Context, name string) error
 	if !newest.IsSound() {
 		return refusal.Remedyf("that snapshot is in state %s, so look for another backup; %s", newest.State, toStartEmpty)
 	}
-	return refusal.Remedyf("bring it back with berth restore %s; %s", spelling.ForShell(name), toStartEmpty)
+	return refusal.Remedyf("bring it back with berth restore %s; %s", spelling.ForShell(cmp.Or(newest.VolumeName(), name)), toStartEmpty)
 }
 
 // checkDirMayStartEmpty fails if this host expects other data on the directory than the blank volume, which has no ID if it is still to be created.
@@ -238,9 +246,12 @@ func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() erro
 			}
 			return m.Cloud.CheckNotRenamed(ctx, v.Name(), nil)
 		})
+		noneRetired := inBackground(func() error { return m.Cloud.CheckNoneIsRetired(ctx, v.Name()) })
 		newest, err := m.newestSnapshotOfName(ctx, v.Name(), v.ID)
 		if err != nil || newest.ID == "" {
-			return cmp.Or(err, notRenamed(), notMistyped(), m.checkNameWasNotHere(ctx, p.request, situation, v.ID))
+			byName := p.request
+			byName.Volume = volume.Ref{Name: v.Name()}
+			return cmp.Or(err, notRenamed(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, byName, situation, v.ID))
 		}
 		return problem.Refused.Errorf("%s has no file system, and %s is a snapshot of %s, which had its name", v.ID, newest.ID, newest.Volume).
 			Remedyf("delete the blank volume and restore that snapshot; to start empty, add %s", filesystem.SettingAssumeNew)
@@ -260,7 +271,7 @@ func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() erro
 func (m *Machine) checkBlankByID(ctx context.Context, p MountPlan) error {
 	err := stale.CheckBlankByID(ctx, m.Cloud, p.Volume, p.mount())
 	if problem.KindOf(err) == problem.Refused {
-		return problem.WithRemedy(err, "use that data; to start empty, add %s", filesystem.SettingAssumeNew)
+		return problem.WithRemedy(err, "if that has this directory's data, use it; to start empty, add %s", filesystem.SettingAssumeNew)
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -35,7 +36,7 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 		return nil
 	}
 	match := stale.Match{
-		Volume: v, Query: r.Volume.Query(), Mount: p.mount(), DirUse: dirUse(r, last),
+		Volume: v, Query: r.Volume.Query(), Mount: p.mount(), OtherPath: filepath.Clean(r.Stage.Dir), DirUse: dirUse(r, last),
 		Record: stale.Record{IsOwn: last.Volume == v.ID, IsUnchanged: last.Volume == v.ID}, IsUrgent: last.Volume == v.ID,
 		IsUnused: func(own volume.Volume) (bool, error) {
 			_, here := m.attachmentHere(own)
@@ -80,7 +81,8 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 		return nil
 	}
 	// A script may create and mount in one command or in two. Any other mount may be only a look at the volume.
-	isOfScript := (r.Create != nil || mounted.Did(host.Format)) && !v.Tags.LastMount().IsUnrelatedTo(mount)
+	isFirstEver := mounted.Did(host.Format) || v.MayBeUnused() && v.Tags.LastMount().By == ""
+	isOfScript := (r.Create != nil || isFirstEver) && !v.Tags.LastMount().IsUnrelatedTo(mount)
 	isConfirmed := r.Confirm != ""
 
 	change := stale.Change{At: time.Now(), Confirmed: isConfirmed, Afresh: r.Stage.Format == filesystem.AssumeNew && mounted.Did(host.Format)}
@@ -104,6 +106,9 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 		notBefore = time.Now()
 	}
 	if isOfScript || isConfirmed {
+		if last.MountKey != before.MountKey && (!v.HasBeenMounted() || v.Tags.LastMount().Template == "") {
+			mount = m.withGroup(ctx, mount)
+		}
 		_ = m.Cloud.RecordMount(ctx, v, mount, notBefore)
 	}
 	return nil

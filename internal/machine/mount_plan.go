@@ -92,6 +92,9 @@ func (m *Machine) planForExisting(ctx context.Context, v volume.Volume, r MountR
 	if refusal := v.CheckNotReplaced(); refusal != nil && (p.attach || v.IsRetired()) {
 		return p, refusal
 	}
+	if problem.KindOf(err) == problem.WrongZone && r.Create != nil && !r.DryRun && v.Tags.LastMount().Is(p.mount()) {
+		m.keepDirFor(ctx, p)
+	}
 	if err == nil && p.attach {
 		err = cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, v), checkDirNotMistyped(p), m.checkNotStale(ctx, p))
 	}

@@ -120,8 +120,10 @@ func IsMistyped(earlier, text string) bool {
 	return spelling.IsTypo(earlier, text) && !volume.IsAnotherShard(earlier, text)
 }
 
+var instanceID = regexp.MustCompile(`[0-9a-f]{17}`)
+
 // CheckNotMistyped fails if a volume that any host has had on the directory has nearly the name, or
-// had it at a snapshot; or if that is a claim's, and free. The caller adds the remedy.
+// had it at a snapshot; or if that is a claim's and free, or this auto-scaling group's. The caller adds the remedy.
 func (s *Service) CheckNotMistyped(ctx context.Context, name string, mount volume.LastMount) error {
 	var reads errgroup.Group
 	var snapshots []volume.Snapshot
@@ -131,15 +133,21 @@ func (s *Service) CheckNotMistyped(ctx context.Context, name string, mount volum
 	})
 	found, err := s.Find(ctx, LastMountedOn(mount))
 	err = cmp.Or(reads.Wait(), err)
+	// A name that has a number or the instance's ID may be one for each day or instance.
+	wasEdited := func(was string, last volume.LastMount) bool {
+		return mount.Group != "" && last.Group == mount.Group && was != name && !volume.IsAnotherShard(was, name) && !instanceID.MatchString(name)
+	}
 	for _, v := range found {
 		if IsMistyped(v.Name(), name) {
 			return problem.Refused.Errorf("%q would be new, but %s is named %q and was last on %q", name, v.ID, v.Name(), mount.On)
-		} else if last := v.Tags.LastMount(); last.Template != "" && last.By != volume.MountBy(volume.Named(v.Name()), "").By && v.IsFree() && v.Name() != name {
+		} else if last := v.Tags.LastMount(); last.Template != "" && v.IsFree() && v.Name() != name && !volume.IsAnotherShard(v.Name(), name) {
 			return problem.Refused.Errorf("%q would be new, but an agent's claim has had %s on %q, and nothing is using that", name, v.ID, mount.On)
+		} else if wasEdited(v.Name(), last) {
+			return problem.Refused.Errorf("%q would be new, but this auto-scaling group has had %s, named %q, on %q", name, v.ID, v.Name(), mount.On)
 		}
 	}
 	for _, each := range snapshots {
-		if IsMistyped(each.VolumeName(), name) {
+		if IsMistyped(each.VolumeName(), name) || wasEdited(each.VolumeName(), each.Tags.LastMount()) {
 			return problem.Refused.Errorf("%q would be new, but %s is a snapshot of a volume that was named %q and was on %q", name, each.ID, each.VolumeName(), mount.On)
 		}
 	}

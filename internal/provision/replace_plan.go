@@ -51,6 +51,13 @@ func (s *Service) PlanReplace(ctx context.Context, r ReplaceRequest, w Workload)
 	} else if len(plan.Switched) == 0 {
 		plan.Switched = findNotStarted(state, w)
 	}
+	if _, pending := state.involved(r.Volumes); len(plan.Switched) == 0 {
+		for _, v := range pending {
+			if err := checkNotTakenByOtherTool(v); err != nil {
+				return plan, err
+			}
+		}
+	}
 	if plan.Members, err = s.findMembers(ctx, plan, state); err != nil {
 		return plan, err
 	}
@@ -221,6 +228,9 @@ func (s *Service) checkMember(ctx context.Context, r ReplaceRequest, m *Replacem
 		return problem.Refused.Errorf("%s is the root volume of %s", old.ID, old.Holders()).Remedyf("name a data volume")
 	case len(old.StandbyZones) > 0:
 		return problem.Refused.Errorf("%s has a replica in a second zone, which its successor would lack", old.ID).Remedyf("use EC2's own failover for it")
+	case m.Deleted && old.Zone == "" && old.Name() == "" && len(old.UserTags()) == 0 && len(r.Target.Tags) == 0:
+		return problem.Refused.Errorf("no snapshot tells the name or tags of %s, so no claim or script would find its restore", old.ID).
+			Remedyf("give them with %[1]s, as in %[1]s Name=data", problem.Setting("tag"))
 	case old.Zone == "" && r.Target.Zone == "":
 		if m.Spec.Zone, err = r.DefaultZone(ctx); err != nil {
 			return problem.WithRemedy(fmt.Errorf("no snapshot tells the zone of %s, and %w", old.ID, err), "add %s", problem.Setting("zone"))

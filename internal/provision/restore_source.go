@@ -31,6 +31,8 @@ func (s *Service) planRestore(ctx context.Context, plan *ReplacePlan, state repl
 	if len(asked) == 0 {
 		if asked, err = s.recordedSnapshots(ctx, state, plan.Members); err != nil {
 			return err
+		} else if len(asked) > 0 {
+			plan.Warnings = append(plan.Warnings, fmt.Sprintf("An unfinished restore began with %s, so any later snapshot is passed over. To use one, name it with --from.", asked[0].Describe()))
 		}
 	} else if len(plan.From) == 1 && len(plan.Members) > 1 {
 		if asked, err = s.wholeGroupOf(ctx, asked[0]); err != nil {
@@ -84,6 +86,9 @@ func (s *Service) recordedSnapshots(ctx context.Context, state replaceState, mem
 		found, err := s.Snapshot(ctx, id)
 		if err != nil {
 			return nil, problem.WithRemedy(fmt.Errorf("an unfinished restore began with %s: %w", id, err), "name a snapshot with %s, or add %s", problem.Setting("from"), problem.Setting("abort"))
+		}
+		if m.Deleted && found.IsLastOfMove() { // the volume may have served long after a move was killed
+			return nil, nil
 		}
 		recorded = append(recorded, found)
 	}

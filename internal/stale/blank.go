@@ -2,7 +2,6 @@ package stale
 
 import (
 	"context"
-	"maps"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
@@ -16,7 +15,8 @@ func CheckBlankByID(ctx context.Context, cloud *provision.Service, blank volume.
 	isClaim := mount.Template != ""
 	isOfGroup := func(old volume.Volume) bool { return mount.Group != "" && old.Tags.LastMount().Group == mount.Group }
 	isAlike := func(old volume.Volume) bool {
-		hasSameTags := old.Name() == blank.Name() && (old.Name() != "" || maps.Equal(old.UserTags(), blank.UserTags()))
+		keepsItsTags := len(old.UserTags()) > 0 && volume.Selector{Tags: old.UserTags()}.MatchesTags(blank.Tags)
+		hasSameTags := old.Name() == blank.Name() && (old.Name() != "" || len(old.UserTags()) == 0) || keepsItsTags && (isClaim || old.Name() == blank.Name())
 		isToldApart := blank.Name() != "" || len(blank.UserTags()) > 0 || isClaim // people put many untagged volumes on one directory
 		return old.ID != blank.ID && (isOfGroup(old) || hasSameTags && isToldApart)
 	}

@@ -30,6 +30,8 @@ type Mounted struct {
 	Mount    volume.LastMount
 	Instance volume.InstanceID
 	Change   Change
+	// Beside are the mounts of the host's other claims, which it cannot have left.
+	Beside []volume.LastMount
 	// IsService is unset for what may only be a look at the volume, for one that was made from a seed, and on a directory that is named for it.
 	IsService bool
 	// MayBeInTurn is set if the host's last volume may well come back, as when a script has several backup disks.
@@ -122,7 +124,7 @@ func (f changeFacts) switchover() volume.Switchover {
 	}
 	var from []volume.MountKey
 	leave := func(old volume.Volume, keys ...volume.MountKey) {
-		if was := old.Tags.LastMount(); was.On == f.Mount.On {
+		if was := old.Tags.LastMount(); was.On == f.Mount.On || f.isFromBeforeAnEdit(old) {
 			keys = append(keys, was.Key())
 		}
 		if keys = f.withoutOwn(keys); len(keys) > 0 {
@@ -156,7 +158,9 @@ func (m Mounted) isLeftBy(other volume.Volume) bool {
 }
 
 func (m Mounted) withoutOwn(keys []volume.MountKey) []volume.MountKey {
-	return slices.DeleteFunc(keys, func(key volume.MountKey) bool { return key == "" || key == m.Mount.Key() })
+	return slices.DeleteFunc(keys, func(key volume.MountKey) bool {
+		return key == "" || key == m.Mount.Key() || slices.ContainsFunc(m.Beside, func(other volume.LastMount) bool { return other.Key() == key })
+	})
 }
 
 // keyByName is for a volume that only fstab or a plain mount has had. It is empty unless the two volumes are plainly of one service.

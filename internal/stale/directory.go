@@ -9,9 +9,10 @@ import (
 
 // A pasted or swapped line gives a directory another service's volume, while its own is left unused.
 
-// mayDisplace reports whether the match has been mounted, and not by this host as it is asked for now.
+// mayDisplace reports whether the match has been mounted, or began blank and so may be empty, and this host has not had it as it is asked for now.
 func (m Match) mayDisplace() bool {
-	return m.Mount.By != "" && !m.Record.IsUnchanged && m.Volume.Tags.LastMount().By != ""
+	mayBeEmpty := m.Volume.Source.IsBlank() && !m.Others.IsPool && !m.Record.IsOwn
+	return m.Mount.By != "" && !m.Record.IsUnchanged && (m.Volume.Tags.LastMount().By != "" || mayBeEmpty)
 }
 
 // isOutOfPlace reports whether a service's directory would get a volume from another directory or auto-scaling group.
@@ -26,14 +27,20 @@ func (f facts) displaced() []volume.Volume {
 	return slices.DeleteFunc(slices.Clone(f.volumes), func(own volume.Volume) bool {
 		was := own.Tags.LastMount()
 		isQuerys := f.hasHistory() && was.By == f.Mount.By && last.By != f.Mount.By
-		isDirectorys := f.isOutOfPlace() && was.On == f.Mount.On && (last.On != f.Mount.On || was.Group == f.Mount.Group)
+		isDirectorys := f.isOutOfPlace() && was.On == f.Mount.On && (last.On != f.Mount.On || was.Group == f.Mount.Group) && (last.By != "" || !was.IsOfOtherGroup(f.Mount))
 		return !f.mayDisplace() || !isQuerys && !isDirectorys || own.ID == f.Volume.ID || own.IsRetired() || own.IsPending()
 	})
 }
 
 func (f facts) checkDisplacesNone() error {
 	for _, own := range f.displaced() {
-		if v := f.Volume; slices.Contains(f.unused, own.ID) {
+		switch v := f.Volume; {
+		case !slices.Contains(f.unused, own.ID):
+		case v.Tags.LastMount().By == "":
+			return problem.Refused.Errorf("%s may be empty, and would take the place of %s, which was last on %q", v.ID, own.ID, own.Tags.LastMount().On).
+				Remedyf("correct %s, or the volumes' tags; if %s has the data, %s; to start empty, %s; if %s is retired, run %s",
+					f.Words.Subject, v.ID, f.Words.ToConfirm, f.Words.ToStartEmpty, own.ID, own.HowToRetire())
+		default:
 			return problem.Refused.Errorf("%s has been used by something else, on %q, and would take the place of %s, which was last on %q", v.ID, v.Tags.LastMount().On, own.ID, own.Tags.LastMount().On).
 				Remedyf("correct %s, or the volumes' tags; if %s is meant, %s", f.Words.Subject, v.ID, f.Words.ToConfirm)
 		}

@@ -163,6 +163,7 @@ func TestWhatASwitchoverHasLeft(t *testing.T) {
 		change         Change
 		left, original made
 		onDir          []made
+		onOtherDir     bool
 		want           []string
 	}{
 		"the host's last volume":                 {mounted: next, change: fromDB, left: db, want: []string{"db"}},
@@ -188,10 +189,15 @@ func TestWhatASwitchoverHasLeft(t *testing.T) {
 		"the original, in a rolling replacement": {mounted: recovery, mount: inGroup("db2", "new"), original: db.usedAs(inGroup("db", "old"), 1).on("i-other"), want: []string{"db"}},
 		"not the shard that has seeded it":       {mounted: recovery, mount: inGroup("db2", "old"), original: member.on("i-other")},
 
+		"its group's, from another directory": {mounted: recovery, mount: inGroup("db2", "new"), original: db.usedAs(inGroup("db", "old"), 1), onOtherDir: true, want: []string{"db"}},
+
 		"its own earlier name": {mounted: db.named("orders"), want: []string{"db"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := Mounted{Volume: c.mounted.Volume, Query: volume.Ref{Name: c.mounted.Name()}.Query(), Mount: cmp.Or(c.mount, mountOf(c.mounted.Name())), Instance: "i-self", Change: c.change, IsService: true}
+			if c.onOtherDir {
+				m.Mount.On = "/other"
+			}
 			f := changeFacts{Mounted: m, left: c.left.Volume, original: c.original.Volume, onDir: volumes(c.onDir...)}
 			var want []volume.MountKey
 			for _, name := range c.want {

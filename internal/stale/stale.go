@@ -19,9 +19,11 @@ type Match struct {
 	Volume volume.Volume
 	Query  volume.Query
 	// Mount is what the volume's tags would say of it. It is zero for a claim that keeps no such history.
-	Mount  volume.LastMount
-	DirUse DirUse
-	Record Record
+	Mount volume.LastMount
+	// OtherPath is another way to write its directory, as by a symbolic link, if there is one.
+	OtherPath string
+	DirUse    DirUse
+	Record    Record
 	// Others is zero if nothing else matches.
 	Others Others
 	// IsUnused reports whether nobody needs another volume, which the query or the directory has had.

@@ -24,7 +24,7 @@ func (m Match) heedsSwitchover() bool { return m.Mount.By != "" && m.DirUse != S
 // isLeftBy reports whether another volume's switchover was from this mount, or from the one that last had the match on this directory.
 func (m Match) isLeftBy(other volume.Volume) bool {
 	s, last := other.Tags.Switchover(), m.Volume.Tags.LastMount()
-	return s.Left(m.Mount) || last.On == m.Mount.On && s.Left(last)
+	return s.Left(m.Mount) || s.Left(volume.LastMount{By: m.Mount.By, On: m.OtherPath}) || last.On == m.Mount.On && s.Left(last)
 }
 
 // switchedTo returns the volume with the latest switchover that counts, and its snapshot if only that is left.
@@ -49,7 +49,7 @@ func (e evidence) switchedTo(counts func(volume.Volume) bool) (to volume.Volume,
 func (f facts) switchoverRefusal() *problem.Error {
 	v := f.Volume
 	chosen := []time.Time{f.Record.ToldAt}
-	if own := v.Tags.Switchover(); own.IsOn(f.Mount.On) {
+	if own := v.Tags.Switchover(); own.IsOn(f.Mount.On) || own.IsOn(f.OtherPath) {
 		chosen = append(chosen, own.At)
 	}
 	if f.Record.IsUnchanged { // if it has stayed in use, the other is a further member

@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -30,8 +31,13 @@ func MountBy(selector fmt.Stringer, dir string) LastMount {
 
 // FromTemplate returns the mount as that of a claim, on the given instance.
 func (m LastMount) FromTemplate(template fmt.Stringer, self Instance) LastMount {
-	m.Template, m.Group = Digest(template), fmt.Sprintf("%.200s", self.Tags[TagAutoScalingGroup])
-	if !IsText(m.Group) {
+	m.Template = Digest(template)
+	return m.OnInstance(self)
+}
+
+// OnInstance returns the mount with the instance's auto-scaling group.
+func (m LastMount) OnInstance(self Instance) LastMount {
+	if m.Group = fmt.Sprintf("%.200s", self.Tags[TagAutoScalingGroup]); !IsText(m.Group) {
 		m.Group = ""
 	}
 	return m
@@ -43,13 +49,16 @@ func Digest(selector fmt.Stringer) string {
 	return hex.EncodeToString(sum[:12])
 }
 
+// noTemplate stands before the group of a script's mount.
+const noTemplate = "-"
+
 // LastMount reads the tags of a volume, or of a snapshot of one.
 func (t Tags) LastMount() LastMount {
 	if t[TagMountedBy] == "" {
 		return LastMount{}
 	}
 	template, group, _ := strings.Cut(t[TagMountedAs], " ")
-	return LastMount{By: t[TagMountedBy], On: t[TagMountedOn], Template: template, Group: group}
+	return LastMount{By: t[TagMountedBy], On: t[TagMountedOn], Template: strings.TrimPrefix(template, noTemplate), Group: group}
 }
 
 // Tags returns the tags that record the mount. There are none if a tag cannot hold its directory.
@@ -58,8 +67,8 @@ func (m LastMount) Tags() Tags {
 		return nil
 	}
 	tags := Tags{TagMountedBy: m.By, TagMountedOn: m.On}
-	if as := strings.TrimSpace(m.Template + " " + m.Group); as != "" {
-		tags[TagMountedAs] = as
+	if m.Template+m.Group != "" {
+		tags[TagMountedAs] = strings.TrimSpace(cmp.Or(m.Template, noTemplate) + " " + m.Group)
 	}
 	return tags
 }

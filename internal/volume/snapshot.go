@@ -75,7 +75,7 @@ func (s Snapshot) Err() error {
 	if s.State != SnapshotError {
 		return nil
 	}
-	return problem.Failed.Errorf("%s of %s failed: %s", s.ID, s.Volume, cmp.Or(s.Failure, "EC2 gave no reason")).Remedyf("delete it and take another")
+	return problem.Failed.Errorf("%s of %s failed: %s", s.ID, s.Volume, cmp.Or(s.Failure, "EC2 gave no reason")).Remedyf("take another snapshot, and delete %s", s.ID)
 }
 
 // SnapshotOptions are what a snapshot can be given only once it exists.

@@ -29,7 +29,7 @@ func (t Target) SpecFor(old Volume, source Snapshot) (Spec, error) {
 	if least := max(old.Size, source.Size); t.Size != 0 && t.Size < least {
 		return Spec{}, problem.Invalid.Errorf("%s has %s, and its successor cannot be smaller", old.ID, least).Remedyf("ask for at least that, or leave out %s", problem.Setting("size"))
 	}
-	if name, renames := t.Tags[TagName]; renames && name != old.Name() {
+	if name, renames := t.Tags[TagName]; renames && name != old.Name() && old.Name() != "" {
 		return Spec{}, problem.Invalid.Errorf("the successor of %s keeps its name", old.ID).Remedyf("rename it afterwards, with berth modify")
 	}
 	if was := source.Original(); source.IsOfRetired() && was.Zone != "" { // it goes back to that volume, as that was

@@ -1,9 +1,13 @@
 package cli
 
 import (
+	"os"
 	"testing"
 
+	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/testenv"
+	"github.com/berth-ebs/berth/internal/volume"
 )
 
 func TestABootScriptOnANewHostCreatesNothingUnderAMistypedName(t *testing.T) {
@@ -120,4 +124,65 @@ func TestASnapshotThatHasFailedStillShowsThatANameHadData(t *testing.T) {
 	sh.Berth("snapshot", id).Expect(1, "failed")
 	sh.Berth("delete", id, "--yes", "--read-lag=100ms").Expect(0)
 	sh.As(sim.LocalXen).Berth("mount", "data", dir, "--create", "--size", "1").Expect(3, "is in state error")
+}
+
+func TestABootScriptsNewNameStartsNothingEmptyInItsGroup(t *testing.T) {
+	sh := quickShell(t)
+	member := func() testenv.Shell {
+		return sh.As(sh.Add(sim.InstanceSpec{Tags: map[string]string{volume.TagAutoScalingGroup: "db"}}))
+	}
+	first, second, dir := member(), member(), sh.Path("data")
+	id := first.JSON("create", "pgdata", "--size", "1").ID
+	first.Berth("format", id, "--yes").Expect(0)
+	first.Berth("mount", "pgdata", dir).Expect(0)
+	first.Berth("unmount", dir).Expect(0)
+	second.Berth("mount", "orders", dir, "--create", "--size", "1").Expect(3, id, "auto-scaling group")
+	second.Berth("mount", "scratch-"+second.Self, dir, "--create", "--size", "1").Expect(0)
+}
+
+func TestAScriptThatCreatesAndThenMountsFormatsNothingInPlaceOfARetiredVolume(t *testing.T) {
+	sh := quickShell(t)
+	old := sh.MountNew("db").ID
+	successor := replace(sh, "move", "db", "--encrypted")[0].ID
+	sh.Berth("unmount", "db").Expect(0)
+	sh.Berth("delete", successor, "--yes").Expect(0)
+	sh.Berth("delete", sh.Snapshots()[0].ID, "--yes").Expect(0)
+	second := newHost(sh)
+	second.Berth("create", "db", "--size", "1").Expect(0)
+	second.Berth("mount", "db", sh.Path("db")).Expect(3, old)
+}
+
+func TestADeletedVolumeWithAnUntaggedSnapshotIsNotLostSightOf(t *testing.T) {
+	sh := quickShell(t)
+	old := sh.MountNew("db").ID
+	testenv.Value(sh.Client(sh.Self).CreateSnapshot(t.Context(), ebs.SnapshotRequest{Volume: volume.ID(old), NameTag: "CSIVolumeSnapshotName", Name: "nightly"}))
+	sh.Berth("unmount", "db").Expect(0)
+	deleteElsewhere(sh, old)
+	blank := sh.JSON("create", "db", "--size", "1").ID
+	sh.Berth("mount", blank, sh.Path("db")).Expect(3, old)
+	sh.Berth("unmount", blank).Expect(0)
+	sh.Berth("delete", blank, "--yes").Expect(0)
+	sh.Berth("restore", old, "--yes").Expect(3, "--tag Name=")
+	sh.Berth("restore", old, "--yes", "--tag", "Name=db").Expect(0)
+	sh.Berth("mount", "db", sh.Path("db")).Expect(0)
+	sh.Shows("db", "db")
+}
+
+func TestAHostInTheNewZoneStartsNothingEmptyAfterAMove(t *testing.T) {
+	sh := quickShell(t)
+	dir, file := sh.Path("db"), sh.Path("agent.yaml")
+	sh.Must(os.WriteFile(file, []byte("claims: {db: {tags: {zone: '${instance.zone}'}, dir: "+dir+", create: {size: 1}}}"), 0o600))
+	sh.Berth("agent", "--once", "--config", file).Expect(0)
+	moved := replace(sh, "move", dir, "--zone", sim.OtherZone)[0].ID
+	sh.As(sh.Add(sim.InstanceSpec{Zone: sim.OtherZone})).Berth("agent", "--once", "--config", file).Expect(3, moved)
+}
+
+func TestABootScriptThatHasSeenItsVolumeInAnotherZoneMakesNoEmptyOne(t *testing.T) {
+	sh := quickShell(t)
+	id, script := sh.MountNew("db").ID, []string{"mount", "db", sh.Path("db"), "--create", "--size", "1"}
+	sh.Berth("unmount", "db").Expect(0)
+	second := sh.As(sh.Add(sim.InstanceSpec{Zone: sim.OtherZone}))
+	second.Berth(script...).Expect(1, id)
+	sh.Berth("delete", id, "--yes").Expect(0)
+	second.Berth(script...).Expect(3, id)
 }

@@ -168,3 +168,11 @@ func TestOneSeedStartsSeveralServices(t *testing.T) {
 		host.Berth("unmount", name, "--keep-attached").Expect(0)
 	}
 }
+
+func TestAClaimSeesAScriptsSwitchoverBehindASymbolicLink(t *testing.T) {
+	sh := quickShell(t)
+	_, _, next := switchedByHand(sh)
+	sh.Must(os.Symlink(".", sh.Path("link")))
+	sh.Must(os.WriteFile(sh.Path("agent.yaml"), []byte("claims: {db: {volume: db, dir: "+sh.Path("link/db")+"}}"), 0o600))
+	newHost(sh).Berth("agent", "--once", "--config", sh.Path("agent.yaml")).Expect(3, next)
+}

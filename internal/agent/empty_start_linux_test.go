@@ -1,0 +1,137 @@
+package agent
+
+import (
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/testenv"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+func TestAnEditIsSeenHoweverItsDirectoryIsWritten(t *testing.T) {
+	const literal, templated = "dir: /mnt/data", `dir: "/mnt/${instance.tags.use}"`
+	stories(t, sim.Settings{}, map[string][2]string{"it gains a variable": {literal, templated}, "it loses one": {templated, literal}}, func(w *fleet, dirs [2]string) {
+		spec := sim.InstanceSpec{Tags: map[string]string{"use": "data"}}
+		w.Must(w.serve(spec, "data: {volume: db, create: {size: 1}, "+dirs[0]+"}"))
+		testenv.Fails(w.T, w.serve(spec, "data: {volume: orders, create: {size: 1}, "+dirs[1]+"}"), problem.Refused, w.Volumes()[0].ID)
+		w.hasVolumes(1)
+	})
+}
+
+func TestAFormattedSpareDoesNotTakeThePlaceOfAnUnusedVolume(t *testing.T) {
+	stories(t, sim.Settings{}, map[string]string{"it is given the name": "db", "the claim is edited": "spare"}, func(w *fleet, name string) {
+		_, old := w.created(creating("volume: db"))
+		w.retag(old, volume.TagName, "db-old")
+		spare := w.used(w.volume(name, nil))
+		w.newHostRefuses("data: {volume: "+name+", dir: /mnt/data}", string(spare)+" may be empty", string(old))
+	})
+}
+
+func TestAClaimThatIsAddedAndMixedUpGivesNoDirectoryAnEmptyVolume(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(plainCreate)
+		n := w.node(sim.InstanceSpec{})
+		testenv.Fails(w.T, n.once(w.claims(fmt.Sprintf(twoServices, "db", "/mnt/log", "log", "/mnt/data"))), problem.Refused, string(id))
+		n.has()
+		w.hasVolumes(1)
+	})
+}
+
+func TestAStricterClaimThatIsAddedDoesNotTakeAClaimsVolume(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		id := w.used(w.volume("db", pooled.With("use", "data")))
+		w.created(plainCreate)
+		n := w.node(sim.InstanceSpec{})
+		testenv.Fails(w.T, n.once(w.claims(plainCreate+", log: {tags: {role: db, use: data}, dir: /mnt/log}")), problem.NotFound, "claim log")
+		n.has(id)
+	})
+}
+
+func TestALookFromOutsideItsGroupLeavesAVolumesTags(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		w.Must(w.serve(inGroup("db"), plainCreate))
+		rescue := w.node(sim.InstanceSpec{})
+		w.Must(rescue.once(w.claims("look: {tags: {role: db}, dir: /rescue}")))
+		w.detach(rescue.mounts["/rescue"], rescue)
+		testenv.Fails(w.T, w.serve(inGroup("db"), creating("volume: orders")), problem.Refused, string(rescue.mounts["/rescue"]))
+	})
+}
+
+func TestAClaimThatForgetsStillRestoresAnUntaggedSnapshot(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n, id := w.created(creatingClaim)
+		snapshot := w.snapshot(id, nil)
+		w.restore("check", snapshot, nil)
+		w.delete(id)
+		testenv.Fails(w.T, n.once(w.claims(creatingClaim)), problem.Refused, "to restore that snapshot all the same")
+		n.forget("data")
+		n.restores(creatingClaim, snapshot)
+	})
+}
+
+func TestAMistypedDirectoryIsRefusedOnTheHostThatHadTheVolume(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n, id := w.created(plainCreate)
+		mistyped := w.claims("data: {tags: {role: db}, dir: /mnt/dtaa}")
+		testenv.Fails(w.T, n.once(mistyped), problem.Refused, "/mnt/data")
+		n.take("data", id)
+		w.Must(n.once(mistyped))
+	})
+}
+
+func TestOneClaimDoesNotStartEmptyWhileAnotherRestores(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n := w.node(sim.InstanceSpec{})
+		w.Must(n.once(w.claims(dataAndLog)))
+		w.backUp(n.mounts["/mnt/log"], "")
+		w.destroy(n.mounts["/mnt/data"], n)
+		w.destroy(n.mounts["/mnt/log"], n)
+		testenv.Fails(w.T, w.node(sim.InstanceSpec{}).once(w.claims(dataAndLog)), problem.Refused, "another claim of this host still has its data")
+	})
+}
+
+func TestAGroupsClaimThatChangesWithItsDirectoryDoesNotStartEmpty(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		w.Must(w.serve(inGroup("db"), plainCreate))
+		testenv.Fails(w.T, w.serve(inGroup("db"), "data: {volume: orders, dir: /srv/orders, create: {size: 1}}"), problem.Refused, w.Volumes()[0].ID, "/mnt/data")
+	})
+}
+
+func TestLeaveToStartEmptyDoesNotComeWithAnImage(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		builder, tried := w.created(plainCreate)
+		builder.forget("data")
+		w.delete(tried)
+		_, id := w.created(plainCreate)
+		snapshot := w.backUp(id, "")
+		w.delete(id)
+		n := w.node(sim.InstanceSpec{})
+		w.Must(os.CopyFS(n.stateDir, os.DirFS(builder.stateDir)))
+		testenv.Fails(w.T, n.once(w.claims(plainCreate)), problem.Refused, string(snapshot))
+	})
+}
+
+func TestTheSnapshotOfATwinThatWasNeverUsedIsNotRestored(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(byName)
+		twin := w.restore("twin", w.backUp(id, ""), nil)
+		own := w.backUp(id, "")
+		w.retag(twin, volume.TagName, "data")
+		w.backUp(twin, "")
+		w.delete(twin, id)
+		w.newHostRefuses(byName, string(own))
+	})
+}
+
+func TestAHostThatHasSeenItsVolumeInAnotherZoneDoesNotStartEmptyOnceThatIsGone(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(plainCreate)
+		n := w.node(sim.InstanceSpec{Zone: sim.OtherZone})
+		testenv.Fails(w.T, n.once(w.claims(plainCreate)), problem.WrongZone, string(id))
+		w.delete(id)
+		testenv.Fails(w.T, n.once(w.claims(plainCreate)), problem.Refused, string(id))
+	})
+}
