@@ -21,12 +21,11 @@ func TestAnEditIsSeenHoweverItsDirectoryIsWritten(t *testing.T) {
 	})
 }
 
-func TestAFormattedSpareDoesNotTakeThePlaceOfAnUnusedVolume(t *testing.T) {
-	stories(t, sim.Settings{}, map[string]string{"it is given the name": "db", "the claim is edited": "spare"}, func(w *fleet, name string) {
+func TestASpareThatIsGivenTheNameDoesNotTakeThePlaceOfAnUnusedVolume(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
 		_, old := w.created(creating("volume: db"))
 		w.retag(old, volume.TagName, "db-old")
-		spare := w.used(w.volume(name, nil))
-		w.newHostRefuses("data: {volume: "+name+", dir: /mnt/data}", string(spare)+" may be empty", string(old))
+		w.newHostRefuses("data: {volume: db, dir: /mnt/data}", string(w.used(w.volume("db", nil)))+" may be empty", string(old))
 	})
 }
 
@@ -95,7 +94,7 @@ func TestOneClaimDoesNotStartEmptyWhileAnotherRestores(t *testing.T) {
 
 func TestAGroupsClaimThatChangesWithItsDirectoryDoesNotStartEmpty(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
-		w.Must(w.serve(inGroup("db"), plainCreate))
+		w.Must(w.node(inGroup("db")).once(w.claims(plainCreate)))
 		testenv.Fails(w.T, w.serve(inGroup("db"), "data: {volume: orders, dir: /srv/orders, create: {size: 1}}"), problem.Refused, w.Volumes()[0].ID, "/mnt/data")
 	})
 }
@@ -133,5 +132,16 @@ func TestAHostThatHasSeenItsVolumeInAnotherZoneDoesNotStartEmptyOnceThatIsGone(t
 		testenv.Fails(w.T, n.once(w.claims(plainCreate)), problem.WrongZone, string(id))
 		w.delete(id)
 		testenv.Fails(w.T, n.once(w.claims(plainCreate)), problem.Refused, string(id))
+	})
+}
+
+func TestAnEditOnTheSameHostGivesNoEmptyVolumeInPlaceOfItsOwn(t *testing.T) {
+	stories(t, sim.Settings{}, map[string]bool{"a scratch claim is pasted": true, "a formatted volume's ID": false}, func(w *fleet, isScratch bool) {
+		n, id := w.created(plainCreate)
+		edited := "data: {tags: {role: cache}, dir: /mnt/data, create: {size: 1, from: blank}}"
+		if !isScratch {
+			edited = "data: {volume: " + string(w.used(w.volume("spare", nil))) + ", dir: /mnt/data}"
+		}
+		testenv.Fails(w.T, n.once(w.claims(edited)), problem.Refused, string(id), "--forget")
 	})
 }

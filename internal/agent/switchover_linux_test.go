@@ -264,7 +264,7 @@ func TestAnEditedClaimFormatsNoBlankMatchBesideItsFreeVolume(t *testing.T) {
 		old := w.used(w.volume("db", nil))
 		w.Must(w.serve(sim.InstanceSpec{}, "data: {volume: db, dir: /mnt/data}"))
 		w.volume("db-encrypted", nil)
-		w.newHostRefuses("data: {volume: db-encrypted, dir: /mnt/data}", string(old), "may be empty")
+		w.newHostRefuses("data: {volume: db-encrypted, dir: /mnt/data}", string(old), "does not start empty")
 	})
 }
 

@@ -27,10 +27,11 @@ type view struct {
 	disks     map[volume.ID]bool   // what the kernel shows, which no stale read can hide
 	taken     map[volume.ID]bool   // by this host's other claims
 
-	skipped    []volume.ID // for their partition tables
-	blank      []volume.ID // which come last
-	hasHadData bool        // so that no blank match will do
-	suspected  volume.ID   // as the record has it
+	skipped       []volume.ID // for their partition tables
+	blank         []volume.ID // which come last
+	hasHadData    bool        // so that no blank match will do
+	wasPersistent bool        // it last had data under other tags, and not as a scratch volume
+	suspected     volume.ID   // as the record has it
 
 	// origins has, for the restores and clones in a pool, the volumes that they were copied from.
 	origins map[volume.ID]volume.ID
@@ -183,7 +184,7 @@ func (w view) checkPrevious() error {
 	if v.ID == "" || w.isElsewhere(v) || w.taken[v.ID] || w.mounted != "" || namesAnother {
 		return nil
 	}
-	if v.ID == w.unmatched.ID && w.claim.isScratch() {
+	if v.ID == w.unmatched.ID && w.claim.isScratch() && !w.wasPersistent {
 		return nil
 	} else if v.ID == w.unmatched.ID {
 		return w.refuseToLeave(w.unmatched)

@@ -88,16 +88,15 @@ func (r *Reconciler) isFreeOrOnReplacedInstance(ctx context.Context, v volume.Vo
 	return holder.IsGoingDown() || group != "" && holder.Tags[volume.TagAutoScalingGroup] == group, err
 }
 
-// isLeftByGroup reports whether this auto-scaling group has had data on a volume in this zone, which no member keeps.
-// It must have been on the claim's directory, or have had a claim that was written differently.
-// A volume that was moved to this zone counts in any group, if the claim's tags name the zone.
+// isLeftByGroup reports whether this auto-scaling group has had data on a volume that no member keeps: for a claim that was written
+// differently, or on the claim's directory and in this zone. One that was moved to this zone counts in any group, if the claim's tags name the zone.
 func (r *Reconciler) isLeftByGroup(ctx context.Context, v volume.Volume) (bool, error) {
 	w, last := r.view, v.Tags.LastMount()
 	isOfDroppedClaim := last.Group != "" && last.Group == w.mount().Group && last.Template != "" && last.Template != w.mount().Template
 	wasMovedHere := v.Attempt() != "" && last.Template != "" && last.Template == w.mount().Template && w.isOwnDir(last.On) && w.claim.usesZone()
-	if !w.wasOnDirInGroup(v.Tags) && !isOfDroppedClaim && !wasMovedHere || !v.HasBeenMounted() && v.Replaces() == "" || !v.IsIn(w.self.Zone) {
+	if !w.wasOnDirInGroup(v.Tags) && !isOfDroppedClaim && !wasMovedHere || !v.HasBeenMounted() && v.Replaces() == "" || !v.IsIn(w.self.Zone) && !isOfDroppedClaim {
 		return false, nil
-	} else if v.IsFree() {
+	} else if v.IsFree() || isOfDroppedClaim && !w.holds(v) { // a rolling replacement starts the new instance while the old one runs
 		return true, nil
 	}
 	holder, err := r.holderOf(ctx, v.Attachments[0])

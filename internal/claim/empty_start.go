@@ -154,6 +154,14 @@ func (r *Reconciler) checkMayFormat(ctx context.Context, v volume.Volume) error 
 	return r.checkMayStartEmpty(ctx, v, snapshot)
 }
 
+// checkMayMountEmpty is for a file system with no files, as on a volume that was prepared for a copy which has not been made.
+func (r *Reconciler) checkMayMountEmpty(ctx context.Context, v volume.Volume) error {
+	if r.isFreeToStartEmpty() || r.created != nil || r.record.Formatted == v.ID || r.view.hasUsed(v.Tags) || r.claim.ReadOnly {
+		return nil
+	}
+	return r.checkNoEarlierVolume(ctx, v)
+}
+
 // checkNoEarlierVolume is for a new host. It fails if a blank volume has the claim's tags in place of one that the claim has had mounted.
 func (r *Reconciler) checkNoEarlierVolume(ctx context.Context, blank volume.Volume) error {
 	if r.hasHadData() || r.claim.Kops {
@@ -170,7 +178,7 @@ func (r *Reconciler) checkNoEarlierVolume(ctx context.Context, blank volume.Volu
 		return err
 	}
 	r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) { saved.suspect(earlier) }))
-	return fmt.Errorf("%s has no file system, and %w: %w", blank.ID, errEmptyStart, earlier.refusal)
+	return fmt.Errorf("%s has no data, and %w: %w", blank.ID, errEmptyStart, earlier.refusal)
 }
 
 // snapshotOfLostVolume returns a snapshot of the claim's whose data no match has. The format rule judges the matches' own.

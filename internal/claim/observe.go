@@ -70,6 +70,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 	if w.selector, w.matches, err = find(ctx, cloud, r.claim, w.self); err != nil {
 		return nil, err
 	}
+	w.wasPersistent = r.record.DataVolume != "" && r.record.MountKey != "" && !r.record.selects(w.selector)
 	if err := w.findPrevious(ctx, cloud); err != nil {
 		return nil, err
 	}

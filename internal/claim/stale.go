@@ -61,7 +61,8 @@ func (r *Reconciler) asMatch(w *view, v volume.Volume) stale.Match {
 // isUnusedBeside reports whether nobody needs a volume of the claim's or of its directory, whose place a match would take.
 func (r *Reconciler) isUnusedBeside(ctx context.Context, own, match volume.Volume) (bool, error) {
 	w := r.view
-	if w.selector.ID != "" && !w.isForOtherClaim(own) && !w.wasOnDirInGroup(own.Tags) {
+	mayLeaveOwnForEmpty := own.ID == r.record.DataVolume && !wasMounted(match)
+	if w.selector.ID != "" && !w.isForOtherClaim(own) && !w.wasOnDirInGroup(own.Tags) && !mayLeaveOwnForEmpty {
 		return false, nil // an ID is meant, unless two have been swapped
 	} else if last := match.Tags.LastMount(); w.isMatch(own.ID) && last.Template != "" && last.IsUnrelatedTo(w.mount()) {
 		return true, nil // the claim's tags are so few that they fit another claim's volume too

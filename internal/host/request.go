@@ -29,6 +29,8 @@ type StageRequest struct {
 	Tuning   filesystem.Tuning
 	// BeforeFormat, if set, is called once the disk has turned out blank, and can refuse the format. Other mounts do not depend on it.
 	BeforeFormat func() error `json:"-"`
+	// BeforeEmpty, if set, can refuse a file system that was already there, and has no files.
+	BeforeEmpty func() error `json:"-"`
 	// Measure, if set, lets a snapshot prove that the volume was never written.
 	Measure Measure `json:"-"`
 	// FindSnapshot, if set, returns a snapshot of the volume that may have data, or none. It is called only before a format.

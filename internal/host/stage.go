@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/host/disk"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
+	"github.com/berth-ebs/berth/internal/host/kernel"
 	"github.com/berth-ebs/berth/internal/host/mount"
 	"github.com/berth-ebs/berth/internal/progress"
 )
@@ -133,6 +135,11 @@ func (h *Host) mountDetached(s staging, d *disk.Disk, fs filesystem.Type, use fu
 
 func (h *Host) mount(ctx context.Context, s staging, d *disk.Disk, p *plan) error {
 	return h.mountDetached(s, d, p.FS, func(pending *mount.Pending, top *os.File) error {
+		if s.BeforeEmpty != nil && !slices.Contains(p.Actions, Format) && hasNoFiles(top) {
+			if err := s.BeforeEmpty(); err != nil {
+				return err
+			}
+		}
 		changes, err := h.setPermissions(s, top)
 		if err != nil {
 			return err
@@ -155,4 +162,15 @@ func (h *Host) growStaged(ctx context.Context, s staging, d *disk.Disk, p *plan)
 	if p.NotGrown = err; err != nil {
 		progress.Notef(ctx, "%s is mounted at its old size: %v", d.Volume, err)
 	}
+}
+
+// hasNoFiles reports whether a file system's top directory is as mkfs left it.
+func hasNoFiles(top *os.File) bool {
+	dir, err := os.Open(kernel.PathOf(top))
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(2)
+	return errors.Is(err, io.EOF) || slices.Equal(names, []string{"lost+found"})
 }

@@ -134,7 +134,13 @@ func (m *Machine) checkNameWasNotHere(ctx context.Context, r MountRequest, situa
 	last := m.host.LastOn(r.Stage.Dir)
 	if last.Name == "" || last.Name != r.Volume.Name || last.Volume == blank || r.Stage.Format == filesystem.AssumeNew {
 		return nil
-	} else if _, err := m.Cloud.Volume(ctx, last.Volume); problem.KindOf(err) != problem.NotFound { // other checks judge one that was renamed
+	}
+	v, err := m.Cloud.Volume(ctx, last.Volume)
+	wasRetired := v.IsRetired() || v.Tags[volume.TagMountedOn] != "" && v.Tags[volume.TagMountedBy] == ""
+	if err == nil && !wasRetired && v.Name() != last.Name {
+		return problem.Refused.Errorf("%s, and this host has had %s on %q under that name, which is now named %q", situation, v.ID, last.Dir, v.Name()).
+			Remedyf("use that name, or give the old one back; to start afresh, add %s", filesystem.SettingAssumeNew)
+	} else if problem.KindOf(err) != problem.NotFound {
 		return err
 	}
 	return problem.Refused.Errorf("%s, and this host has had %s on %q under that name, which something else has deleted", situation, last.Volume, last.Dir).

@@ -19,7 +19,7 @@ import (
 func (a *attempt) rollBack(ctx context.Context, failure error) error {
 	progress.Notef(ctx, "the %s cannot go on, so everything is put back", a.operation)
 	switch err := a.undo(ctx); {
-	case errors.Is(err, errSwitched):
+	case errors.Is(err, errSwitched), errors.Is(err, errOldIsGone):
 		return err
 	case err != nil:
 		return problem.Join(failure, problem.KindOf(err).Errorf("no volume was replaced and no data has changed, but not all could be put back: %w", err).
@@ -60,11 +60,14 @@ func (a *attempt) undo(ctx context.Context) error {
 	if len(a.fences) > 0 && !slices.ContainsFunc(a.members, a.isTakenOver) || a.operation == volume.Abort {
 		err = cmp.Or(err, a.workload.Start(ctx, existing(a.members)))
 	}
-	for _, id := range a.taken {
-		a.deleteWorkingSnapshot(ctx, id)
-	}
 	if len(a.fences) > 0 || a.mayHaveCreated { // until then, a read may show a fence or miss a volume
 		err = problem.Join(err, a.ebs.AwaitConsistency(ctx, lifted))
+	}
+	if gone := a.checkOldVolumesExist(ctx); gone != nil {
+		return problem.Join(gone, err)
+	}
+	for _, id := range a.taken {
+		a.deleteWorkingSnapshot(ctx, id)
 	}
 	if a.operation == volume.Abort {
 		a.deleteWorkingSnapshots(ctx, a.members)
@@ -73,6 +76,21 @@ func (a *attempt) undo(ctx context.Context) error {
 		return problem.Join(err, a.deletePending(ctx, a.members, a.workload, a.id))
 	}
 	return err
+}
+
+var errOldIsGone = errors.New("something else has deleted it")
+
+// checkOldVolumesExist comes before anything that the attempt has made is deleted, since that may be all that is left of one.
+func (a *attempt) checkOldVolumesExist(ctx context.Context) error {
+	for _, m := range existing(a.members) {
+		if _, err := a.Volume(ctx, m.Old.ID); problem.KindOf(err) == problem.NotFound {
+			return problem.Failed.Errorf("%s cannot be put back, because %w, so the snapshots and volumes that were made of it are kept", m.Old.ID, errOldIsGone).
+				Remedyf("bring it back with berth restore %[1]s, or from one of berth snapshots %[1]s", m.Old.ID)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // awaitOtherAbort waits for an abort from another machine, which cannot start what this attempt has stopped here.

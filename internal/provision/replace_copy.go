@@ -94,9 +94,10 @@ func (s *Service) deleteWorkingSnapshots(ctx context.Context, members []Replacem
 			progress.Notef(ctx, "snapshots of %s that are not needed may be left over: %v", m.Old.ID, err)
 		}
 		for _, each := range found {
-			// For a volume that is gone, a void one may be the only backup.
+			// For a volume that is gone, either kind may be the only backup.
 			isVoid := each.IsLastOfMove() && each.ID != m.New.Source.Snapshot && !m.Deleted
-			if isVoid || each.Tags[volume.TagCopyAhead] != "" {
+			isLeftOver := each.Tags[volume.TagCopyAhead] != "" && (!m.Deleted || m.New.ID != "")
+			if isVoid || isLeftOver {
 				s.deleteWorkingSnapshot(ctx, each.ID)
 			}
 		}

@@ -32,12 +32,12 @@ func CheckBlankByID(ctx context.Context, cloud *provision.Service, blank volume.
 		}
 		// A rolling replacement starts the new instance while the old one runs.
 		if v.ID != blank.ID && (v.IsFree() && (isClaim || isAlike(v)) || isOfGroup(v)) {
-			return problem.Refused.Errorf("%s has no file system, and would take the place of %s, which was last on %q", blank.ID, v.ID, mount.On)
+			return problem.Refused.Errorf("%s has no data, and would take the place of %s, which was last on %q", blank.ID, v.ID, mount.On)
 		}
 	}
 	snapshots, err := cloud.FindSnapshots(ctx, volume.SnapshotSelector{Tags: onDir.Tags})
 	if lost := newest(snapshots, func(s volume.Snapshot) bool { return !exists[s.Volume] && isAlike(s.Original()) }); lost.ID != "" {
-		return problem.Refused.Errorf("%s has no file system, and would take the place of %s, which was on %q and has the snapshot %s", blank.ID, lost.Volume, mount.On, lost.Describe())
+		return problem.Refused.Errorf("%s has no data, and would take the place of %s, which was on %q and has the snapshot %s", blank.ID, lost.Volume, mount.On, lost.Describe())
 	}
 	return ebs.IgnoreIAMDenial(err)
 }

@@ -56,9 +56,10 @@ func (m Match) wasMadeToFollow() bool {
 }
 
 // checkMayReplaceDeleted keeps a volume that is no restore from taking the place of a deleted one, unless it is a named member's or was made to.
-func (m Match) checkMayReplaceDeleted() error {
-	v, last := m.Volume, m.Record.Volume
-	if m.isMatch(last) || m.Record.IsUnmatched || m.Others.IsPool && m.Others.MemberTag != "" || !m.Others.IsPool && m.wasMadeToFollow() {
+func (f facts) checkMayReplaceDeleted() error {
+	m, v, last := f.Match, f.Volume, f.Record.Volume
+	mayBeEmpty := !v.HasBeenMounted() && v.Source.IsBlank() && f.newestOf(last).ID != ""
+	if m.isMatch(last) || m.Record.IsUnmatched || m.Others.IsPool && m.Others.MemberTag != "" || !m.Others.IsPool && m.wasMadeToFollow() && !mayBeEmpty {
 		return nil
 	}
 	return problem.Refused.Errorf("%s has had data on %s, which is deleted, and %s is no restore of it", m.Words.Subject, last, v.ID).

@@ -11,7 +11,7 @@ import (
 
 // mayDisplace reports whether the match has been mounted, or began blank and so may be empty, and this host has not had it as it is asked for now.
 func (m Match) mayDisplace() bool {
-	mayBeEmpty := m.Volume.Source.IsBlank() && !m.Others.IsPool && !m.Record.IsOwn
+	mayBeEmpty := m.Volume.Source.IsBlank() && (!m.Others.IsPool || m.Query.ID != "") && !m.Record.IsOwn
 	return m.Mount.By != "" && !m.Record.IsUnchanged && (m.Volume.Tags.LastMount().By != "" || mayBeEmpty)
 }
 
@@ -27,7 +27,7 @@ func (f facts) displaced() []volume.Volume {
 	return slices.DeleteFunc(slices.Clone(f.volumes), func(own volume.Volume) bool {
 		was := own.Tags.LastMount()
 		isQuerys := f.hasHistory() && was.By == f.Mount.By && last.By != f.Mount.By
-		isDirectorys := f.isOutOfPlace() && was.On == f.Mount.On && (last.On != f.Mount.On || was.Group == f.Mount.Group) && (last.By != "" || !was.IsOfOtherGroup(f.Mount))
+		isDirectorys := f.isOutOfPlace() && was.On == f.Mount.On && (last.On != f.Mount.On || was.Group == f.Mount.Group) && (last.By != "" || own.ID == f.Record.Volume)
 		return !f.mayDisplace() || !isQuerys && !isDirectorys || own.ID == f.Volume.ID || own.IsRetired() || own.IsPending()
 	})
 }

@@ -122,7 +122,7 @@ func (f *facts) gatherOriginal(ctx context.Context, cloud *provision.Service) er
 // gatherUntagged adds the newest snapshots of the volumes that matter, since another tool's may have no tags.
 func (f *facts) gatherUntagged(ctx context.Context, cloud *provision.Service) error {
 	ids := []volume.ID{f.unusedOriginal}
-	if f.replacesRecorded() && !f.Volume.Source.IsBlank() {
+	if f.replacesRecorded() {
 		ids = append(ids, f.Record.Volume)
 	}
 	if other := newest(f.snapshots, func(s volume.Snapshot) bool { return s.Volume != f.Volume.ID && s.IsBackupOf(f.Query) }); other.ID != "" && f.Query.ID == "" && (f.isNew() || f.mayBeOldCopy()) {

@@ -111,6 +111,8 @@ func TestJudge(t *testing.T) {
 		"a copy of unknown age":                   {match: drill, record: Record{Volume: first}, evidence: evidence{origin: fromEarly}, refusal: "this host has had"},
 		"a copy that was created under the name":  {match: drill.tagged(volume.Tags{volume.TagCreatedAs: "db"}), record: Record{Volume: first}, evidence: evidence{origin: fromEarly}},
 		"a blank volume in a deleted one's place": {match: blank(second, "db", 5), record: Record{Volume: first}, refusal: "is no restore of it"},
+		"one that was created to follow it":       {match: blank(second, "db", 5).tagged(volume.Tags{volume.TagCreatedAs: "db"}), record: Record{Volume: first}},
+		"but not while that has a snapshot":       {match: blank(second, "db", 5).tagged(volume.Tags{volume.TagCreatedAs: "db"}), record: Record{Volume: first}, evidence: evidence{snapshots: snapshots{early}}, refusal: "is no restore of it"},
 		"and on a new host":                       {match: blank(second, "db", 5), evidence: evidence{snapshots: snapshots{early}}, refusal: string(early.ID)},
 
 		"another service's, while its own is unused": {match: cache.named("db"), evidence: evidence{volumes: volumes(db.named("old")), unused: []volume.ID{first}}, refusal: "would take the place of " + string(first)},

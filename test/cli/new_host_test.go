@@ -186,3 +186,26 @@ func TestABootScriptThatHasSeenItsVolumeInAnotherZoneMakesNoEmptyOne(t *testing.
 	sh.Berth("delete", id, "--yes").Expect(0)
 	second.Berth(script...).Expect(3, id)
 }
+
+func TestAnEditedClaimTakesAnotherVolumeOnlyIfThatHasFiles(t *testing.T) {
+	for _, fs := range []string{"ext4", "xfs"} {
+		t.Run(fs, func(t *testing.T) {
+			sh := quickShell(t)
+			old, file := sh.MountNew("db").ID, sh.Path("agent.yaml")
+			sh.Berth("unmount", "db").Expect(0)
+			spare := sh.JSON("create", "spare", "--size", "1").ID
+			sh.Berth("format", spare, "--fs", fs, "--yes").Expect(0)
+			sh.Berth("unmount", spare).Expect(0)
+			sh.Must(os.WriteFile(file, []byte("claims: {db: {volume: spare, dir: "+sh.Path("db")+"}}"), 0o600))
+			second := newHost(sh)
+			second.Berth("agent", "--once", "--config", file).Expect(3, spare+" has no data", old)
+
+			second.Berth("mount", spare, sh.Path("copy")).Expect(0)
+			testenv.Mark(t, sh.Path("copy"), "copied")
+			second.Berth("unmount", spare).Expect(0)
+			second.Berth("modify", spare, "--untag", volume.TagMountedBy).Expect(0) // as where IAM denies it
+			newHost(sh).Berth("agent", "--once", "--config", file).Expect(0)
+			sh.Shows("db", "copied")
+		})
+	}
+}

@@ -49,3 +49,16 @@ func TestAnAbortKeepsTheLastCopyOfADeletedVolume(t *testing.T) {
 	sh.Berth("mount", "data", sh.Path("data")).Expect(0)
 	sh.Shows("data", "data")
 }
+
+func TestAMoveWhoseOldVolumeIsDeletedKeepsWhatItHasMadeOfIt(t *testing.T) {
+	sh := quickShell(t)
+	id := sh.MountNew("data").ID
+	sh.Berth("unmount", "data").Expect(0)
+	move := sh.Start("move", "data", "--encrypted", "--yes", "--key-settle=3s")
+	move.Await("the successor", func() bool { return len(liveVolumes(sh)) == 2 })
+	sh.Must(sh.Client(sh.Self).Delete(t.Context(), volume.ID(id)))
+	move.Wait().Expect(1, "something else has deleted it", "berth restore "+id)
+	replace(sh, "restore", id)
+	sh.Berth("mount", "data", sh.Path("data")).Expect(0)
+	sh.Shows("data", "data")
+}

@@ -186,3 +186,13 @@ func TestADeletedSuccessorComesBackFromAnotherToolsSnapshot(t *testing.T) {
 	sh.As(sim.LocalXen).Berth("agent", "--once", "--config", file).Expect(0)
 	sh.Shows("db", "later")
 }
+
+func TestAnUnmountDoesNotLetANameStartAfreshOnceAnotherToolHasRenamedItsVolume(t *testing.T) {
+	sh := diskShell(t)
+	id := sh.MountNew("db").ID
+	sh.Berth("unmount", "db").Expect(0)
+	v, _ := sh.Volume(id)
+	others := volume.Tags(v.Tags).Changed(nil, []string{volume.TagName, volume.TagCreatedBy}).Keys()
+	sh.Must(sh.Client(sh.Self).ChangeTags(t.Context(), volume.ID(id), volume.Tags{volume.TagName: "orders"}, others))
+	sh.Berth("mount", "db", sh.Path("db"), "--create", "--size", "1").Expect(3, id, `now named "orders"`)
+}
