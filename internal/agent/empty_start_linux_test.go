@@ -145,3 +145,15 @@ func TestAnEditOnTheSameHostGivesNoEmptyVolumeInPlaceOfItsOwn(t *testing.T) {
 		testenv.Fails(w.T, n.once(w.claims(edited)), problem.Refused, string(id), "--forget")
 	})
 }
+
+func TestEachMemberOfAGroupCreatesAllOfItsVolumes(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		const member = `, member: "${instance.tags.member}"`
+		for _, name := range []string{"red", "blue"} {
+			spec := inGroup("db")
+			spec.Tags["member"] = name
+			w.Must(w.node(spec).once(w.claims(fmt.Sprintf(twoServices, "db"+member, "/mnt/data", "wal"+member, "/mnt/wal"))))
+		}
+		w.hasVolumes(4)
+	})
+}

@@ -92,7 +92,7 @@ func (r *Reconciler) isFreeOrOnReplacedInstance(ctx context.Context, v volume.Vo
 // differently, or on the claim's directory and in this zone. One that was moved to this zone counts in any group, if the claim's tags name the zone.
 func (r *Reconciler) isLeftByGroup(ctx context.Context, v volume.Volume) (bool, error) {
 	w, last := r.view, v.Tags.LastMount()
-	isOfDroppedClaim := last.Group != "" && last.Group == w.mount().Group && last.Template != "" && last.Template != w.mount().Template
+	isOfDroppedClaim := last.Template != "" && last.IsOfGroupBeforeAnEdit(w.mount(), w.otherMounts)
 	wasMovedHere := v.Attempt() != "" && last.Template != "" && last.Template == w.mount().Template && w.isOwnDir(last.On) && w.claim.usesZone()
 	if !w.wasOnDirInGroup(v.Tags) && !isOfDroppedClaim && !wasMovedHere || !v.HasBeenMounted() && v.Replaces() == "" || !v.IsIn(w.self.Zone) && !isOfDroppedClaim {
 		return false, nil

@@ -154,12 +154,9 @@ func (r *Reconciler) checkMayFormat(ctx context.Context, v volume.Volume) error 
 	return r.checkMayStartEmpty(ctx, v, snapshot)
 }
 
-// checkMayMountEmpty is for a file system with no files, as on a volume that was prepared for a copy which has not been made.
-func (r *Reconciler) checkMayMountEmpty(ctx context.Context, v volume.Volume) error {
-	if r.isFreeToStartEmpty() || r.created != nil || r.record.Formatted == v.ID || r.view.hasUsed(v.Tags) || r.claim.ReadOnly {
-		return nil
-	}
-	return r.checkNoEarlierVolume(ctx, v)
+// mayBePrepared reports whether a file system with no files could be one that was made ready for a copy, which has not been made.
+func (r *Reconciler) mayBePrepared(v volume.Volume) bool {
+	return !r.isFreeToStartEmpty() && !r.hasHadData() && r.created == nil && r.record.Formatted != v.ID && !r.view.hasUsed(v.Tags) && !r.claim.ReadOnly
 }
 
 // checkNoEarlierVolume is for a new host. It fails if a blank volume has the claim's tags in place of one that the claim has had mounted.

@@ -70,7 +70,9 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 			}
 			return r.save(ctx, func(saved *record) { saved.Formatted = v.ID })
 		}
-		request.BeforeEmpty = func() error { return r.checkMayMountEmpty(ctx, v) }
+		if r.mayBePrepared(v) {
+			request.BeforeEmpty = func() error { return r.checkNoEarlierVolume(ctx, v) }
+		}
 		_, err = here.MountAttached(ctx, attached, request)
 		return err
 	})

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"os"
 	"slices"
 
@@ -164,13 +164,14 @@ func (h *Host) growStaged(ctx context.Context, s staging, d *disk.Disk, p *plan)
 	}
 }
 
-// hasNoFiles reports whether a file system's top directory is as mkfs left it.
+// hasNoFiles reports whether a file system has nothing but a few directories.
 func hasNoFiles(top *os.File) bool {
-	dir, err := os.Open(kernel.PathOf(top))
-	if err != nil {
-		return false
-	}
-	defer dir.Close()
-	names, err := dir.Readdirnames(2)
-	return errors.Is(err, io.EOF) || slices.Equal(names, []string{"lost+found"})
+	const mostDirs = 100
+	dirs := 0
+	return fs.WalkDir(os.DirFS(kernel.PathOf(top)), ".", func(_ string, entry fs.DirEntry, err error) error {
+		if dirs++; err == nil && (!entry.IsDir() || dirs > mostDirs) {
+			return fs.ErrExist
+		}
+		return err
+	}) == nil
 }

@@ -150,7 +150,7 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 		}
 		return mounted, problem.Join(changed, err)
 	}
-	p.request.Stage.BeforeFormat = mayFormat
+	p.request.Stage.BeforeFormat, p.request.Stage.BeforeEmpty = mayFormat, m.emptyCheckFor(ctx, p)
 	if mounted, err = m.MountAttached(ctx, attached, p.request.Stage); err != nil {
 		return mounted, err
 	}

@@ -274,6 +274,15 @@ func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() erro
 	return check
 }
 
+// emptyCheckFor is for a script that may have been edited to name a volume which was made ready for a copy, and has no files yet.
+func (m *Machine) emptyCheckFor(ctx context.Context, p MountPlan) func() error {
+	r := p.request
+	if r.Create == nil || r.Confirm != "" || r.Stage.Format == filesystem.AssumeNew || p.Volume.Tags.LastMount().Is(p.mount()) {
+		return nil
+	}
+	return func() error { return m.checkNotMistyped(ctx, r, p.mount()) }
+}
+
 func (m *Machine) checkBlankByID(ctx context.Context, p MountPlan) error {
 	err := stale.CheckBlankByID(ctx, m.Cloud, p.Volume, p.mount())
 	if problem.KindOf(err) == problem.Refused {

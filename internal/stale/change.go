@@ -197,6 +197,5 @@ func (f changeFacts) passedOver() (left []volume.Volume) {
 
 // isFromBeforeAnEdit reports whether this auto-scaling group has had a volume with a claim that was written differently.
 func (m Mounted) isFromBeforeAnEdit(old volume.Volume) bool {
-	was := old.Tags.LastMount()
-	return m.Mount.Group != "" && was.Group == m.Mount.Group && was.Template != m.Mount.Template
+	return old.Tags.LastMount().IsOfGroupBeforeAnEdit(m.Mount, m.Beside)
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -115,6 +116,12 @@ func (t Tags) mountedSince(own ID) time.Time {
 // IsOfOtherGroup reports whether two mounts are known to be of different auto-scaling groups.
 func (m LastMount) IsOfOtherGroup(other LastMount) bool {
 	return m.Group != "" && other.Group != "" && m.Group != other.Group
+}
+
+// IsOfGroupBeforeAnEdit reports whether the mount is of another's auto-scaling group, and was written neither as that nor as any beside it is.
+func (m LastMount) IsOfGroupBeforeAnEdit(other LastMount, beside []LastMount) bool {
+	isWrittenAlike := func(each LastMount) bool { return each.Template == m.Template }
+	return m.Group != "" && m.Group == other.Group && !isWrittenAlike(other) && !slices.ContainsFunc(beside, isWrittenAlike)
 }
 
 // IsUnrelatedTo reports whether two mounts share neither their selector nor their directory.

@@ -137,6 +137,8 @@ func TestABootScriptsNewNameStartsNothingEmptyInItsGroup(t *testing.T) {
 	first.Berth("mount", "pgdata", dir).Expect(0)
 	first.Berth("unmount", dir).Expect(0)
 	second.Berth("mount", "orders", dir, "--create", "--size", "1").Expect(3, id, "auto-scaling group")
+	second.Berth("format", second.JSON("create", "spare", "--size", "1").ID, "--yes").Expect(0)
+	second.Berth("mount", "spare", dir, "--create", "--size", "1").Expect(3, id, "auto-scaling group")
 	second.Berth("mount", "scratch-"+second.Self, dir, "--create", "--size", "1").Expect(0)
 }
 
@@ -200,10 +202,17 @@ func TestAnEditedClaimTakesAnotherVolumeOnlyIfThatHasFiles(t *testing.T) {
 			second := newHost(sh)
 			second.Berth("agent", "--once", "--config", file).Expect(3, spare+" has no data", old)
 
-			second.Berth("mount", spare, sh.Path("copy")).Expect(0)
-			testenv.Mark(t, sh.Path("copy"), "copied")
-			second.Berth("unmount", spare).Expect(0)
-			second.Berth("modify", spare, "--untag", volume.TagMountedBy).Expect(0) // as where IAM denies it
+			fill := func(with func()) {
+				second.Berth("mount", spare, sh.Path("copy")).Expect(0)
+				with()
+				second.Berth("unmount", spare).Expect(0)
+				second.Berth("modify", spare, "--untag", volume.TagMountedBy).Expect(0) // as where IAM denies it
+			}
+			fill(func() { sh.Must(os.MkdirAll(sh.Path("copy/15/main"), 0o700)) })
+			third := newHost(sh)
+			third.Berth("agent", "--once", "--config", file).Expect(3, spare+" has no data", old)
+			third.Berth("unmount", spare).Expect(0)
+			fill(func() { testenv.Mark(t, sh.Path("copy"), "copied") })
 			newHost(sh).Berth("agent", "--once", "--config", file).Expect(0)
 			sh.Shows("db", "copied")
 		})
