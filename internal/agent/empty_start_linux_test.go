@@ -130,6 +130,8 @@ func TestAHostThatHasSeenItsVolumeInAnotherZoneDoesNotStartEmptyOnceThatIsGone(t
 		_, id := w.created(plainCreate)
 		n := w.node(sim.InstanceSpec{Zone: sim.OtherZone})
 		testenv.Fails(w.T, n.once(w.claims(plainCreate)), problem.WrongZone, string(id))
+		n.forget("data") // which has no effect, and must not stay in force
+		testenv.Fails(w.T, n.once(w.claims(plainCreate)), problem.WrongZone, string(id))
 		w.delete(id)
 		testenv.Fails(w.T, n.once(w.claims(plainCreate)), problem.Refused, string(id))
 	})

@@ -99,8 +99,8 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 			return w.isPrevious(v) && (r.asMatch(w, v).LaterTwin() != "" || v.IsFenced())
 		})
 		if matches := w.candidates(); len(matches) == 1 && !matches[0].IsIn(self.Zone) {
-			if saved.Seen = matches[0].ID; wasMounted(matches[0]) && !saved.Forgotten {
-				saved.Awaited, saved.AwaitedAs = saved.Seen, w.selector.String()
+			if saved.Seen = matches[0].ID; wasMounted(matches[0]) {
+				saved.Awaited, saved.AwaitedAs, saved.Forgotten = saved.Seen, w.selector.String(), false
 			}
 		}
 		if saved.AwaitedAs != w.selector.String() {

@@ -63,7 +63,7 @@ func (a *app) finish(err error) int {
 
 // interrupted drops the remedy for a wait that ran out, since this one was cut short.
 func interrupted(err error) error {
-	cause := strings.TrimSuffix(err.Error(), ": "+context.Canceled.Error()) // which would only repeat it
+	cause := strings.ReplaceAll(err.Error(), ": "+context.Canceled.Error(), "") // which would only repeat it
 	return problem.KindOf(err).Errorf("interrupted: %s", cause).Remedyf("what EC2 has begun goes on; it is safe to run the command again")
 }
 

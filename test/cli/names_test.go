@@ -265,7 +265,8 @@ func TestARepeatedBootScriptGivesNeitherAnEmptyNorAnOlderVolume(t *testing.T) {
 	sh.Berth("delete", id, "--yes").Expect(0)
 	sh.Berth("mount", "data", dir, "--create", "--snapshot", first).Expect(3, latest)
 	sh.Berth("create", "data", "--size", "1").Expect(0)
-	sh.Berth("mount", "data", dir).Expect(3, id, "berth unmount "+dir)
+	sh.Berth("mount", "data", dir).Expect(3, id, "--assume-new")
+	sh.Berth("mount", "data", dir, "--assume-new").Expect(3, id, "berth unmount "+dir)
 	sh.Berth("unmount", dir).Expect(0)
 	sh.Berth("mount", "data", dir, "--assume-new").Expect(0, "new ext4")
 }

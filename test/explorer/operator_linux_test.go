@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/host"
+	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/machine"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/sim"
@@ -92,11 +94,18 @@ func (o *operator) detach() request {
 
 func (o *operator) mount() request {
 	return o.command("mount", func(ctx context.Context, m *machine.Machine) error {
-		plan, err := m.PlanMount(ctx, machine.MountRequest{Volume: volume.Ref{ID: o.volume.ID}, Stage: host.StageRequest{Dir: o.dir()}})
-		if err != nil {
-			return err
+		mount := func(format filesystem.Policy) error {
+			plan, err := m.PlanMount(ctx, machine.MountRequest{Volume: volume.Ref{ID: o.volume.ID}, Stage: host.StageRequest{Dir: o.dir(), Format: format}})
+			if err != nil {
+				return err
+			}
+			return failure(m.Mount(ctx, plan))
 		}
-		return failure(m.Mount(ctx, plan))
+		err := mount("")
+		if err != nil && strings.Contains(err.Error(), "which something else has deleted") { // an operator has, so this one does as the refusal says
+			return mount(filesystem.AssumeNew)
+		}
+		return err
 	}, func(began time.Time) { o.at.checkMounted(o.dir(), o.id(), began) })
 }
 
