@@ -145,9 +145,9 @@ func (r *Reconciler) checkMayFormat(ctx context.Context, v volume.Volume) error 
 	var running sync.WaitGroup
 	running.Go(func() { reads[0] = r.checkNoneIsLeftBehind(ctx, v, r.view.candidates()) })
 	running.Go(func() { reads[1] = r.checkNoneSeenRemains(ctx, v.ID) })
-	running.Go(func() { reads[2] = r.checkNoEarlierVolume(ctx, v) })
 	running.Go(func() { snapshot, reads[3] = r.snapshotOfLostVolume(ctx, v) })
 	running.Wait()
+	reads[2] = r.checkNoEarlierVolume(ctx, v) // it writes the record, which the others read
 	if err := cmp.Or(reads[:]...); err != nil {
 		return err
 	}

@@ -45,6 +45,7 @@ func (r *Reconciler) followSuccessor(ctx context.Context, w *view) error {
 
 // follow puts a successor in a volume's place.
 func (r *record) follow(old, successor volume.ID) {
+	r.UnitsStopped = r.UnitsStopped || r.DataVolume == old // whoever has stopped them, even if no pass saw the fence
 	for _, id := range []*volume.ID{&r.DataVolume, &r.Wanted, &r.Awaited, &r.Suspected, &r.Seen} {
 		if *id == old {
 			*id = successor
