@@ -3,11 +3,13 @@ package ebs
 import (
 	"context"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 
 	"github.com/berth-ebs/berth/internal/ebs/api"
+	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -37,17 +39,34 @@ func (c *Client) Snapshots(ctx context.Context, selector volume.SnapshotSelector
 		seen := map[volume.SnapshotID]bool{}
 		for _, search := range append([]volume.SnapshotSelector{selector}, selector.ForMembers()...) {
 			for s, err := range c.describeSnapshots(ctx, snapshotSearch(search)) {
+				isSelected := false
+				if err == nil && !seen[s.ID] {
+					isSelected, err = c.isSelected(ctx, selector, s)
+				}
 				if err != nil {
 					yield(s, err)
 					return
 				}
-				if !seen[s.ID] && selector.Matches(s) && !yield(s, nil) {
+				if isSelected && !yield(s, nil) {
 					return
 				}
 				seen[s.ID] = true
 			}
 		}
 	}
+}
+
+// isSelected takes a copy ahead for a backup once its volume is deleted, since it may then be all that is left of that.
+func (c *Client) isSelected(ctx context.Context, selector volume.SnapshotSelector, s volume.Snapshot) (bool, error) {
+	if selector.Matches(s) {
+		return true, nil
+	}
+	selector.TagKeys = append(slices.Clip(selector.TagKeys), volume.TagCopyAhead)
+	if !s.IsCopyAhead() || !selector.Matches(s) {
+		return false, nil
+	}
+	v, err := c.Volume(ctx, s.Volume)
+	return problem.KindOf(err) == problem.NotFound || v.State.Gone(), problem.NotFound.Ignore(err)
 }
 
 func snapshotSearch(selector volume.SnapshotSelector) ec2.DescribeSnapshotsInput {

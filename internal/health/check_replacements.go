@@ -24,7 +24,7 @@ func (e *Examiner) readCopiesAhead(ctx context.Context, f *Facts) {
 	for s, err := range e.cloud.Snapshots(ctx, volume.SnapshotSelector{TagKeys: []string{volume.TagCopyAhead}}) {
 		if _, examined := f.Volumes[s.Volume]; err != nil {
 			failure = err
-		} else if examined || f.listed && f.Cluster == nil {
+		} else if examined {
 			f.copiesAhead = append(f.copiesAhead, s)
 		}
 	}
@@ -57,8 +57,9 @@ func (c *checker) checkReplacements() {
 		}
 	}
 	for _, s := range c.copiesAhead {
-		if old, exists := c.Volumes[s.Volume]; !told[s.Volume] {
-			r := Replacement{volume.Move, string(s.Volume), exists && !old.IsRetired()}
+		// Once its volume is deleted, it is a backup like any other.
+		if old, exists := c.Volumes[s.Volume]; exists && !old.State.Gone() && !told[s.Volume] {
+			r := Replacement{volume.Move, string(s.Volume), !old.IsRetired()}
 			c.add(c.unfinished(s.Volume, StageSnapshot, string(s.ID), r,
 				fmt.Sprintf("EC2: %s is %s, and has the tag %s; it is billed, and is no backup", s.ID, s.State, volume.TagCopyAhead)))
 		}

@@ -37,9 +37,10 @@ func (a *attempt) copyAhead(ctx context.Context) error {
 			return err
 		}
 		if err := a.snapshotAll(ctx, func(old volume.Volume) (volume.Snapshot, error) {
+			name := fmt.Sprintf("%s %s %d", a.id, old.ID, pass)
 			return a.ebs.CreateSnapshot(ctx, ebs.SnapshotRequest{
-				Volume: old.ID, NameTag: volume.TagCopyAhead, Name: fmt.Sprintf("%s %s %d", a.id, old.ID, pass), Tags: copyAheadTags(old),
-				Description: fmt.Sprintf("Not a backup. Berth copies %s ahead of a move, and deletes this afterwards", old.ID),
+				Volume: old.ID, NameTag: volume.TagCopyAhead, Name: name, Tags: copyAheadTags(old, name),
+				Description: fmt.Sprintf("Berth copies %s ahead of a move, and deletes this afterwards", old.ID),
 			})
 		}); err != nil {
 			return err
@@ -55,8 +56,11 @@ func (a *attempt) copyAhead(ctx context.Context) error {
 	}
 }
 
-// copyAheadTags has the tags by which an IAM policy may limit the caller.
-func copyAheadTags(old volume.Volume) volume.Tags { return proofTags(old).Changed(old.UserTags(), nil) }
+// copyAheadTags are those of a backup, which the copy becomes if its volume is deleted, and those by which an IAM policy may limit the caller.
+func copyAheadTags(old volume.Volume, name string) volume.Tags {
+	tags, _ := old.SnapshotTags(proofTags(old).With(volume.TagCopyAhead, name))
+	return tags
+}
 
 // takeLastSnapshots takes ordinary snapshots, which stay as backups.
 func (a *attempt) takeLastSnapshots(ctx context.Context) error {
@@ -87,17 +91,15 @@ func (a *attempt) snapshotAll(ctx context.Context, begin func(old volume.Volume)
 }
 
 // deleteWorkingSnapshots deletes the copies that any attempt has made ahead, and the last snapshots of those that are void.
+// It keeps those of a volume that is gone, since either kind may have its latest data.
 func (s *Service) deleteWorkingSnapshots(ctx context.Context, members []Replacement) {
-	for _, m := range members {
+	for _, m := range existing(members) {
 		found, err := s.FindSnapshots(ctx, volume.SnapshotSelector{Volume: m.Old.ID, TagKeys: []string{volume.TagCopyAhead}}, volume.SnapshotSelector{Volume: m.Old.ID, TagKeys: []string{volume.TagAttempt}})
 		if err != nil {
 			progress.Notef(ctx, "snapshots of %s that are not needed may be left over: %v", m.Old.ID, err)
 		}
 		for _, each := range found {
-			// For a volume that is gone, either kind may be the only backup.
-			isVoid := each.IsLastOfMove() && each.ID != m.New.Source.Snapshot && !m.Deleted
-			isLeftOver := each.Tags[volume.TagCopyAhead] != "" && (!m.Deleted || m.New.ID != "")
-			if isVoid || isLeftOver {
+			if each.IsCopyAhead() || each.IsLastOfMove() && each.ID != m.New.Source.Snapshot {
 				s.deleteWorkingSnapshot(ctx, each.ID)
 			}
 		}

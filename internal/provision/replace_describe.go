@@ -16,11 +16,15 @@ func (p ReplacePlan) Steps() []string {
 	for _, m := range p.Switched {
 		add("finish: an earlier run has put %s in the place of %s", m.New.ID, m.Old.ID)
 	}
+	var deletes []string
+	for _, id := range p.leftOver {
+		deletes = append(deletes, fmt.Sprintf("delete: %s, which an unfinished attempt has made", id))
+	}
 	if len(p.Members) == 0 {
-		return steps
+		return append(steps, deletes...)
 	}
 	if p.Operation == volume.Abort {
-		return p.abortSteps()
+		return append(p.abortSteps(), deletes...)
 	}
 	old, copiesAhead := idsOf(existing(p.Members)), p.Operation == volume.Move && slices.ContainsFunc(p.Members, isInUse)
 	if slices.ContainsFunc(p.Members, func(m Replacement) bool { return m.Old.IsFenced() }) {
@@ -32,6 +36,7 @@ func (p ReplacePlan) Steps() []string {
 	if old != "" {
 		add("fence: %s, so that nothing mounts it again", old)
 	}
+	steps = append(steps, deletes...)
 	if copiesAhead {
 		add("try: a new volume, which is deleted again, to be sure of the quota and the key")
 	}
@@ -57,7 +62,10 @@ func (p ReplacePlan) abortSteps() (steps []string) {
 			steps = append(steps, fmt.Sprintf("abort: lift the fence of %s, and start again what this host stopped", m.Old.ID))
 		}
 	}
-	return append(steps, "delete: any unused volume and copy ahead that an attempt has made for "+idsOf(p.Members))
+	if old := idsOf(existing(p.Members)); old != "" {
+		steps = append(steps, "delete: any snapshot that an unfinished move has taken of "+old)
+	}
+	return steps
 }
 
 func describeSuccessor(m Replacement) string {

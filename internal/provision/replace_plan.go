@@ -34,6 +34,8 @@ type ReplacePlan struct {
 	// Warnings say what a person must know before agreeing.
 	Warnings     []string
 	interruption Interruption
+	// leftOver are the unused successors of earlier attempts, which are deleted.
+	leftOver []volume.ID
 }
 
 // PlanReplace finds what would make a replacement fail, as far as that can be told. It changes nothing.
@@ -47,7 +49,9 @@ func (s *Service) PlanReplace(ctx context.Context, r ReplaceRequest, w Workload)
 	if plan.Switched, err = s.findSwitched(ctx, state, r.Volumes); err != nil {
 		return plan, err
 	} else if r.Operation == volume.Abort {
-		return s.planAbort(ctx, plan, state)
+		plan, err = s.planAbort(ctx, plan, state)
+		s.planLeftOvers(ctx, &plan, state)
+		return plan, err
 	} else if len(plan.Switched) == 0 {
 		plan.Switched = findNotStarted(state, w)
 	}
@@ -66,7 +70,7 @@ func (s *Service) PlanReplace(ctx context.Context, r ReplaceRequest, w Workload)
 	} else {
 		err = s.planMove(ctx, &plan)
 	}
-	if err != nil || len(plan.Members) == 0 {
+	if s.planLeftOvers(ctx, &plan, state); err != nil || len(plan.Members) == 0 {
 		return plan, err
 	}
 	if err := cmp.Or(checkOneInstance(plan.Members), checkNoneLeftOut(plan, state), s.checkZone(ctx, r.Target.Zone)); err != nil {
@@ -249,7 +253,7 @@ func (s *Service) checkMember(ctx context.Context, r ReplaceRequest, m *Replacem
 	}
 	err = s.ebs.CheckMayChangeTags(ctx, old.ID, nil, []string{volume.TagFence, volume.TagPending})
 	if r.Operation == volume.Move {
-		err = cmp.Or(err, s.ebs.CheckMaySnapshot(ctx, old.ID, copyAheadTags(old).With(volume.TagCopyAhead, anyAttempt)))
+		err = cmp.Or(err, s.ebs.CheckMaySnapshot(ctx, old.ID, copyAheadTags(old, anyAttempt)))
 	}
 	return err
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -76,57 +75,6 @@ func (a *attempt) checkUntriedLast(ctx context.Context) error {
 		return nil
 	}
 	return a.trySuccessors(ctx)
-}
-
-// deletePending deletes the members' successors that never came into use: those of one attempt, or of any.
-func (s *Service) deletePending(ctx context.Context, members []Replacement, w Workload, of volume.AttemptID) error {
-	all, err := s.Find(ctx, volume.Selector{TagKeys: []string{volume.TagPending}})
-	for _, v := range all {
-		isUnused := slices.ContainsFunc(members, func(m Replacement) bool { return m.Old.ID == v.Replaces() && m.New.ID != v.ID })
-		if isUnused && v.IsPending() && cmp.Or(of, v.Attempt()) == v.Attempt() {
-			failure := s.checkNeverUsed(ctx, v, of == "")
-			if failure == nil {
-				failure = w.Release(ctx, v)
-			}
-			if failure == nil {
-				failure = s.Delete(ctx, v.ID)
-			}
-			err = cmp.Or(err, failure)
-		}
-	}
-	return err
-}
-
-// forgottenAfter is how long the successor of a killed attempt may lie about before something else may have written to it.
-const forgottenAfter = time.Hour
-
-// checkNeverUsed keeps a pending volume from deletion if it may have data that exists nowhere else. To other tools it looks like a finished one.
-func (s *Service) checkNeverUsed(ctx context.Context, v volume.Volume, mayBeOld bool) error {
-	if err := checkNotTakenByOtherTool(v); err != nil || !mayBeOld {
-		return err
-	} else if time.Since(v.Created) > forgottenAfter {
-		return keepPending(v, "is over an hour old, so another tool may have written to it")
-	}
-	if _, err := s.Volume(ctx, v.Replaces()); problem.KindOf(err) != problem.NotFound {
-		return err
-	} else if _, err := s.Snapshot(ctx, v.Source.Snapshot); problem.KindOf(err) != problem.NotFound {
-		return err
-	}
-	return keepPending(v, "is the last copy of its data, since its snapshot is gone")
-}
-
-func checkNotTakenByOtherTool(pending volume.Volume) error {
-	for _, a := range pending.Attachments {
-		if !ebs.IsHostName(a.Device) {
-			return keepPending(pending, fmt.Sprintf("has been attached to %s by another tool, which may have written to it", a.Instance))
-		}
-	}
-	return nil
-}
-
-func keepPending(v volume.Volume, why string) error {
-	return problem.Refused.Errorf("%s, which an unfinished attempt made in place of %s, %s", v.ID, v.Replaces(), why).
-		Remedyf("if it has no data that you need, detach and delete it; to use it, run berth modify %s --untag %s", v.ID, volume.TagPending)
 }
 
 // makeSwitch sends the one write after which there is no way back. [Service.finish] does the rest.

@@ -75,10 +75,13 @@ func (s *Service) LossesOf(ctx context.Context, set volume.SnapshotSet) (losses 
 		losses = append(losses, fmt.Sprintf("It is a member of %s, which could then no longer be restored as a whole.", group))
 	}
 	for _, each := range set {
-		if each.IsCopy() || each.IsWorking() {
+		if each.IsCopy() || each.IsProof() {
 			continue
 		}
 		v, readErr := s.Volume(ctx, each.Volume)
+		if each.IsCopyAhead() && readErr == nil {
+			continue
+		}
 		others, err := s.currentSnapshots(ctx, ofVolumes(each.Volume)...)
 		isOnly := !slices.ContainsFunc(others, func(other volume.Snapshot) bool {
 			return other.ID != each.ID && other.State == volume.SnapshotCompleted

@@ -82,7 +82,7 @@ func TestTheSnapshotsOfAVolumeIncludeItsPredecessorsEvenAfterADelete(t *testing.
 		first := take(old, nil)
 		w.Must(cloud.Delete(ctx, old.ID))
 		current, drill := restore("db", first, old.ID), restore("drill", first)
-		testenv.Value(w.Client(sim.Local).CreateSnapshot(ctx, ebs.SnapshotRequest{Volume: current.ID, NameTag: volume.TagCopyAhead, Name: "attempt"}))
+		ahead := testenv.Value(w.Client(sim.Local).CreateSnapshot(ctx, ebs.SnapshotRequest{Volume: current.ID, NameTag: volume.TagCopyAhead, Name: "attempt"})).ID
 		ofDrill := take(drill, volume.Tags{volume.TagName: "db"})
 		anotherTools := testenv.Value(w.Client(sim.Local).CreateSnapshot(ctx, ebs.SnapshotRequest{Volume: current.ID, Name: "hourly"})).ID
 		last := take(current, nil)
@@ -91,7 +91,7 @@ func TestTheSnapshotsOfAVolumeIncludeItsPredecessorsEvenAfterADelete(t *testing.
 		w.Must(cloud.Delete(ctx, current.ID))
 		time.Sleep(time.Minute)
 		for _, ref := range []volume.Ref{{Name: "db"}, {ID: current.ID}} {
-			hasIDs(t, testenv.Value(host().SnapshotsOf(ctx, ref)), last, anotherTools, first)
+			hasIDs(t, testenv.Value(host().SnapshotsOf(ctx, ref)), last, anotherTools, ahead, first)
 		}
 	})
 }

@@ -24,7 +24,7 @@ const (
 	TagCreatedIn = "berth:created-in"
 	// TagAttempt holds the attempt that took a move's last snapshot.
 	TagAttempt = "berth:attempt"
-	// TagCopyAhead marks a snapshot that only makes a move's last one quicker. It is no backup. It holds the attempt.
+	// TagCopyAhead marks a snapshot that only makes a move's last one quicker. It is a backup only once its volume is deleted. It holds the attempt.
 	TagCopyAhead = "berth:copy-ahead"
 )
 

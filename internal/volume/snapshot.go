@@ -40,7 +40,10 @@ type Snapshot struct {
 func (s Snapshot) IsProof() bool { return s.Tags[TagProof] != "" }
 
 // IsWorking reports whether the snapshot only serves some work of Berth's, as a proof or a copy ahead does. It is no backup.
-func (s Snapshot) IsWorking() bool { return s.IsProof() || s.Tags[TagCopyAhead] != "" }
+func (s Snapshot) IsWorking() bool { return s.IsProof() || s.IsCopyAhead() }
+
+// IsCopyAhead reports whether a move took the snapshot only to make its last one quicker.
+func (s Snapshot) IsCopyAhead() bool { return s.Tags[TagCopyAhead] != "" }
 
 // Matches reports whether the selector picks a snapshot. It picks a working snapshot only if it has the key of that kind's tag.
 func (s SnapshotSelector) Matches(snapshot Snapshot) bool {

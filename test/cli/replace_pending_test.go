@@ -62,3 +62,41 @@ func TestAMoveWhoseOldVolumeIsDeletedKeepsWhatItHasMadeOfIt(t *testing.T) {
 	sh.Berth("mount", "data", sh.Path("data")).Expect(0)
 	sh.Shows("data", "data")
 }
+
+func TestAPendingVolumeIsNamedBeforeItIsDeletedAndKeptIfItHasASnapshot(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("data")
+	sh.Berth("unmount", "data").Expect(0)
+	pending := killedOncePending(sh, "move", "data")
+	for _, flag := range []string{"--abort", "--encrypted"} {
+		sh.Berth("move", "data", flag, "--dry-run").Expect(0, "delete: "+pending, "anything that another tool has written")
+	}
+	snapshot := sh.JSON("snapshot", pending).ID
+	sh.Berth("move", "data", "--abort", "--yes").Expect(3, pending, snapshot, "no fence is left")
+	sh.Berth("move", "data", "--encrypted", "--yes").Expect(0, pending, "left over")
+	if v, _ := sh.Volume(pending); v.State != sim.Available {
+		t.Fatalf("the used successor is %+v", v)
+	}
+}
+
+func TestACopyAheadIsABackupOnceItsVolumeIsDeleted(t *testing.T) {
+	sh := quickShell(t)
+	dir, holder := sh.Path("data"), newHost(sh)
+	id := holder.MountNew("data").ID
+	move := sh.Start("move", "data", "--encrypted", "--yes", "--wait", "5m")
+	move.Await("the fence", func() bool { v, _ := sh.Volume(id); return v.Tags[volume.TagFence] != "" })
+	move.Kill()
+	ahead := sh.Snapshots()[len(sh.Snapshots())-1].ID
+	holder.Berth("unmount", dir).Expect(0)
+	for _, v := range liveVolumes(sh) {
+		sh.Must(sh.Client(sh.Self).Delete(t.Context(), volume.ID(v.ID)))
+	}
+	next := newHost(sh)
+	next.Berth("mount", "data", dir, "--create", "--size", "1").Expect(3, ahead, "berth restore data")
+	next.Berth("doctor").Expect(0)
+	next.Berth("delete", ahead, "--dry-run").Expect(0, "its only snapshot")
+	replace(next, "restore", "data")
+	next.Berth("mount", "data", dir).Expect(0)
+	next.Shows("data", "data")
+	next.Berth("snapshots", "data").Expect(0, ahead)
+}
