@@ -22,8 +22,12 @@ func (r *Reconciler) nearlyMatchingSnapshot(ctx context.Context, except ...volum
 		searches = append(searches, volume.SnapshotSelector{TagKeys: keys})
 	}
 	all, err := r.machine.Cloud.FindSnapshots(ctx, searches...)
+	isFirst := false
+	if err == nil && slices.ContainsFunc(all, w.isOfDroppedClaim) {
+		isFirst, err = r.isFirstOfGroup(ctx)
+	}
 	near := keep(all, func(s volume.Snapshot) bool {
-		return !slices.Contains(except, s.Volume) && (w.nearlyMatches(s) || w.isOfGroupBeforeAnEdit(s))
+		return !slices.Contains(except, s.Volume) && (w.nearlyMatches(s) || w.isOfGroupBeforeAnEdit(s) || isFirst && w.isOfDroppedClaim(s))
 	})
 	for err == nil && len(near) > 0 {
 		newest := volume.Newest(near)
@@ -42,6 +46,18 @@ func (r *Reconciler) nearlyMatchingSnapshot(ctx context.Context, except ...volum
 // isOfGroupBeforeAnEdit counts only if the snapshot's volume is deleted. Otherwise that volume is judged.
 func (w view) isOfGroupBeforeAnEdit(s volume.Snapshot) bool {
 	return w.wasOnDirInGroup(s.Tags) && s.Tags.LastMount().Template != w.mount().Template && !w.hasUsed(s.Tags)
+}
+
+// isOfDroppedClaim is the same on any directory, for a claim that the agent no longer has.
+func (w view) isOfDroppedClaim(s volume.Snapshot) bool {
+	last := s.Tags.LastMount()
+	return last.Template != "" && last.IsOfGroupBeforeAnEdit(w.mount(), w.otherMounts) && !w.hasUsed(s.Tags) && !w.isForOtherClaim(s.Original())
+}
+
+// isFirstOfGroup reports whether no member of the auto-scaling group has a volume for the claim as it is now written.
+func (r *Reconciler) isFirstOfGroup(ctx context.Context) (bool, error) {
+	members, err := r.machine.Cloud.Find(ctx, volume.Selector{Tags: volume.Tags{volume.TagMountedAs: r.view.mount().Tags()[volume.TagMountedAs]}})
+	return len(members) == 0, err
 }
 
 func (w view) nearlyMatches(s volume.Snapshot) bool {

@@ -10,7 +10,7 @@ import (
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// These compare the claim with the tags of a volume that is no match, to tell an edit from another claim. They do no I/O.
+// These compare the claim with the tags of a volume that is no match, to tell an edit from another claim. They ask EC2 nothing.
 
 // wasOnDirBeforeAnEdit reports whether the tags are of a volume that was last on the claim's directory, and may have been the claim's.
 func (w view) wasOnDirBeforeAnEdit(tags volume.Tags, isFree bool) bool {
@@ -21,13 +21,13 @@ func (w view) wasOnDirBeforeAnEdit(tags volume.Tags, isFree bool) bool {
 // isOwnDir reports whether a directory from a volume's tags is the claim's, however either was written.
 func (w view) isOwnDir(on string) bool {
 	expanded, _ := Dir(on).Expand(Values{Instance: w.self}) // one that this instance cannot fill in is another
-	return on == w.mount().On || expanded != "" && slices.Contains(w.paths, expanded)
+	return on == w.mount().On || expanded != "" && len(w.paths) > 0 && (slices.Contains(w.paths, expanded) || slices.Contains(w.paths, w.resolve(expanded)))
 }
 
 // wasOnDirInGroup reports whether this instance's auto-scaling group has had the volume on the claim's directory.
 func (w view) wasOnDirInGroup(tags volume.Tags) bool {
-	last, own := tags.LastMount(), w.mount()
-	return own.Group != "" && last.Group == own.Group && w.isOwnDir(last.On)
+	last := tags.LastMount()
+	return last.IsOfSameGroup(w.mount()) && w.isOwnDir(last.On)
 }
 
 // isStillSuspected reports whether a volume, or its snapshot, is the one that the record suspects, and has not been retired.
@@ -49,7 +49,7 @@ func (w view) looksLikeAnEdit(tags volume.Tags, isFree bool) bool {
 		return isAnotherInstances || volume.IsAnotherShard(tags[key], wanted[key])
 	}
 	switch {
-	case (wasRewritten || isFree && w.claim.usesInstanceID() && !w.claim.hasSnapshotTags()) && last.Group != "" && last.Group == own.Group:
+	case (wasRewritten || isFree && w.claim.usesInstanceID() && !w.claim.hasSnapshotTags()) && last.IsOfSameGroup(own):
 		return true
 	case slices.ContainsFunc(changed, isAnotherShards):
 		return false

@@ -118,12 +118,12 @@ func (r *Reconciler) checkNoOtherClaimHasData(ctx context.Context) error {
 			return err
 		}
 		for _, v := range found {
-			if isOlder := v.HasBeenMounted() && v.Created.Before(w.self.Launched) || v.Replaces() != ""; isOlder && !v.IsRetired() && v.Tags.LastMount().Group == w.mount().Group {
+			if isOlder := v.HasBeenMounted() && v.Created.Before(w.self.Launched) || v.Replaces() != ""; isOlder && !v.IsRetired() {
 				return refuse(string(v.ID))
 			}
 		}
 		s, err := r.machine.Cloud.NewestSnapshot(ctx, volume.SnapshotSelector{Tags: used.Tags})
-		if s.ID != "" && s.Started.Before(w.self.Launched) && s.Tags.LastMount().Group == w.mount().Group {
+		if s.ID != "" && s.Started.Before(w.self.Launched) {
 			return refuse(string(s.ID))
 		} else if ebs.IgnoreIAMDenial(err) != nil {
 			return err

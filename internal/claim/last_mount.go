@@ -94,8 +94,9 @@ func (r *Reconciler) checkDirIsNoOtherClaims(v volume.Volume) error {
 func (w view) isOnlyLooking(v volume.Volume, isConfirmed bool) bool {
 	last := v.Tags.LastMount()
 	isUnrelated := last.IsUnrelatedTo(w.mount()) && w.claim.Create == nil && !w.isPool()
-	isOutsideItsGroup := last.Group != "" && last.Group != w.mount().Group && !w.isOwnDir(last.On) && w.claim.Create == nil
-	return wasMounted(v) && (w.selector.ID != "" || w.claim.ReadOnly || (isUnrelated || isOutsideItsGroup) && !isConfirmed)
+	isOutsideItsGroup, isFromFlags := last.Group != "" && last.Group != w.mount().Group, w.claim.Where.File == ""
+	isElsewhere := (isOutsideItsGroup || isFromFlags || v.Tags[volume.TagClaim] != "") && !w.isOwnDir(last.On) && w.claim.Create == nil
+	return wasMounted(v) && (w.selector.ID != "" || w.claim.ReadOnly || (isUnrelated || isElsewhere) && !isConfirmed)
 }
 
 // servesAnother reports whether a volume has been mounted by other tags than the claim's, which it no longer has.

@@ -41,6 +41,9 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 	}
 	r.confirmAt, r.mismatch = time.Time{}, nil
 	r.warn(ctx, &r.entry.twinWarning, r.view.twinsProblem(v))
+	if !r.claim.isScratch() {
+		r.warn(ctx, &r.entry.deletionWarning, attached.Attachment.CheckOutlivesInstance())
+	}
 	dir, err := r.reserveDir(v)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package claim
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -66,6 +67,10 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 		expanded, _ := r.claim.Dir.Expand(Values{Instance: self})
 		resolved, _ := r.dirOf(volume.Volume{}, self)
 		w.paths = []string{expanded, resolved}
+		w.resolve = func(dir string) string {
+			path, _ := r.host.Locate(dir, dir) // one that cannot be resolved stays as it is
+			return cmp.Or(path, dir)
+		}
 	}
 	if w.selector, w.matches, err = find(ctx, cloud, r.claim, w.self); err != nil {
 		return nil, err

@@ -20,12 +20,12 @@ type registry struct {
 
 // An entry is one claim's part of the registry.
 type entry struct {
-	claim                                                                              Claim
-	volume                                                                             volume.ID // reserved, so that no other claim takes it
-	dir                                                                                string
-	member                                                                             string // set while the claim holds its volume
-	status                                                                             Status
-	sealWarning, growthWarning, recordWarning, twinWarning, createWarning, unitWarning string
+	claim                                                                                               Claim
+	volume                                                                                              volume.ID // reserved, so that no other claim takes it
+	dir                                                                                                 string
+	member                                                                                              string // set while the claim holds its volume
+	status                                                                                              Status
+	sealWarning, growthWarning, recordWarning, twinWarning, deletionWarning, createWarning, unitWarning string
 }
 
 // register sets the claims. One that was there before keeps its entry.

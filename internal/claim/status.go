@@ -57,7 +57,7 @@ func (m *Manager) Statuses() []Status {
 
 func (e *entry) statusWithWarnings() Status {
 	status := e.status
-	warnings := []string{e.twinWarning, e.createWarning, e.recordWarning, e.sealWarning, e.growthWarning, e.unitWarning}
+	warnings := []string{e.twinWarning, e.deletionWarning, e.createWarning, e.recordWarning, e.sealWarning, e.growthWarning, e.unitWarning}
 	status.Warning = strings.Join(slices.DeleteFunc(warnings, func(w string) bool { return w == "" }), "; ")
 	return status
 }

@@ -22,6 +22,11 @@ func (ad *advisor) cloudRemedy(found health.Finding) (remedy string, commands []
 		return ad.replacementRemedy(found)
 	case health.RetiredInUse:
 		return "On that instance, stop what uses it and unmount it. It keeps what has been written to it.", []string{ad.tools.berth("unmount", string(id))}
+	case health.DeletedWithInstance:
+		a := found.Attachment
+		mapping := fmt.Sprintf("DeviceName=%s,Ebs={DeleteOnTermination=false}", a.Device)
+		return "If its data must outlive the instance, turn DeleteOnTermination off. If not, run " + ad.Volumes[id].HowToRetire() + ".",
+			[]string{ad.aws("ec2", "modify-instance-attribute", "--instance-id", string(a.Instance), "--block-device-mappings", mapping)}
 	case health.BadKey:
 		return ad.keyRemedy(volume.Key(found.Subject))
 	case health.MissingVolume:

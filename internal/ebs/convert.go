@@ -67,6 +67,8 @@ func toVolume(v types.Volume) volume.Volume {
 				State:    volume.AttachmentState(a.State),
 				Since:    aws.ToTime(a.AttachTime),
 				Card:     aws.ToInt32(a.EbsCardIndex),
+
+				DeleteOnTermination: aws.ToBool(a.DeleteOnTermination),
 			})
 		}
 	}

@@ -16,6 +16,11 @@ func (c *checker) checkAttachments(v volume.Volume) {
 		case holder.State == volume.InstanceStopped && !a.IsRoot(holder):
 			c.add(c.stopped(a, holder))
 		}
+		if a.DeleteOnTermination && v.Tags.LastMount().By != "" && !a.IsRoot(holder) {
+			found := c.onAttachment(DeletedWithInstance, a)
+			found.Summary = fmt.Sprintf("%s has the data of %s, and EC2 will delete it with %s", v.ID, v.Tags.LastMount().On, a.Instance)
+			c.add(found)
+		}
 	}
 }
 

@@ -36,6 +36,7 @@ const (
 	TwinVolume            Kind = "twin-volume"
 	UnfinishedReplacement Kind = "unfinished-replacement"
 	RetiredInUse          Kind = "retired-in-use"
+	DeletedWithInstance   Kind = "deleted-with-instance"
 	NearlyFull            Kind = "nearly-full"
 	FstabDevice           Kind = "fstab-device"
 	FstabBlocksBoot       Kind = "fstab-blocks-boot"

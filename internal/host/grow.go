@@ -29,6 +29,15 @@ type Grown struct {
 // A path without the volume is NotFound. With a wanted size, it fails if the file system
 // is in a partition and the disk has room that no partition uses.
 func (h *Host) Grow(ctx context.Context, ev volume.Evidence, path string, want volume.Bytes) (Grown, error) {
+	return h.grow(ctx, ev, path, want, false)
+}
+
+// GrowOverData makes a file system fill its disk, though [Host.Grow] has found data there. A person must have agreed.
+func (h *Host) GrowOverData(ctx context.Context, ev volume.Evidence, path string) (Grown, error) {
+	return h.grow(ctx, ev, path, 0, true)
+}
+
+func (h *Host) grow(ctx context.Context, ev volume.Evidence, path string, want volume.Bytes, overData bool) (Grown, error) {
 	path, err := h.resolve(path)
 	if err != nil {
 		return Grown{}, err
@@ -47,7 +56,7 @@ func (h *Host) Grow(ctx context.Context, ev volume.Evidence, path string, want v
 		if err != nil || there.Block {
 			return Grown{Size: size}, err
 		}
-		changed, err := h.growMounted(ctx, d, there, ev.Encrypted, want > 0)
+		changed, err := h.growMounted(ctx, d, there, ev.Encrypted, overData)
 		if err == nil && want > 0 {
 			err = h.checkPartitionsFill(d, size)
 		}
@@ -133,8 +142,7 @@ func (h *Host) hasRoomToGrow(d *disk.Disk, path string) bool {
 	return can
 }
 
-// growMounted overwrites data after the file system only if somebody has asked for the growth.
-func (h *Host) growMounted(ctx context.Context, d *disk.Disk, there MountPoint, encrypted volume.Toggle, asked bool) (changed bool, err error) {
+func (h *Host) growMounted(ctx context.Context, d *disk.Disk, there MountPoint, encrypted volume.Toggle, overData bool) (changed bool, err error) {
 	dir, fs, err := h.openMounted(d, there.Path)
 	if err != nil {
 		return false, err
@@ -150,7 +158,7 @@ func (h *Host) growMounted(ctx context.Context, d *disk.Disk, there MountPoint, 
 	if err := h.checkThawed(there); err != nil {
 		return false, problem.Unavailable.Wrap(err) // a backup ends, so this is worth another try
 	}
-	if !asked {
+	if !overData {
 		if err := h.checkRoomIsUnused(fs, d.Volume, encrypted); err != nil {
 			return false, err
 		}

@@ -84,15 +84,29 @@ func (h *Host) saveLastVolume(ctx context.Context, last LastVolume) {
 	}
 }
 
-// lastVolumesOf returns the records that name a volume.
-func (h *Host) lastVolumesOf(id volume.ID) (records []LastVolume) {
+// lastVolumes returns the records that pass a test.
+func (h *Host) lastVolumes(test func(LastVolume) bool) (records []LastVolume) {
 	files, _ := os.ReadDir(h.lastVolumesDir()) // no directory, no records
 	for _, file := range files {
-		if last, ok := state.Load[LastVolume](filepath.Join(h.lastVolumesDir(), file.Name())); ok && last.Volume == id {
+		if last, ok := state.Load[LastVolume](filepath.Join(h.lastVolumesDir(), file.Name())); ok && test(last) {
 			records = append(records, last)
 		}
 	}
 	return records
+}
+
+func (h *Host) lastVolumesOf(id volume.ID) []LastVolume {
+	return h.lastVolumes(func(last LastVolume) bool { return last.Volume == id })
+}
+
+// LastUnder returns the newest volume that a script has had under a name, on any directory.
+func (h *Host) LastUnder(name string) (newest LastVolume) {
+	for _, last := range h.lastVolumes(func(last LastVolume) bool { return last.Name == name && last.MountKey != "" }) {
+		if last.Created >= newest.Created {
+			newest = last
+		}
+	}
+	return newest
 }
 
 // dirsLastOf returns the directories on which a volume is expected.
@@ -107,8 +121,10 @@ func (h *Host) dirsLastOf(id volume.ID) (dirs []string) {
 
 // NoteDeleted is told of a volume that a person has deleted from this host. Its name may then be used afresh on a directory that it was unmounted from.
 func (h *Host) NoteDeleted(ctx context.Context, id volume.ID) {
-	for _, last := range h.lastVolumesOf(id) {
-		if last.Unmounted {
+	for _, deleted := range h.lastVolumesOf(id) {
+		for _, last := range h.lastVolumes(func(last LastVolume) bool {
+			return last.Unmounted && last.Name == deleted.Name && last.Created <= deleted.Created
+		}) {
 			last.Name = ""
 			h.saveLastVolume(ctx, last)
 		}

@@ -2,7 +2,9 @@ package machine
 
 import (
 	"context"
+	"errors"
 
+	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -23,7 +25,7 @@ type GrowRequest struct {
 	// Offline resizes a file system that is not mounted, in Partition if that is set. With no size, the volume keeps its own.
 	Offline   bool
 	Partition int
-	// Confirm is asked about a size that looks like a mistake. Without it, such a size is refused.
+	// Confirm is asked about a size that looks like a mistake, and about data that would be overwritten. Without it, those are refused.
 	Confirm func(doubt string) error
 }
 
@@ -49,10 +51,10 @@ func (m *Machine) GrowAsAsked(ctx context.Context, v volume.Volume, r GrowReques
 	case r.Offline:
 		return m.growOffline(ctx, v, r.Shape, r.Partition)
 	}
-	return m.growOnline(ctx, v, r.Shape)
+	return m.growOnline(ctx, v, r)
 }
 
-func (m *Machine) growOnline(ctx context.Context, v volume.Volume, want volume.Shape) (Grown, error) {
+func (m *Machine) growOnline(ctx context.Context, v volume.Volume, r GrowRequest) (Grown, error) {
 	v, err := m.withTrueSlot(ctx, v)
 	if err != nil {
 		return Grown{}, err
@@ -65,8 +67,11 @@ func (m *Machine) growOnline(ctx context.Context, v volume.Volume, want volume.S
 		if err := m.RequireRoot(); err != nil {
 			return Grown{}, err // before one of the four changes that EC2 allows a day is spent
 		}
+		if err := m.confirmGrowthOverData(ctx, v, mounts[0].Path, r); err != nil {
+			return Grown{}, err
+		}
 	}
-	v, err = m.Cloud.Modify(ctx, v.ID, want.Change(), provision.RefuseIOPS)
+	v, err = m.Cloud.Modify(ctx, v.ID, r.Change(), provision.RefuseIOPS)
 	if err != nil {
 		return Grown{}, err
 	}
@@ -78,6 +83,20 @@ func (m *Machine) growOnline(ctx context.Context, v volume.Volume, want volume.S
 		}
 	}
 	return Grown{Volume: v, Dirs: dirs}, nil
+}
+
+// confirmGrowthOverData has the file system fill the room that it already has. Any other failure shows again once the volume has grown.
+func (m *Machine) confirmGrowthOverData(ctx context.Context, v volume.Volume, dir string, r GrowRequest) error {
+	_, err := m.host.Grow(ctx, m.Evidence(v), dir, 0)
+	if !errors.Is(err, filesystem.ErrDataAfterEnd) {
+		return nil
+	} else if r.Confirm == nil {
+		return err
+	} else if err := r.Confirm(err.Error() + ", and growing will overwrite that"); err != nil {
+		return err
+	}
+	_, err = m.host.GrowOverData(ctx, m.Evidence(v), dir)
+	return err
 }
 
 func notGrown(v volume.Volume, cause error) error {

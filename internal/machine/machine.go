@@ -118,6 +118,7 @@ type Host interface {
 	IsEmpty(dir string) bool
 	Lock(context.Context, volume.ID) (_ context.Context, unlock func(), _ error)
 	Grow(_ context.Context, _ volume.Evidence, path string, want volume.Bytes) (host.Grown, error)
+	GrowOverData(_ context.Context, _ volume.Evidence, path string) (host.Grown, error)
 	PrepareGrowth(context.Context, host.UnmountedGrowth) (bool, error)
 	GrowUnmounted(context.Context, host.UnmountedGrowth) (host.Grown, error)
 	Flush(context.Context, host.MountPoint) error
@@ -125,6 +126,7 @@ type Host interface {
 	IsFrozen(host.MountPoint) bool
 	ClearDead(_ context.Context, path string) (bool, error)
 	LastOn(dir string) host.LastVolume
+	LastUnder(name string) host.LastVolume
 	SealUnder(context.Context, host.LastVolume)
 	NoteDeleted(context.Context, volume.ID)
 	NoteOccupant(_ context.Context, dir string)

@@ -10,6 +10,7 @@ import (
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -153,6 +154,9 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 	p.request.Stage.BeforeFormat, p.request.Stage.BeforeEmpty = mayFormat, m.emptyCheckFor(ctx, p)
 	if mounted, err = m.MountAttached(ctx, attached, p.request.Stage); err != nil {
 		return mounted, err
+	}
+	if risk := attached.Attachment.CheckOutlivesInstance(); risk != nil {
+		progress.Notef(ctx, "%s", problem.Explain(risk))
 	}
 	return mounted, m.recordMount(ctx, p, mounted)
 }

@@ -74,7 +74,7 @@ func (m *Machine) checkNotMistyped(ctx context.Context, r MountRequest, mount vo
 	if m.host.LastOn(mount.On).Volume == "" { // otherwise the host's own record tells
 		mount = m.withGroup(ctx, mount)
 	}
-	err := m.Cloud.CheckNotMistyped(ctx, r.Volume.Name, mount)
+	err := stale.CheckNewName(ctx, m.Cloud, stale.NewName{Name: r.Volume.Name, Mount: mount, Zone: m.Self.Zone})
 	if problem.KindOf(err) != problem.Refused {
 		return err
 	}
@@ -132,7 +132,10 @@ func (m *Machine) checkNoSwitchover(ctx context.Context, r MountRequest) error {
 // checkNameWasNotHere is for a directory that has been unmounted, as a script does at each shutdown. That frees it for another name, but not for a new start under the same.
 func (m *Machine) checkNameWasNotHere(ctx context.Context, r MountRequest, situation string, blank volume.ID) error {
 	last := m.host.LastOn(r.Stage.Dir)
-	if last.Name == "" || last.Name != r.Volume.Name || last.Volume == blank || r.Stage.Format == filesystem.AssumeNew {
+	if last.Name != r.Volume.Name { // the script's directory may have changed
+		last = m.host.LastUnder(r.Volume.Name)
+	}
+	if last.Name == "" || last.Volume == blank || r.Stage.Format == filesystem.AssumeNew {
 		return nil
 	}
 	v, err := m.Cloud.Volume(ctx, last.Volume)

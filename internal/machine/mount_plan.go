@@ -56,7 +56,11 @@ func (m *Machine) planMount(ctx context.Context, r MountRequest) (MountPlan, err
 		r.Create.Name, r.Create.ForFilesystem, r.Create.ForRawUse = r.Volume.Name, true, !r.Stage.MayFormat()
 		r.Create.Mount = volume.MountBy(volume.Named(r.Volume.Name), there.Path)
 	}
-	mayCreate := m.beginCreateCheck(ctx, r)
+	// The check runs beside the search, unless this host has had the volume, and so will most likely find it.
+	mayCreate := func() error { return m.beginCreateCheck(ctx, r)() }
+	if m.host.LastOn(r.Stage.Dir).Name != r.Volume.Name {
+		mayCreate = m.beginCreateCheck(ctx, r)
+	}
 	v, err := m.Cloud.Resolve(ctx, r.Volume)
 	if problem.NotFound.Ignore(err) == nil {
 		err = cmp.Or(r.checkConfirmed(v), err)

@@ -1,13 +1,10 @@
 package provision
 
 import (
-	"cmp"
 	"context"
 	"regexp"
 	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
@@ -118,38 +115,4 @@ func IsMistyped(earlier, text string) bool {
 		return true
 	}
 	return spelling.IsTypo(earlier, text) && !volume.IsAnotherShard(earlier, text)
-}
-
-var instanceID = regexp.MustCompile(`[0-9a-f]{17}`)
-
-// CheckNotMistyped fails if a volume that any host has had on the directory has nearly the name, or
-// had it at a snapshot; or if that is a claim's and free, or this auto-scaling group's. The caller adds the remedy.
-func (s *Service) CheckNotMistyped(ctx context.Context, name string, mount volume.LastMount) error {
-	var reads errgroup.Group
-	var snapshots []volume.Snapshot
-	reads.Go(func() (err error) {
-		snapshots, err = s.FindSnapshots(ctx, volume.SnapshotSelector{Tags: LastMountedOn(mount).Tags})
-		return ebs.IgnoreIAMDenial(err)
-	})
-	found, err := s.Find(ctx, LastMountedOn(mount))
-	err = cmp.Or(reads.Wait(), err)
-	// A name that has a number or the instance's ID may be one for each day or instance.
-	wasEdited := func(was string, last volume.LastMount) bool {
-		return mount.Group != "" && last.Group == mount.Group && was != name && !volume.IsAnotherShard(was, name) && !instanceID.MatchString(name)
-	}
-	for _, v := range found {
-		if IsMistyped(v.Name(), name) {
-			return problem.Refused.Errorf("%q would be new, but %s is named %q and was last on %q", name, v.ID, v.Name(), mount.On)
-		} else if last := v.Tags.LastMount(); last.Template != "" && v.IsFree() && v.Name() != name && !volume.IsAnotherShard(v.Name(), name) {
-			return problem.Refused.Errorf("%q would be new, but an agent's claim has had %s on %q, and nothing is using that", name, v.ID, mount.On)
-		} else if wasEdited(v.Name(), last) {
-			return problem.Refused.Errorf("%q would be new, but this auto-scaling group has had %s, named %q, on %q", name, v.ID, v.Name(), mount.On)
-		}
-	}
-	for _, each := range snapshots {
-		if IsMistyped(each.VolumeName(), name) || wasEdited(each.VolumeName(), each.Tags.LastMount()) {
-			return problem.Refused.Errorf("%q would be new, but %s is a snapshot of a volume that was named %q and was on %q", name, each.ID, each.VolumeName(), mount.On)
-		}
-	}
-	return err
 }

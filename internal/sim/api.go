@@ -42,6 +42,7 @@ var (
 		"DetachVolume":               (*Cloud).detachVolume,
 		"EnableFastSnapshotRestores": (*Cloud).enableFastRestores,
 		"LockSnapshot":               (*Cloud).lockSnapshot,
+		"ModifyInstanceAttribute":    (*Cloud).modifyInstanceAttribute,
 		"ModifyVolume":               (*Cloud).modifyVolume,
 	}
 )

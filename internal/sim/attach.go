@@ -228,3 +228,23 @@ func (c *Cloud) startDetach(v Volume, a *Attachment, force bool) {
 		c.completeAttachment(v.ID, *a, delay)
 	}
 }
+
+// modifyInstanceAttribute knows only whether the volume of one device is deleted with its instance.
+func (c *Cloud) modifyInstanceAttribute(r *request) (document, error) {
+	i, err := c.instances.find(r.text("InstanceId"))
+	if err != nil {
+		return nil, err
+	}
+	device, deletes := r.text("BlockDeviceMapping.1.DeviceName"), r.flag("BlockDeviceMapping.1.Ebs.DeleteOnTermination")
+	if err := c.authorize(r, i.target()); err != nil {
+		return nil, err
+	}
+	for _, v := range c.volumes.having(onInstance(i.ID)) {
+		if a := v.attachment(i.ID); a.Device == device {
+			a.DeleteOnTermination = deletes
+			c.putVolume(v)
+			return done{true}, nil
+		}
+	}
+	return nil, refuse("InvalidInstanceAttributeValue", "No device is currently mapped at %s", device)
+}

@@ -248,8 +248,12 @@ func (c *Cloud) deleteVolume(r *request) (document, error) {
 	case v.State != Available:
 		return nil, refuse("IncorrectState", "The volume '%s' is '%s'.", v.ID, v.State)
 	}
+	c.startDelete(v)
+	return done{true}, nil
+}
+
+func (c *Cloud) startDelete(v Volume) {
 	v.State = Deleting
 	c.putVolume(v)
 	c.after(c.delay(vanished, c.settings().Delete), event{Kind: vanished, ID: v.ID})
-	return done{true}, nil
 }

@@ -103,7 +103,7 @@ func (c *Cloud) mappings(i *Instance, at time.Time) []mappingXML {
 		if a.State == Busy {
 			a.State = Detaching
 		}
-		mappings = append(mappings, mappingXML{a.Device, attachmentXML{Volume: id, State: a.State, Since: timestamp(a.Since), Card: a.Card}})
+		mappings = append(mappings, mappingXML{a.Device, attachmentXML{Volume: id, State: a.State, Since: timestamp(a.Since), DeleteOnTermination: a.DeleteOnTermination, Card: a.Card}})
 	}
 	return mappings
 }

@@ -60,7 +60,7 @@ func (a Attachment) described() Attachment {
 }
 
 func (a Attachment) xml(volume string) attachmentXML {
-	return attachmentXML{volume, a.Instance, a.Device, a.State, timestamp(a.Since), false, a.Card}
+	return attachmentXML{volume, a.Instance, a.Device, a.State, timestamp(a.Since), a.DeleteOnTermination, a.Card}
 }
 
 func attachmentField(value func(Attachment) string) func(*Volume) []string {

@@ -210,6 +210,9 @@ func (c *Cloud) settleInstance(e event) {
 		switch a := v.attachment(i.ID); {
 		case i.State == Running:
 			i.AtStart = append(i.AtStart, a.Device)
+		case i.State == Terminated && a.DeleteOnTermination && len(v.Attachments) == 1:
+			v.Attachments = nil
+			c.startDelete(v)
 		case i.State == Terminated || a.State == Detaching || a.State == Busy:
 			c.dropAttachment(v, i.ID)
 		}

@@ -80,6 +80,8 @@ type Attachment struct {
 	Card     int    `json:",omitempty"`
 	Serial   uint64 // tells it from earlier attachments
 
+	DeleteOnTermination bool `json:",omitempty"`
+
 	Disk        bool `json:",omitempty"` // the instance has the disk whenever it runs
 	Stuck       bool `json:",omitempty"`
 	NoDisk      bool `json:",omitempty"`

@@ -13,7 +13,7 @@ import (
 // replaced a volume. So this fails if the directory has had one that it may stand in for. The caller adds the remedy.
 func CheckBlankByID(ctx context.Context, cloud *provision.Service, blank volume.Volume, mount volume.LastMount) error {
 	isClaim := mount.Template != ""
-	isOfGroup := func(old volume.Volume) bool { return mount.Group != "" && old.Tags.LastMount().Group == mount.Group }
+	isOfGroup := func(old volume.Volume) bool { return old.Tags.LastMount().IsOfSameGroup(mount) }
 	isAlike := func(old volume.Volume) bool {
 		keepsItsTags := len(old.UserTags()) > 0 && volume.Selector{Tags: old.UserTags()}.MatchesTags(blank.Tags)
 		hasSameTags := old.Name() == blank.Name() && (old.Name() != "" || len(old.UserTags()) == 0) || keepsItsTags && (isClaim || old.Name() == blank.Name())

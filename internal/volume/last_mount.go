@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -113,6 +114,26 @@ func (t Tags) mountedSince(own ID) time.Time {
 	return since
 }
 
+var variable = regexp.MustCompile(`\$\{[^}]*\}`)
+
+// MayBeOn reports whether the mount was on a directory, or could have been for some values of its variables.
+func (m LastMount) MayBeOn(dir string) bool {
+	literals := variable.Split(m.On, -1)
+	if len(literals) == 1 {
+		return m.On == dir
+	}
+	for i := range literals {
+		literals[i] = regexp.QuoteMeta(literals[i])
+	}
+	matches, _ := regexp.MatchString("^"+strings.Join(literals, "[^/]+")+"$", dir) // a tag that is no text matches nothing
+	return matches
+}
+
+// IsOfSameGroup reports whether two mounts are known to be of one auto-scaling group.
+func (m LastMount) IsOfSameGroup(other LastMount) bool {
+	return m.Group != "" && m.Group == other.Group
+}
+
 // IsOfOtherGroup reports whether two mounts are known to be of different auto-scaling groups.
 func (m LastMount) IsOfOtherGroup(other LastMount) bool {
 	return m.Group != "" && other.Group != "" && m.Group != other.Group
@@ -121,7 +142,7 @@ func (m LastMount) IsOfOtherGroup(other LastMount) bool {
 // IsOfGroupBeforeAnEdit reports whether the mount is of another's auto-scaling group, and was written neither as that nor as any beside it is.
 func (m LastMount) IsOfGroupBeforeAnEdit(other LastMount, beside []LastMount) bool {
 	isWrittenAlike := func(each LastMount) bool { return each.Template == m.Template }
-	return m.Group != "" && m.Group == other.Group && !isWrittenAlike(other) && !slices.ContainsFunc(beside, isWrittenAlike)
+	return m.IsOfSameGroup(other) && !isWrittenAlike(other) && !slices.ContainsFunc(beside, isWrittenAlike)
 }
 
 // IsUnrelatedTo reports whether two mounts share neither their selector nor their directory.

@@ -59,3 +59,11 @@ func FuzzRestoredFrom(f *testing.F) {
 		}
 	})
 }
+
+func TestADirectoryWithVariablesMayBeAnyThatTheyCouldGive(t *testing.T) {
+	for dir, want := range map[string]bool{"/pg.d/s1": true, "/pg.d/s1/x": false, "/pg.d/": false, "/pgxd/s1": false} {
+		if got := (LastMount{On: "/pg.d/${instance.tags.shard}"}).MayBeOn(dir); got != want {
+			t.Errorf("%s: got %v", dir, got)
+		}
+	}
+}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/berth-ebs/berth/internal/problem"
 )
 
 // State is where a volume is in its life.
@@ -127,6 +129,17 @@ type Attachment struct {
 	State    AttachmentState
 	Since    time.Time // when the attach was asked for, by EC2's clock
 	Card     int32
+	// DeleteOnTermination says that EC2 deletes the volume with the instance, as a launch template or an image may ask.
+	DeleteOnTermination bool
+}
+
+// CheckOutlivesInstance fails if EC2 would delete the volume with its instance.
+func (a Attachment) CheckOutlivesInstance() error {
+	if !a.DeleteOnTermination {
+		return nil
+	}
+	return problem.Failed.Errorf("EC2 will delete %s when %s is terminated", a.Volume, a.Instance).
+		Remedyf("to keep its data, turn DeleteOnTermination off for %s; berth doctor prints the command", a.Device)
 }
 
 // SameAs tells an attachment from an earlier or later one of the same volume,

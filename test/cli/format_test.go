@@ -313,6 +313,10 @@ func TestAMountGrowsNoFileSystemOverDataThatLiesAfterIt(t *testing.T) {
 	testenv.Output(t, "mkfs.xfs", "-q", "-K", "-d", "size=400m", sh.Disk(sh.Self, id).Path)
 	sh.Berth("mount", "data", sh.Path("data")).Expect(0, "after the end of its file system", "berth grow "+id+" --size 1")
 	testenv.Mentions(t, testenv.Output(t, "xfs_info", sh.Path("data")), "blocks=102400")
-	sh.Berth("grow", id, "--size", "1").Expect(0)
+	sh.Berth("grow", id, "--size", "2").Expect(3, "overwrite", "--yes")
+	if v, _ := sh.Volume(id); v.SizeGiB != 1 {
+		t.Fatalf("a refused grow left %+v", v)
+	}
+	sh.Berth("grow", id, "--size", "1", "--yes").Expect(0)
 	testenv.Mentions(t, testenv.Output(t, "xfs_info", sh.Path("data")), "blocks=262144")
 }

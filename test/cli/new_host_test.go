@@ -218,3 +218,65 @@ func TestAnEditedClaimTakesAnotherVolumeOnlyIfThatHasFiles(t *testing.T) {
 		})
 	}
 }
+
+func TestABootScriptsNextNumberStartsNothingEmptyBesideItsGroupsUnusedVolume(t *testing.T) {
+	sh := quickShell(t)
+	member := func() testenv.Shell {
+		return sh.As(sh.Add(sim.InstanceSpec{Tags: map[string]string{volume.TagAutoScalingGroup: "db"}}))
+	}
+	first, dir := member(), sh.Path("data")
+	id := first.JSON("mount", "pg15", dir, "--create", "--size", "1").ID
+	first.Berth("unmount", dir, "--keep-attached").Expect(0)
+	member().Berth("mount", "pg16", dir, "--create", "--size", "1", "--dry-run").Expect(0) // a further member
+	first.Berth("detach", id, "--yes").Expect(0)
+	member().Berth("mount", "pg16", dir, "--create", "--size", "1").Expect(3, id, "auto-scaling group")
+}
+
+func TestABootScriptWithTheZoneInItsNameStartsNothingEmptyAfterAMove(t *testing.T) {
+	const zone = sim.Region + "b"
+	sh := quickShell(t)
+	dir := sh.Path("data")
+	sh.Berth("mount", "data-"+sim.Zone, dir, "--create", "--size", "1").Expect(0)
+	sh.Berth("unmount", dir).Expect(0)
+	there := sh.As(sh.Add(sim.InstanceSpec{Zone: zone}))
+	there.Berth("mount", "data-"+zone, dir, "--create", "--size", "1", "--dry-run").Expect(0)
+	moved := replace(sh, "move", "data-"+sim.Zone, "--zone", zone)[0].ID
+	there.Berth("mount", "data-"+zone, dir, "--create", "--size", "1").Expect(3, moved, "moved to this zone")
+}
+
+func TestABootScriptOnAnotherDirectoryStartsNothingEmptyUnderTheNameThatItsHostHasLost(t *testing.T) {
+	sh := quickShell(t)
+	script := func(dir string) testenv.Result {
+		return sh.Berth("mount", "data", sh.Path(dir), "--create", "--size", "1")
+	}
+	id := sh.JSON("mount", "data", sh.Path("old"), "--create", "--size", "1").ID
+	sh.Berth("unmount", id).Expect(0)
+	newHost(sh).Berth("delete", id, "--yes").Expect(0)
+	script("new").Expect(3, id, "--assume-new")
+	afresh := sh.JSON("mount", "data", sh.Path("new"), "--create", "--size", "1", "--assume-new").ID
+	sh.Berth("unmount", afresh).Expect(0)
+	sh.Berth("delete", afresh, "--yes").Expect(0)
+	script("third").Expect(0)
+}
+
+func TestABootScriptAndAClaimKnowEachOthersDirectoryHoweverItIsWritten(t *testing.T) {
+	sh := quickShell(t)
+	link, dir := sh.Path("link"), sh.Path("s1")
+	sh.Must(os.MkdirAll(dir, 0o700))
+	sh.Must(os.Symlink(dir, link))
+	agent := func(host testenv.Shell, claim string) testenv.Result {
+		sh.Must(os.WriteFile(sh.Path("agent.yaml"), []byte("claims: {db: {create: {size: 1}, "+claim+"}}"), 0o600))
+		return host.Berth("agent", "--once", "--config", sh.Path("agent.yaml"))
+	}
+	serve := func(claim string) string {
+		host := sh.As(sh.Add(sim.InstanceSpec{Tags: map[string]string{"shard": "s1"}}))
+		agent(host, claim).Expect(0)
+		host.Berth("unmount", dir).Expect(0)
+		return liveVolumes(sh)[0].ID
+	}
+	id := serve("tags: {role: db}, dir: " + link)
+	agent(newHost(sh), "tags: {role: postgres}, dir: "+dir).Expect(3, id)
+
+	serve(`tags: {role: db}, dir: "` + sh.Path("${instance.tags.shard}") + `"`)
+	newHost(sh).Berth("mount", "pgdata", dir, "--create", "--size", "1").Expect(3, id, "an agent's claim")
+}

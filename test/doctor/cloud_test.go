@@ -109,3 +109,27 @@ func TestWrongUsageIsRefusedByName(t *testing.T) {
 	sh.Berth("doctor", "absent").Expect(1, "no volume")
 	sh.Berth("doctor", fmt.Sprintf("vol-%017d", 1)).Expect(1, "does not exist")
 }
+
+func TestAServicesVolumeThatEC2WouldDeleteWithItsInstanceIsFound(t *testing.T) {
+	sh := diskShell(t)
+	id := sh.MountNew("data").ID
+	v, _ := sh.Volume(id)
+	deletes := func(value string) {
+		sh.ec2("ModifyInstanceAttribute", "InstanceId="+v.Attachments[0].Instance,
+			"BlockDeviceMapping.1.DeviceName="+v.Attachments[0].Device, "BlockDeviceMapping.1.Ebs.DeleteOnTermination="+value)
+	}
+	deletes("true")
+	testenv.Mentions(t, lines(sh.finds("deleted-with-instance", id).Commands), "modify-instance-attribute", v.Attachments[0].Device, "DeleteOnTermination=false")
+	sh.Berth("mount", "data", sh.Path("data")).Expect(0, "EC2 will delete "+id)
+	deletes("false")
+	sh.healthy()
+
+	deletes("true")
+	sh.startAgent("db: {volume: data, dir: DIR/data}")
+	sh.Berth("wait", "db").Expect(0)
+	testenv.Mentions(t, sh.Berth("status").Stdout, "EC2 will delete "+id)
+	sh.Must(sh.TerminateInstance(sh.Self))
+	if v, exists := sh.Volume(id); exists && v.State != sim.Deleting && v.State != sim.Deleted {
+		t.Fatalf("the simulator has kept %+v", v)
+	}
+}

@@ -118,6 +118,9 @@ func (t Tools) ResizeExt(d *disk.Disk) error {
 	return err
 }
 
+// ErrDataAfterEnd marks the refusal of [Mounted.CheckRoomIsUnused].
+var ErrDataAfterEnd = errors.New("after the end of its file system")
+
 // CheckRoomIsUnused fails if samples of the disk after the file system show data, which growing would overwrite.
 // Random bytes pass unless the volume is known not to be encrypted, since an encrypted one has them wherever it was never written.
 func (m Mounted) CheckRoomIsUnused(encrypted volume.Toggle) error {
@@ -131,7 +134,7 @@ func (m Mounted) CheckRoomIsUnused(encrypted volume.Toggle) error {
 	}
 	for offset, block := range blocksOf(samples) {
 		if !isZero(block) && (encrypted == volume.Off || !looksRandom(block)) {
-			return problem.Refused.Errorf("%s has data at byte %d, after the end of its file system", m.disk, offset).
+			return problem.Refused.Errorf("%s has data at byte %d, %w", m.disk, offset, ErrDataAfterEnd).
 				Remedyf("if that is not needed, as after a shrink, run `berth grow %s --size %d`", m.disk.Volume, volume.SizeFor(m.disk.Info.Size))
 		}
 	}

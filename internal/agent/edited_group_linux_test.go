@@ -1,0 +1,56 @@
+package agent
+
+import (
+	"testing"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/testenv"
+)
+
+func TestAGroupsSnapshotStopsAnEmptyStartAfterItsClaimAndDirectoryAreEdited(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		old := w.node(inGroup("db"))
+		w.Must(old.once(w.claims(plainCreate)))
+		id := old.mounts["/mnt/data"]
+		snapshot := w.backUp(id, "")
+		w.destroy(id, old)
+
+		edited := w.claims(`data: {tags: {app: pg, member: "${instance.tags.member}"}, dir: /srv/pg, create: {size: 1}}`)
+		member := func(name string) *node {
+			spec := inGroup("db")
+			spec.Tags["member"] = name
+			return w.node(spec)
+		}
+		first := member("a")
+		testenv.Fails(w.T, first.once(edited), problem.Refused, string(snapshot))
+		first.forget("data")
+		w.Must(first.once(edited))
+		w.Must(member("b").once(edited))
+	})
+}
+
+func TestAnotherClaimsDataStopsAnEmptyStartInAGroupWithANewName(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		both := w.claims(plainCreate + ", wal: {tags: {role: wal}, dir: /mnt/wal, create: {size: 1}}")
+		old := w.node(inGroup("db-v1"))
+		w.Must(old.once(both))
+		w.destroy(old.mounts["/mnt/data"], old)
+		time.Sleep(time.Minute)
+		next := w.node(inGroup("db-v2"))
+		if err := next.once(both); err == nil || next.mounts["/mnt/data"] != "" {
+			w.T.Fatalf("got %v, and the mounts %v", err, next.mounts)
+		}
+	})
+}
+
+func TestALookFromAnotherDirectoryLeavesTheClaimsInTheTags(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(plainCreate)
+		rescue := w.node(sim.InstanceSpec{})
+		w.Must(rescue.once(w.claims("look: {tags: {role: db}, dir: /rescue}")))
+		w.detach(id, rescue)
+		w.newHostRefuses(creating("tags: {role: postgres}"), string(id))
+	})
+}

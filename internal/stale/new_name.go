@@ -1,0 +1,77 @@
+package stale
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// A NewName is one under which berth mount is about to give a directory a new or an empty volume.
+type NewName struct {
+	Name  string
+	Mount volume.LastMount
+	Zone  volume.Zone
+}
+
+// CheckNewName fails if the name looks like a typing mistake for, or an edit of, one that has had data on the directory. The caller adds the remedy.
+func CheckNewName(ctx context.Context, cloud *provision.Service, n NewName) error {
+	var e evidence
+	var reads errgroup.Group
+	reads.Go(func() (err error) { // a claim's tag may have variables in its directory, so no filter would find it
+		e.volumes, err = cloud.Find(ctx, volume.Selector{TagKeys: []string{volume.TagMountedBy}})
+		return err
+	})
+	reads.Go(func() (err error) {
+		e.snapshots, err = cloud.FindSnapshots(ctx, volume.SnapshotSelector{Tags: provision.LastMountedOn(n.Mount).Tags})
+		return ebs.IgnoreIAMDenial(err)
+	})
+	err := reads.Wait()
+	return cmp.Or(n.judge(e), err)
+}
+
+func (n NewName) judge(e evidence) error {
+	for _, v := range e.volumes {
+		if tie := n.tieTo(v); tie != "" && v.Name() != n.Name && v.Tags.LastMount().MayBeOn(n.Mount.On) {
+			return problem.Refused.Errorf("%q would be new, but %s", n.Name, tie)
+		}
+	}
+	for _, s := range e.snapshots {
+		was := s.VolumeName()
+		if provision.IsMistyped(was, n.Name) || was != n.Name && n.isOfGroup(s.Tags) && !volume.IsAnotherShard(was, n.Name) {
+			return problem.Refused.Errorf("%q would be new, but %s is a snapshot of a volume that was named %q and was on %q", n.Name, s.ID, was, n.Mount.On)
+		}
+	}
+	return nil
+}
+
+// tieTo says why a volume from the directory may be the one that is meant. It is empty if nothing suggests that.
+func (n NewName) tieTo(v volume.Volume) string {
+	isAnotherShard, isWithinReach := volume.IsAnotherShard(v.Name(), n.Name), v.IsFree() && v.IsIn(n.Zone) && !v.IsRetired()
+	switch {
+	case provision.IsMistyped(v.Name(), n.Name):
+		return fmt.Sprintf("%s is named %q and was last on %q", v.ID, v.Name(), n.Mount.On)
+	case v.Tags.LastMount().Template != "" && v.IsFree() && !isAnotherShard:
+		return fmt.Sprintf("an agent's claim has had %s on %q, and nothing is using that", v.ID, n.Mount.On)
+	case n.isOfGroup(v.Tags) && (!isAnotherShard || isWithinReach):
+		return fmt.Sprintf("this auto-scaling group has had %s, named %q, on %q", v.ID, v.Name(), n.Mount.On)
+	case v.Attempt() != "" && isWithinReach && isAnotherShard && strings.Contains(n.Name, string(n.Zone)):
+		return fmt.Sprintf("%s, named %q, was last on %q and has been moved to this zone", v.ID, v.Name(), n.Mount.On)
+	}
+	return ""
+}
+
+var instanceID = regexp.MustCompile(`[0-9a-f]{17}`)
+
+// isOfGroup is false for a name that has an instance's ID, since that asks for a volume for each instance.
+func (n NewName) isOfGroup(tags volume.Tags) bool {
+	return tags.LastMount().IsOfSameGroup(n.Mount) && !instanceID.MatchString(n.Name)
+}
