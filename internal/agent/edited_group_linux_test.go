@@ -7,6 +7,7 @@ import (
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/testenv"
+	"github.com/berth-ebs/berth/internal/volume"
 )
 
 func TestAGroupsSnapshotStopsAnEmptyStartAfterItsClaimAndDirectoryAreEdited(t *testing.T) {
@@ -52,5 +53,18 @@ func TestALookFromAnotherDirectoryLeavesTheClaimsInTheTags(t *testing.T) {
 		w.Must(rescue.once(w.claims("look: {tags: {role: db}, dir: /rescue}")))
 		w.detach(id, rescue)
 		w.newHostRefuses(creating("tags: {role: postgres}"), string(id))
+	})
+}
+
+func TestClaimsDoNotRestoreWhatAMoveCopiedOfThemAtDifferentInstants(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		both := w.claims(creatingClaim + ", wal: {tags: {role: wal}, dir: /mnt/wal, create: {size: 1, from: snapshot-or-blank}}")
+		old := w.node(sim.InstanceSpec{})
+		w.Must(old.once(both))
+		for role, id := range map[string]volume.ID{"db": old.mounts["/mnt/data"], "wal": old.mounts["/mnt/wal"]} {
+			w.snapshot(id, volume.Tags{"role": role, volume.TagCopyAhead: "attempt " + string(id) + " 1"})
+			w.destroy(id, old)
+		}
+		testenv.Fails(w.T, w.node(sim.InstanceSpec{}).once(both), problem.Refused, "different instants")
 	})
 }

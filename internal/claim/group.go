@@ -28,6 +28,11 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 	if r.record.Forgotten || len(r.view.others) == 0 || newest.IsCopy() || newest.IsLastOfMove() {
 		return newest, nil
 	}
+	if newest.IsCopyAhead() {
+		if err := r.checkWasMovedAlone(ctx, newest); err != nil {
+			return newest, err
+		}
+	}
 	own, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: newest.Volume, TagKeys: []string{volume.TagGroup}})
 	if err != nil {
 		return newest, err
@@ -49,6 +54,15 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 			Remedyf("restore all of the group's volumes with berth restore; or, to restore this one alone, %s", r.claim.howToForget())
 	}
 	return newest, nil
+}
+
+func (r *Reconciler) checkWasMovedAlone(ctx context.Context, own volume.Snapshot) error {
+	copies, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{TagKeys: []string{volume.TagCopyAhead}})
+	if i := slices.IndexFunc(copies, own.IsCopiedWith); i >= 0 {
+		return problem.Refused.Errorf("%s and %s are what an unfinished move copied of two volumes, at different instants", own.ID, copies[i].ID).
+			Remedyf("choose with berth restore --from; or, to restore this one all the same, %s", r.claim.howToForget())
+	}
+	return err
 }
 
 // checkGroupIsLatest refuses a group if any of its volumes has a later snapshot. Only a person can choose between consistent data and recent data.

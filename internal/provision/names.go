@@ -78,12 +78,21 @@ func (s *Service) DeleteFound(ctx context.Context, ref volume.Ref, id volume.ID,
 	if err := s.ConfirmName(ctx, ref, id, since); err != nil {
 		return err
 	}
-	if v, _ := s.Volume(ctx, id); v.IsFenced() { // EC2 judges a volume that cannot be read
-		return problem.Refused.Wrap(v.CheckNotFenced())
+	v, _ := s.Volume(ctx, id) // EC2 judges a volume that cannot be read
+	if err := checkNotFenced(v); err != nil {
+		return err
 	}
 	// A claim that finds the volume gone must find its last snapshot.
 	if err := s.ebs.AwaitNewSnapshots(ctx, id); err != nil {
 		return err
 	}
 	return s.Delete(ctx, id)
+}
+
+// checkNotFenced passes a retired volume, which may be deleted.
+func checkNotFenced(v volume.Volume) error {
+	if !v.IsFenced() {
+		return nil
+	}
+	return problem.Refused.Wrap(v.CheckNotFenced())
 }

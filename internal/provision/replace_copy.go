@@ -58,7 +58,7 @@ func (a *attempt) copyAhead(ctx context.Context) error {
 
 // copyAheadTags are those of a backup, which the copy becomes if its volume is deleted, and those by which an IAM policy may limit the caller.
 func copyAheadTags(old volume.Volume, name string) volume.Tags {
-	tags, _ := old.SnapshotTags(proofTags(old).With(volume.TagCopyAhead, name))
+	tags, _ := old.SnapshotTags(proofTags(old).With(volume.TagCopyAhead, name).With(volume.TagName, fmt.Sprintf("%.200s-copied-ahead", cmp.Or(old.Name(), string(old.ID)))))
 	return tags
 }
 

@@ -110,7 +110,7 @@ func (a *attempt) checkStillMeant(ctx context.Context, m Replacement) error {
 		}
 		return nil
 	}
-	return a.checkPlaceIsFree(ctx, m.Old, func(v volume.Volume) bool { return v.Attempt() == a.id })
+	return a.checkPlaceIsFree(ctx, m.Old, func(v volume.Volume) bool { return v.Attempt() == a.id || v.IsPending() && !undoesDeletion(v) })
 }
 
 // readOld brings the members' old volumes up to date.

@@ -23,7 +23,7 @@ func (s *Service) planLeftOvers(ctx context.Context, plan *ReplacePlan, state re
 	for _, v := range state.pending {
 		if isLeftOver(v, slices.Concat(plan.Members, plan.Switched)) && !slices.ContainsFunc(plan.Switched, func(m Replacement) bool { return m.New.ID == v.ID }) && s.checkNeverUsed(ctx, v, true) == nil {
 			plan.leftOver = append(plan.leftOver, v.ID)
-			plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s will be deleted, with anything that another tool has written to it. To keep it, run berth snapshot %[1]s first.", v.ID))
+			plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s will be deleted, with anything that another tool has written to it. A snapshot of it, as by berth snapshot %[1]s, keeps it from that.", v.ID))
 		}
 	}
 }

@@ -17,6 +17,9 @@ import (
 func pendingSpec(target volume.Target, m Replacement, id volume.AttemptID) (volume.Spec, error) {
 	spec, err := target.SpecFor(m.Old, m.Snapshot)
 	spec.NameTag, spec.Name = volume.TagPending, fmt.Sprintf("successor of %s in attempt %s", m.Old.ID, id)
+	if m.Deleted {
+		spec.Name += deletedSuffix
+	}
 	spec.Tags, spec.Zone = spec.Tags.With(volume.TagCreatedIn, string(id)), cmp.Or(spec.Zone, m.Spec.Zone)
 	return spec, err
 }
@@ -50,7 +53,13 @@ func (a *attempt) trySuccessors(ctx context.Context) error {
 	})
 }
 
-const trialSuffix = ", as a trial"
+// These end a successor's pending tag.
+const trialSuffix, deletedSuffix = ", as a trial", ", after its deletion"
+
+// undoesDeletion reports whether a pending volume was made for one that was already deleted. Any other's may have served long after it.
+func undoesDeletion(v volume.Volume) bool {
+	return strings.HasSuffix(v.Tags[volume.TagPending], deletedSuffix)
+}
 
 func isTrial(v volume.Volume) bool { return strings.HasSuffix(v.Tags[volume.TagPending], trialSuffix) }
 

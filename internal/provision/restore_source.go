@@ -77,7 +77,7 @@ func (s *Service) isRerun(ctx context.Context, plan ReplacePlan, asked []volume.
 func (s *Service) recordedSnapshots(ctx context.Context, state replaceState, members []Replacement) (recorded []volume.Snapshot, _ error) {
 	for _, m := range members {
 		id := m.Old.Fence().Snapshot
-		if i := slices.IndexFunc(state.pending, func(v volume.Volume) bool { return v.Replaces() == m.Old.ID }); i >= 0 && m.Deleted {
+		if i := slices.IndexFunc(state.pending, func(v volume.Volume) bool { return v.Replaces() == m.Old.ID && undoesDeletion(v) }); i >= 0 && m.Deleted {
 			id = state.pending[i].Source.Snapshot
 		}
 		if id == "" {
@@ -86,9 +86,6 @@ func (s *Service) recordedSnapshots(ctx context.Context, state replaceState, mem
 		found, err := s.Snapshot(ctx, id)
 		if err != nil {
 			return nil, problem.WithRemedy(fmt.Errorf("an unfinished restore began with %s: %w", id, err), "name a snapshot with %s, or add %s", problem.Setting("from"), problem.Setting("abort"))
-		}
-		if m.Deleted && found.IsLastOfMove() { // the volume may have served long after a move was killed
-			return nil, nil
 		}
 		recorded = append(recorded, found)
 	}

@@ -119,7 +119,7 @@ func (s *Service) SnapshotBeforeDelete(ctx context.Context, ref volume.Ref, id v
 		return volume.Snapshot{}, err
 	}
 	v, err := s.Volume(ctx, id)
-	if err := cmp.Or(err, CheckDetached(v), s.ConfirmName(ctx, ref, id, since)); err != nil {
+	if err := cmp.Or(err, checkNotFenced(v), CheckDetached(v), s.ConfirmName(ctx, ref, id, since)); err != nil {
 		return volume.Snapshot{}, err
 	}
 	started, err := s.TakeSnapshot(ctx, v, SnapshotRequest{})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/problem"
@@ -45,8 +46,19 @@ func (s Snapshot) IsWorking() bool { return s.IsProof() || s.IsCopyAhead() }
 // IsCopyAhead reports whether a move took the snapshot only to make its last one quicker.
 func (s Snapshot) IsCopyAhead() bool { return s.Tags[TagCopyAhead] != "" }
 
+// IsCopiedWith reports whether one move has copied both snapshots' volumes ahead. It does so at different instants.
+func (s Snapshot) IsCopiedWith(other Snapshot) bool {
+	attempt, _, _ := strings.Cut(s.Tags[TagCopyAhead], " ")
+	return s.IsCopyAhead() && s.Volume != other.Volume && strings.HasPrefix(other.Tags[TagCopyAhead], attempt+" ")
+}
+
 // Matches reports whether the selector picks a snapshot. It picks a working snapshot only if it has the key of that kind's tag.
+// One of a pending successor has the tags of a volume whose data it may never have had, so only its own name or its volume's ID picks it.
 func (s SnapshotSelector) Matches(snapshot Snapshot) bool {
+	isByTags := s.Volume == "" && len(s.Tags)+len(s.TagKeys) > 0 && (s.Tags[TagName] == "" || !snapshot.HasOwnName())
+	if isByTags && snapshot.Tags[TagPending] != "" {
+		return false
+	}
 	for _, key := range []string{TagProof, TagCopyAhead} {
 		if _, asked := s.Tags[key]; snapshot.Tags[key] != "" && !asked && !slices.Contains(s.TagKeys, key) {
 			return false

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"os"
 	"testing"
 
 	"github.com/berth-ebs/berth/internal/ebs"
@@ -99,4 +100,25 @@ func TestACopyAheadIsABackupOnceItsVolumeIsDeleted(t *testing.T) {
 	next.Berth("mount", "data", dir).Expect(0)
 	next.Shows("data", "data")
 	next.Berth("snapshots", "data").Expect(0, ahead)
+}
+
+func TestALeftOverSuccessorHasNoSayInARestoreAfterADelete(t *testing.T) {
+	for _, operation := range []string{"restore", "move"} {
+		t.Run(operation, func(t *testing.T) {
+			sh := quickShell(t)
+			dir, id := sh.Path("data"), sh.MountNew("data").ID
+			sh.JSON("snapshot", id)
+			pending := killedOncePending(sh, operation, "data") // a move's is its trial
+			sh.JSON("snapshot", pending)
+			sh.Berth("delete", id, "--snapshot-first", "--yes").Expect(3, "fenced")
+			sh.Berth(operation, "data", "--abort", "--yes").Expect(3, pending)
+			sh.Must(os.WriteFile(dir+"/latest", nil, 0o600))
+			sh.Berth("unmount", dir).Expect(0)
+			sh.Berth("delete", id, "--snapshot-first", "--yes").Expect(0)
+
+			replace(sh, "restore", "data")
+			sh.Berth("mount", "data", dir).Expect(0)
+			testenv.Value(os.Stat(dir + "/latest"))
+		})
+	}
 }
