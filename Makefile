@@ -69,8 +69,8 @@ test-compat: ## Compare the chart with the AWS driver's, whose directory is PEER
 k8s-programs: packages
 	@scripts/install-k8s.sh $(K8S)
 
-test-k8s: k8s-programs ## Run the chart on a real Kubernetes, which this installs; RUN chooses tests
-	$(K8S_TEST) -tags k8s -run '$(RUN)'
+test-k8s: k8s-programs ## Run the chart on a real Kubernetes, which this installs; RUN chooses tests; PEER and PEER_CHART run it beside the AWS driver
+	$(K8S_TEST) -tags k8s $(if $(PEER),-run '$(or $(RUN),Either)' -peer "$(abspath $(PEER))" -peer-chart "$(abspath $(PEER_CHART))",-run '$(RUN)')
 
 test-conformance: k8s-programs ## Run Kubernetes' external-storage suite there; FOCUS chooses specs
 	go -C test/conformance vet ./...

@@ -20,6 +20,9 @@ awsAccessSecret:
   keyId: key_id
   accessKey: access_key
 
+# "driver" installs Berth as the CSI driver. "companion" installs only its controllers, beside the AWS driver.
+mode: driver
+
 # Run only the node plugin, beside an installed AWS driver, on the nodes whose
 # label of this name is "true".
 canary:
@@ -32,6 +35,55 @@ additionalDaemonSets: {}
 failover:
   enabled: false
   taintsPerMinute: 10
+
+# These controllers act only on claims that ask for it with an annotation, or whose class does.
+autoGrow:
+  enabled: true
+  interval: 30s
+keepAfterDelete:
+  enabled: true
+restartOnDeadMount:
+  enabled: false
+kubelet:
+  addressType: InternalIP
+  insecureTLS: false
+# The keys of the labels that are kept on each volume as tags.
+tagsFromLabels:
+  claim: []
+  namespace: []
+volumeGroupSnapshots:
+  enabled: false
+
+companion:
+  region: ""
+  replicaCount: 1
+  serviceAccount:
+    create: true
+    name: berth-companion
+    annotations: {}
+  priorityClassName: ""
+  loggingFormat: text
+  additionalArgs: []
+  env: []
+  port: 3301
+  hostNetwork: false
+  enableMetrics: false
+  enablePrometheusAnnotations: true
+  serviceMonitor:
+    forceEnable: false
+    labels: {}
+    interval: 15s
+    relabelings: []
+  resources:
+    requests: {cpu: 10m, memory: 40Mi}
+    limits: {memory: 256Mi}
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  # A DaemonSet that reports dead mounts. It reads kubeletPath and the pod settings under `node`.
+  watchMounts: false
 
 alerts:
   enabled: false

@@ -27,6 +27,8 @@ type growth struct {
 	// These belong to whoever holds busy.
 	filled    fill
 	notBefore time.Time
+	meter     volume.FillMeter
+	metered   volume.ID
 	// outgrown is a partition that has kept its size while its disk grew.
 	outgrown fill
 }
@@ -72,6 +74,9 @@ func (r *Reconciler) autoGrow(ctx context.Context) {
 			g.filled, g.notBefore = fill{}, time.Time{} // whatever was refused before, this is new
 			fallthrough
 		case g.filled != disk && time.Now().After(g.notBefore):
+			if disk.volume != g.metered {
+				g.meter, g.metered = volume.FillMeter{}, disk.volume
+			}
 			if _, err = r.host.Grow(ctx, volume.Evidence{Volume: disk.volume}, dir, 0); err == nil {
 				g.filled = disk
 			}
@@ -99,10 +104,10 @@ func (r *Reconciler) autoGrow(ctx context.Context) {
 func (r *Reconciler) enlarge(ctx context.Context, disk fill, dir string) error {
 	// Measured again: the file system may have grown since the last measurement.
 	now, err := r.inspect(disk.volume, dir)
-	if err != nil || !now.live || now.diskSize != disk.size {
+	if err != nil || !now.live || now.diskSize != disk.size || now.usage.Size == 0 {
 		return err
 	}
-	size, err := r.claim.Grow.NextSize(volume.SizeFor(now.diskSize), now.used)
+	size, err := r.claim.Grow.NextSize(volume.SizeFor(now.diskSize), r.growth.meter.Observe(time.Now(), now.usage), growRetry)
 	if err != nil || size == 0 {
 		return err
 	}

@@ -219,8 +219,8 @@ type mountStatus struct {
 	top uint64
 	// diskSize is zero if the host has no disk of the volume.
 	diskSize volume.Bytes
-	// used is the share of a live mount's space that is taken, as df counts it.
-	used volume.Percent
+	// usage is a live mount's.
+	usage volume.Usage
 	// unwritable says why a live mount that should take writes does not.
 	unwritable error
 }
@@ -233,7 +233,7 @@ func (r *Reconciler) inspect(id volume.ID, dir string) (mountStatus, error) {
 	if there.Mounted && !there.Dead && there.Volume == id && there.Partition == r.claim.Partition {
 		status := mountStatus{live: true, top: there.Inode, diskSize: there.Disk.Size}
 		if usage, err := r.host.Usage(id, dir); err == nil && usage.Bytes > 0 { // if it has just gone, the next pass will tell
-			status.used = volume.Percent(100 * float64(usage.UsedBytes()) / float64(usage.UsedBytes()+usage.AvailableBytes))
+			status.usage = usage.Amounts()
 		}
 		if there.ReadOnly && (host.StageRequest{Options: r.claim.Options, ReadOnly: r.claim.ReadOnly}).IsWritable() {
 			status.unwritable = r.host.CheckWritable(id, there)

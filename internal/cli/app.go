@@ -22,6 +22,7 @@ type app struct {
 	started bool // the command line was understood
 	printed bool // the one JSON document has been printed
 	site    *wiring.Site
+	cluster clusterFlags
 	closers []func()
 }
 

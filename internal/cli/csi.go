@@ -11,6 +11,7 @@ import (
 	"github.com/berth-ebs/berth/internal/parameter"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/telemetry"
+	"github.com/berth-ebs/berth/internal/wiring"
 )
 
 // commandLine drops the program's name. Under the AWS driver's name the program
@@ -96,6 +97,15 @@ func (a *app) preStopCommand() *cobra.Command {
 
 func nodeName() string { return os.Getenv("CSI_NODE_NAME") }
 
+// locateInPod also reads the AWS driver's variable for EC2's endpoint.
+func (a *app) locateInPod() (wiring.Site, error) {
+	site, err := a.locate()
+	if !a.local {
+		site.Access.EC2Endpoint = os.Getenv("AWS_EC2_ENDPOINT")
+	}
+	return site, err
+}
+
 func (a *app) serveCSI(ctx context.Context, mode csiMode, o csiOptions) (err error) {
 	if err := o.validate(mode); err != nil {
 		return err
@@ -103,11 +113,8 @@ func (a *app) serveCSI(ctx context.Context, mode csiMode, o csiOptions) (err err
 	if o.Log, err = telemetry.NewLogger(a.stderr, o.logFormat, o.logLevel(a.verbose)); err != nil {
 		return err
 	}
-	if o.Site, err = a.locate(); err != nil {
+	if o.Site, err = a.locateInPod(); err != nil {
 		return err
-	}
-	if !a.local {
-		o.Site.Access.EC2Endpoint = os.Getenv("AWS_EC2_ENDPOINT")
 	}
 	o.Version, o.NodeName, o.node.KeepTaints = describeBuild().DriverVersion, nodeName(), os.Getenv("DISABLE_TAINT_WATCHER") != ""
 	if mode.controller {

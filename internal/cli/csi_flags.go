@@ -61,8 +61,7 @@ func (o *csiOptions) registerController(flags *pflag.FlagSet) {
 	flags.StringVar(&o.controller.UserAgent, "user-agent-extra", "", "`text` to add to the user agent")
 	flags.BoolVar(&o.controller.LogBodies, "aws-sdk-debug-log", false, "log the body of each EC2 request and reply")
 	flags.BoolVar(&o.controller.DeprecatedMetrics, "deprecated-metrics", false, "also give API metrics their cloudprovider_aws_ names")
-	flags.BoolVar(&o.controller.Failover, "failover", false, "put a node out of service once EC2 proves its instance down, so that its volumes move")
-	flags.IntVar(&o.controller.TaintsPerMinute, "failover-taints-per-minute", 10, "the most nodes to put out of service in a minute, in each zone")
+	registerControllers(flags, &o.controller.Controllers)
 
 	hidden := pflag.NewFlagSet("", pflag.ContinueOnError)
 	hidden.Bool("batching", true, "") // reads are always merged
@@ -99,10 +98,6 @@ func (o *csiOptions) validate(mode csiMode) (err error) {
 		return parameter.Unsupported("Windows (--windows-host-process)")
 	case tls != "" && (o.Metrics.CertFile == "" || o.Metrics.KeyFile == "" || o.Metrics.Address == ""):
 		return problem.Invalid.Errorf("metrics over TLS need --metrics-cert-file, --metrics-key-file and --http-endpoint").Remedyf("give all three")
-	case o.HealthInterval != 0 && o.HealthInterval < time.Second:
-		return problem.Invalid.Errorf("--health-interval is under a second").Remedyf("give a time such as 1m, or 0 for no checks")
-	case o.controller.Failover && o.controller.TaintsPerMinute < 1:
-		return problem.Invalid.Errorf("--failover-taints-per-minute must be above zero").Remedyf("give a number such as 10")
 	case o.Grace < 0:
 		return problem.Invalid.Errorf("--shutdown-grace is negative").Remedyf("give a time such as 20s")
 	case mode.controller && o.controller.MergeWindow <= 0:
@@ -114,7 +109,7 @@ func (o *csiOptions) validate(mode csiMode) (err error) {
 		return err
 	}
 	o.controller.Tagging.Extra, err = parseTagLists(o.extraTags)
-	return cmp.Or(err, o.validateSources())
+	return cmp.Or(err, o.validateSources(), validateControllers(&o.controller.Controllers, o.HealthInterval))
 }
 
 func (o *csiOptions) validateSources() error {

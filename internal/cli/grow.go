@@ -7,8 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth-ebs/berth/internal/kube"
 	"github.com/berth-ebs/berth/internal/machine"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/pvc"
 	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -57,6 +59,10 @@ ten times the present one needs confirming.`,
 }
 
 func (a *app) grow(ctx context.Context, argument string, request machine.GrowRequest, dryRun bool) error {
+	request.Confirm = func(doubt string) error { return a.confirm(ctx, "Grow it?", doubt+".") }
+	if name, isClaim, err := pvc.ParseName(argument); isClaim && err == nil {
+		return a.growClaim(ctx, name, request, dryRun)
+	}
 	open := a.anyMachine
 	if request.Offline {
 		open = a.machine
@@ -69,12 +75,9 @@ func (a *app) grow(ctx context.Context, argument string, request machine.GrowReq
 		steps, doubt, err := m.DescribeGrow(ctx, v, request)
 		if err != nil {
 			return err
-		} else if doubt != "" {
-			return reportDryRun(a, v.ID, []string{doubt + ", so this needs confirming."}, steps...)
 		}
-		return reportDryRun(a, v.ID, nil, steps...)
+		return reportDryRun(a, v.ID, needsConfirming(doubt), steps...)
 	}
-	request.Confirm = func(doubt string) error { return a.confirm(ctx, "Grow it?", doubt+".") }
 	grown, err := m.GrowAsAsked(ctx, v, request)
 	if err != nil {
 		return err
@@ -88,6 +91,36 @@ func (a *app) grow(ctx context.Context, argument string, request machine.GrowReq
 	return report(a, describe(m, grown.Volume), "%s is %s; %s", label(v), grown.Volume.Size, rest)
 }
 
+// growClaim goes through Kubernetes, or the claim would not know its size.
+func (a *app) growClaim(ctx context.Context, name kube.Claim, request machine.GrowRequest, dryRun bool) error {
+	if request.Offline || request.Shape != (volume.Shape{Size: request.Size}) {
+		return problem.Invalid.Errorf("a Kubernetes claim takes only --size").Remedyf("change its type and speed with berth modify, or with a VolumeAttributesClass")
+	}
+	m, claims, err := a.claimService(ctx)
+	if err != nil {
+		return err
+	}
+	_, v, err := a.resolve(ctx, "pvc/"+name.String(), func(context.Context) (*machine.Machine, error) { return m, nil })
+	if err != nil {
+		return err
+	}
+	_, doubt, err := m.DescribeGrow(ctx, v, request)
+	switch {
+	case err == nil && dryRun:
+		return reportDryRun(a, v.ID, needsConfirming(doubt), fmt.Sprintf("request: %s for the claim %s, and wait for that", request.Size, name))
+	case err == nil && doubt != "":
+		err = request.Confirm(doubt)
+	}
+	if err == nil {
+		err = claims.Grow(ctx, name, request.Size)
+	}
+	if err != nil {
+		return err
+	}
+	v.Size = request.Size
+	return report(a, describe(m, v), "the claim %s has %s", name, v.Size)
+}
+
 func (a *app) reportOfflineGrowth(m *machine.Machine, v volume.Volume, grown machine.Grown) error {
 	document := struct {
 		volumeDocument
@@ -98,4 +131,11 @@ func (a *app) reportOfflineGrowth(m *machine.Machine, v volume.Volume, grown mac
 		rest = fmt.Sprintf("so is its file system, and %s is kept until you delete it", grown.Snapshot)
 	}
 	return report(a, document, "%s is %s; %s", label(v), grown.Volume.Size, rest)
+}
+
+func needsConfirming(doubt string) []string {
+	if doubt == "" {
+		return nil
+	}
+	return []string{doubt + ", so this needs confirming."}
 }

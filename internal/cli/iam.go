@@ -22,7 +22,7 @@ func (a *app) iamPolicyCommand() *cobra.Command {
 		file           string
 	)
 	cmd := &cobra.Command{
-		Use:     "iam-policy controller|agent|cli|doctor",
+		Use:     "iam-policy controller|companion|agent|cli|doctor",
 		GroupID: groupServices,
 		Short:   "Print the least IAM policy for a role",
 		Long: "Print the least IAM policy under which a role works, with the chosen features and keys.\n" +

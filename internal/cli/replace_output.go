@@ -67,7 +67,7 @@ func (a *app) printReplacePlan(ctx context.Context, m *machine.Machine, plan pro
 	}{volumes, plan.Steps(), plan.Downtime(), append([]string{}, plan.Warnings...)})
 }
 
-func (a *app) reportReplaced(m *machine.Machine, plan provision.ReplacePlan, done []provision.Replacement) error {
+func (a *app) reportReplaced(m *machine.Machine, plan provision.ReplacePlan, done []provision.Replacement, claims []string) error {
 	var document replaceDocument
 	var lines []string
 	for _, r := range done {
@@ -83,11 +83,11 @@ func (a *app) reportReplaced(m *machine.Machine, plan provision.ReplacePlan, don
 	if a.json {
 		return printJSON(a, document)
 	}
-	return printLines(a.stdout, append(lines, retiredLines(done, true)...)...)
+	return printLines(a.stdout, append(lines, retiredLines(done, claims, true)...)...)
 }
 
 // retiredLines says how to go back to the old volumes, all together, and how to delete them once their successors work.
-func retiredLines(done []provision.Replacement, succeeded bool) []string {
+func retiredLines(done []provision.Replacement, claims []string, succeeded bool) []string {
 	var retired, successors, snapshots, from, deletes []string
 	for _, r := range done {
 		if old := string(r.Old.ID); !r.Deleted {
@@ -98,6 +98,9 @@ func retiredLines(done []provision.Replacement, succeeded bool) []string {
 	}
 	if len(retired) == 0 {
 		return nil
+	}
+	if len(claims) > 0 {
+		successors = claims
 	}
 	restore := strings.Join(slices.Concat([]string{"berth restore"}, successors, from), " ")
 	lines := []string{

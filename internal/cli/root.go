@@ -66,7 +66,7 @@ func (a *app) rootCommand() *cobra.Command {
 		Short: "Create, attach, format and mount Amazon EBS volumes, safely",
 		Long: `Berth creates, attaches, formats and mounts Amazon EBS volumes.
 
-VOLUME is an ID, a Name tag or, but for mount, a mounted directory.
+VOLUME is an ID, a Name tag or, but for mount, a mounted directory or pvc/NAMESPACE/NAME.
 Any command can be repeated, or killed and run again.
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused to protect data.`,
 		Example: `  sudo berth mount data /mnt/data --create --size 10GiB
@@ -115,5 +115,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 refused to protect data.`,
 	)
 	root.AddCommand(a.snapshotCommands()...)
 	root.AddCommand(a.hostCommands()...)
+	root.AddCommand(a.undeleteCommand(), a.companionCommand())
+	a.addClusterFlags(root)
 	return root
 }

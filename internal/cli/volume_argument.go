@@ -14,12 +14,18 @@ import (
 	"github.com/berth-ebs/berth/internal/machine"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/pvc"
 	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// parseVolume reads a VOLUME argument: an ID, a name, or a directory that a volume is mounted on, which gives its ID.
+// parseVolume reads a VOLUME argument: an ID, a name, or a Kubernetes claim or a mounted directory, either of which gives an ID.
 func (a *app) parseVolume(ctx context.Context, argument string) (volume.Ref, error) {
+	if name, isClaim, err := pvc.ParseName(argument); err != nil {
+		return volume.Ref{}, err
+	} else if isClaim {
+		return a.volumeOfClaim(ctx, name)
+	}
 	if isPath(argument) {
 		m, err := a.anyMachine(ctx)
 		if err != nil {

@@ -29,6 +29,7 @@ import (
 // Controller is the half that works on EC2.
 type Controller interface {
 	csi.ControllerServer
+	csi.GroupControllerServer
 	// Probe says why the controller cannot work, if it cannot.
 	Probe(context.Context) error
 }
@@ -89,6 +90,7 @@ func (s Server) register(calls context.Context) *grpc.Server {
 	csi.RegisterIdentityServer(server, identity{version: s.Version, controller: s.Controller})
 	if s.Controller != nil {
 		csi.RegisterControllerServer(server, s.Controller)
+		csi.RegisterGroupControllerServer(server, s.Controller)
 	}
 	if s.Node != nil {
 		csi.RegisterNodeServer(server, s.Node)
@@ -122,6 +124,7 @@ func (identity) GetPluginCapabilities(context.Context, *csi.GetPluginCapabilitie
 	}
 	return &csi.GetPluginCapabilitiesResponse{Capabilities: []*csi.PluginCapability{
 		service(csi.PluginCapability_Service_CONTROLLER_SERVICE),
+		service(csi.PluginCapability_Service_GROUP_CONTROLLER_SERVICE),
 		service(csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS),
 		{Type: &csi.PluginCapability_VolumeExpansion_{VolumeExpansion: &csi.PluginCapability_VolumeExpansion{Type: csi.PluginCapability_VolumeExpansion_ONLINE}}},
 	}}, nil

@@ -1,5 +1,5 @@
 // Package daemon sets up the long-running processes: the CSI driver with its
-// controllers, and the agent.
+// controllers, the companion that runs those alone, and the agent.
 package daemon
 
 import (
@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/klog/v2"
+
 	"github.com/berth-ebs/berth/internal/controllers/volumehealth"
 	"github.com/berth-ebs/berth/internal/csi"
 	"github.com/berth-ebs/berth/internal/ebs"
@@ -19,7 +21,6 @@ import (
 	"github.com/berth-ebs/berth/internal/telemetry"
 	"github.com/berth-ebs/berth/internal/volume"
 	"github.com/berth-ebs/berth/internal/wiring"
-	"k8s.io/klog/v2"
 )
 
 // CSIConfig sets up the CSI driver's process.
@@ -65,7 +66,7 @@ func NewCSI(config CSIConfig) (*CSI, error) {
 		health: volumehealth.Controller{Interval: config.HealthInterval, Metrics: &volumehealth.Metrics{}, Log: config.Log},
 	}
 	d.Server.Metrics.MustRegister(d.health.Metrics)
-	d.locator = d.newLocator()
+	d.locator = newLocator(config.Site, config.Kubeconfig, config.NodeName, config.MetadataSources, config.Log)
 	return d, cmp.Or(d.addController(), d.addNode())
 }
 
@@ -119,20 +120,20 @@ func ServeCSI(ctx context.Context, config CSIConfig) error {
 	return d.Server.Serve(ctx, listener)
 }
 
-func (d *CSI) newLocator() *kubenode.Locator {
-	connect := sync.OnceValues(func() (*kube.Client, error) { return connectAsNode(d.config.Kubeconfig, d.config.NodeName) })
+func newLocator(site wiring.Site, kubeconfig, nodeName string, names []string, log *slog.Logger) *kubenode.Locator {
+	connect := sync.OnceValues(func() (*kube.Client, error) { return connectAsNode(kubeconfig, nodeName) })
 	sources := map[string]func(context.Context) (volume.Metadata, error){
-		"imds": imds.New(d.config.Site.Access).Metadata,
+		"imds": imds.New(site.Access).Metadata,
 		"kubernetes": func(ctx context.Context) (volume.Metadata, error) {
 			cluster, err := connect()
 			if err != nil {
 				return volume.Metadata{}, err
 			}
-			return kubenode.FromNode(ctx, cluster, d.config.NodeName)
+			return kubenode.FromNode(ctx, cluster, nodeName)
 		},
 	}
-	locator := &kubenode.Locator{Log: d.config.Log}
-	for _, name := range d.config.MetadataSources {
+	locator := &kubenode.Locator{Log: log}
+	for _, name := range names {
 		locator.Sources = append(locator.Sources, kubenode.Source{Name: name, Read: sources[name]})
 	}
 	return locator

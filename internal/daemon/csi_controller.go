@@ -2,13 +2,10 @@ package daemon
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/berth-ebs/berth/internal/controllers/blankproof"
-	"github.com/berth-ebs/berth/internal/controllers/failover"
 	"github.com/berth-ebs/berth/internal/controllers/modifier"
 	"github.com/berth-ebs/berth/internal/csi/controller"
 	"github.com/berth-ebs/berth/internal/ebs"
@@ -16,6 +13,7 @@ import (
 	"github.com/berth-ebs/berth/internal/kube"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/telemetry"
+	"github.com/berth-ebs/berth/internal/volume"
 )
 
 // ControllerConfig sets up the half of the CSI driver that works on EC2.
@@ -26,8 +24,7 @@ type ControllerConfig struct {
 	// LogBodies logs the body of each EC2 request and reply.
 	LogBodies         bool
 	DeprecatedMetrics bool
-	Failover          bool
-	TaintsPerMinute   int
+	Controllers       Controllers
 	// ModifyByAnnotation applies the ebs.csi.aws.com/ annotations of claims to their volumes.
 	ModifyByAnnotation bool
 }
@@ -71,28 +68,24 @@ func (d *CSI) newControllersClient() *ebs.Client {
 
 // addLeader has the replica that leads run the cluster's controllers. They share the service's client, and so its rate limits.
 func (d *CSI) addLeader(service *controller.Service) error {
+	config := d.config.Controller
 	cluster, err := kube.New(kube.Config{Kubeconfig: d.config.Kubeconfig, UserAgent: "berth-controller"})
-	if errors.Is(err, kube.ErrNoCluster) && !d.config.Controller.Failover && !d.config.Controller.ModifyByAnnotation {
+	if errors.Is(err, kube.ErrNoCluster) && !config.Controllers.needCluster() && !config.ModifyByAnnotation {
 		return nil // there are no claims to watch
 	} else if err != nil {
 		return err
 	}
-	controllers := []func(context.Context){
-		func(ctx context.Context) { d.health.RunOnCluster(ctx, service.Health, cluster) },
-		func(ctx context.Context) {
-			blankproof.Run(ctx, cluster, service.Cloud.Service, d.config.Log)
-		},
+	if keys := config.Controllers.Labels; !keys.IsZero() {
+		service.TagsFromLabels = func(ctx context.Context, claim provision.ClaimNames) (volume.Tags, error) {
+			return cluster.TagsFromLabels(ctx, kube.Claim{Namespace: claim.Namespace, Name: claim.Name}, keys)
+		}
 	}
-	if d.config.Controller.Failover {
-		c := failover.New(failover.Config{Cluster: cluster, Cloud: service.Health, TaintsPerMinute: d.config.Controller.TaintsPerMinute, Log: d.config.Log})
-		d.Server.Metrics.MustRegister(c.Collector())
-		controllers = append(controllers, c.Run)
+	own := []func(context.Context){func(ctx context.Context) { blankproof.Run(ctx, cluster, service.Cloud.Service, d.config.Log) }}
+	if config.ModifyByAnnotation {
+		own = append(own, func(ctx context.Context) { modifier.Run(ctx, cluster, service.Modify, d.config.Log) })
 	}
-	if d.config.Controller.ModifyByAnnotation {
-		controllers = append(controllers, func(ctx context.Context) { modifier.Run(ctx, cluster, service.Modify, d.config.Log) })
-	}
-	pod, _ := os.Hostname() // only for people to read
-	election := kube.Election{Lease: "berth-controller", Candidate: pod + "_" + rand.Text(), Log: d.config.Log, Standby: d.health.Standby}
-	d.background = append(d.background, func(ctx context.Context) { cluster.Lead(ctx, election, controllers...) })
-	return nil
+	l := leader{Controllers: config.Controllers, cluster: cluster, cloud: service.Cloud.Service, checks: service.Health, health: d.health, metrics: d.Server.Metrics}
+	lead, err := l.prepare("berth-controller", own...)
+	d.background = append(d.background, lead)
+	return err
 }

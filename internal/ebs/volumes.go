@@ -69,6 +69,27 @@ func (c *Client) VolumesByID(ctx context.Context, ids []volume.ID) iter.Seq2[vol
 	return c.describeVolumes(ctx, []types.Filter{literal(volumeIDFilter, texts(ids)...)})
 }
 
+// ManyVolumes is [Client.VolumesByID] for any number. It makes two calls a second at most,
+// a tenth of an account's usual limit, so that it never uses up the rate that attaches need.
+func (c *Client) ManyVolumes(ctx context.Context, ids []volume.ID) iter.Seq2[volume.Volume, error] {
+	const callEvery = 500 * time.Millisecond
+	return func(yield func(volume.Volume, error) bool) {
+		var wait time.Duration
+		for batch := range slices.Chunk(ids, poll.MaxBatch) {
+			if err := pause.For(ctx, wait); err != nil {
+				yield(volume.Volume{}, err)
+				return
+			}
+			for v, err := range c.VolumesByID(ctx, batch) {
+				if !yield(v, err) || err != nil {
+					return
+				}
+			}
+			wait = callEvery
+		}
+	}
+}
+
 // Volume reads one volume. A deleted one is NotFound.
 func (c *Client) Volume(ctx context.Context, id volume.ID) (volume.Volume, error) {
 	return c.AwaitVolume(ctx, id, nil)

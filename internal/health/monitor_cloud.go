@@ -8,13 +8,8 @@ import (
 	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
-	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/volume"
 )
-
-// A check of many volumes makes two calls a second at most, a tenth of an
-// account's usual limit, so that it never uses up the rate that attaches need.
-const volumesPerCall, callEvery = 200, 500 * time.Millisecond
 
 // Cloud checks volumes from EC2's side. Its calls grow with pages and keys, not with volumes.
 type Cloud struct {
@@ -49,10 +44,10 @@ func (c *Cloud) Region(ctx context.Context) (Problems, error) {
 // too late to be stale, misses it as well.
 func (c *Cloud) Expected(ctx context.Context, ids []volume.ID) (Problems, error) {
 	seen := seenVolumes{}
-	err := c.readInBatches(ctx, ids, seen)
+	err := seen.addAll(c.ebs.ManyVolumes(ctx, ids))
 	if missing := seen.missing(ids); err == nil && len(missing) > 0 {
 		if err = c.ebs.AwaitConsistency(ctx, time.Now()); err == nil {
-			err = c.readInBatches(ctx, missing, seen)
+			err = seen.addAll(c.ebs.ManyVolumes(ctx, missing))
 		}
 	}
 	if err != nil {
@@ -63,20 +58,6 @@ func (c *Cloud) Expected(ctx context.Context, ids []volume.ID) (Problems, error)
 		problems.addf(id, VolumeGone, "%s does not exist in %s; restore the claim from a snapshot", id, c.ebs.Region())
 	}
 	return problems, err
-}
-
-func (c *Cloud) readInBatches(ctx context.Context, ids []volume.ID, seen seenVolumes) error {
-	var wait time.Duration
-	for batch := range slices.Chunk(ids, volumesPerCall) {
-		if err := pause.For(ctx, wait); err != nil {
-			return err
-		}
-		if err := seen.addAll(c.ebs.VolumesByID(ctx, batch)); err != nil {
-			return err
-		}
-		wait = callEvery
-	}
-	return nil
 }
 
 // seenVolumes holds the little of each volume that a check needs, since there can be very many.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/berth-ebs/berth/internal/kube"
+	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -22,10 +24,37 @@ const (
 
 // What a node finds.
 const (
-	DiskGone           Reason = "DiskGone"
+	DiskGone           Reason = kube.DeadMountReason
 	FilesystemReadOnly Reason = "FilesystemReadOnly"
 	WrongVolume        Reason = "WrongDisk"
 )
+
+// What the controllers of claims find.
+const (
+	LowOnRoom         Reason = "NearlyFull"
+	AtMaximum         Reason = "AtMaximum"
+	OutOfChanges      Reason = "OutOfChanges"
+	GrowthFailed      Reason = "GrowthFailed"
+	GrowthConflict    Reason = "GrowthConflict"
+	InvalidAnnotation Reason = "InvalidAnnotation"
+	KeepFailed        Reason = "KeepFailed"
+	TaggingFailed     Reason = "TaggingFailed"
+	RestartBlocked    Reason = "RestartBlocked"
+)
+
+// ClaimReasons lists those.
+var ClaimReasons = []Reason{LowOnRoom, AtMaximum, OutOfChanges, GrowthFailed, GrowthConflict, InvalidAnnotation, KeepFailed, TaggingFailed, RestartBlocked}
+
+// CheckHasRoom fails if a file system is nearly out of space or of inodes.
+func CheckHasRoom(u volume.Usage) error {
+	switch {
+	case u.SpaceUsed() >= nearlyFull:
+		return problem.Exhausted.Errorf("the file system is %.0f%% full, with %s left", u.SpaceUsed(), Amount(u.Available))
+	case u.InodesUsed() >= nearlyFull:
+		return problem.Exhausted.Errorf("the file system has used %.0f%% of its inodes", u.InodesUsed())
+	}
+	return nil
+}
 
 // Problem is one thing that is wrong with a volume in use, as its owner is told of it.
 type Problem struct {

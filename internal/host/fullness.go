@@ -23,16 +23,16 @@ func (u Usage) Fullness() Fullness {
 	}
 	return Fullness{
 		Used: volume.Bytes(u.UsedBytes()), Available: volume.Bytes(u.AvailableBytes),
-		Percent: share(u.UsedBytes(), u.UsedBytes()+u.AvailableBytes), InodesPercent: share(u.UsedInodes(), u.Inodes),
+		Percent: roundUp(u.Amounts().SpaceUsed()), InodesPercent: roundUp(u.Amounts().InodesUsed()),
 	}
 }
 
-func share(part, whole int64) volume.Percent {
-	if whole <= 0 {
-		return 0
-	}
-	return volume.Percent(math.Ceil(100 * float64(part) / float64(whole)))
-}
+func roundUp(share volume.Percent) volume.Percent { return volume.Percent(math.Ceil(float64(share))) }
 
 // DeviceSize returns the size of the disk or the partition that is mounted, or 0 if it has gone.
 func (o MountPoint) DeviceSize() volume.Bytes { return disk.SizeOf(o.Device) }
+
+// Amounts returns the usage of a file system.
+func (u Usage) Amounts() volume.Usage {
+	return volume.Usage{Size: volume.Bytes(u.Bytes), Used: volume.Bytes(u.UsedBytes()), Available: volume.Bytes(u.AvailableBytes), Inodes: u.Inodes, UsedInodes: u.UsedInodes()}
+}

@@ -73,14 +73,14 @@ func (w *writer) allowKeys() {
 	slices.Sort(keys)
 	slices.Sort(services)
 	keys, services = slices.Compact(keys), slices.Compact(services)
-	if w.Role == Doctor && len(keys) == 0 {
+	if w.onlyChecks() && len(keys) == 0 {
 		keys = []string{"*"} // it checks whichever keys it meets
 	}
 	if len(keys) == 0 {
 		return
 	}
 	w.allow("CheckKeys", []string{"kms:DescribeKey"}, keys, nil)
-	if w.Role == Doctor {
+	if w.onlyChecks() {
 		return
 	}
 	throughEC2 := Condition{}.and("StringEquals", "kms:ViaService", services...)

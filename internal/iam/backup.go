@@ -4,7 +4,7 @@ import (
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-func (w *writer) takesGroups() bool { return w.has(Snapshot) && w.Role == CLI }
+func (w *writer) takesGroups() bool { return w.has(Snapshot) && w.Role == CLI || w.has(GroupSnapshot) }
 
 // deletesSnapshots reports whether the role may delete any snapshot within its limits.
 func (w *writer) deletesSnapshots() bool {

@@ -82,7 +82,9 @@ func For(r Request) (Policy, error) {
 		w.Tags = w.Tags.With(volume.TagCSICluster, r.ClusterID)
 	}
 	w.allowReads()
-	if r.Role != Doctor {
+	if r.Role == Companion {
+		w.allowTagging()
+	} else if r.Role != Doctor {
 		w.allowVolumes()
 		w.allowSnapshots()
 		w.allowBackups()
@@ -160,6 +162,9 @@ func (w *writer) testTags(prefix string) (condition Condition) {
 	return condition
 }
 
+// onlyChecks reports whether the role neither makes nor attaches volumes.
+func (w *writer) onlyChecks() bool { return w.Role == Doctor || w.Role == Companion }
+
 func (w *writer) allowReads() {
 	var inRegion Condition
 	if w.Region != "" {
@@ -168,11 +173,11 @@ func (w *writer) allowReads() {
 	controller := w.Role == Controller
 	w.allow("Read", []string{
 		when(controller, "ec2:DescribeAvailabilityZones"),
-		when(w.Role != Doctor, "ec2:DescribeInstanceTypes"),
-		"ec2:DescribeInstances",
-		when(w.takesGroups() || w.deletesSnapshots() && !controller, "ec2:DescribeLockedSnapshots"),
+		when(!w.onlyChecks(), "ec2:DescribeInstanceTypes"),
+		when(w.Role != Companion || w.has(Failover), "ec2:DescribeInstances"),
+		when((w.takesGroups() || w.deletesSnapshots()) && !controller, "ec2:DescribeLockedSnapshots"),
 		when(w.has(Snapshot) || w.has(Restore) || w.has(Proof) || w.deletesSnapshots() || w.has(Create) && !controller || w.Role == Doctor, "ec2:DescribeSnapshots"),
-		when(controller, "ec2:DescribeVolumeStatus"),
+		when(controller || w.Role == Companion, "ec2:DescribeVolumeStatus"),
 		"ec2:DescribeVolumes",
 		when(w.has(Resize), "ec2:DescribeVolumesModifications"),
 		when(w.has(Create), "ec2:GetEbsDefaultKmsKeyId"),

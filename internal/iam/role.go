@@ -15,13 +15,14 @@ type Role string
 // The roles. The CSI node plugin is none, since it needs no permission.
 const (
 	Controller Role = "controller"
+	Companion  Role = "companion"
 	Agent      Role = "agent"
 	CLI        Role = "cli"
 	Doctor     Role = "doctor"
 )
 
 // Roles lists every role.
-var Roles = []Role{Controller, Agent, CLI, Doctor}
+var Roles = []Role{Controller, Companion, Agent, CLI, Doctor}
 
 // Feature is something that a role can do without.
 type Feature string
@@ -37,6 +38,10 @@ const (
 	Retag        Feature = "retag"
 	FastRestore  Feature = "fast-restore"
 	SnapshotLock Feature = "snapshot-lock"
+	// GroupSnapshot is a VolumeGroupSnapshot.
+	GroupSnapshot Feature = "group-snapshot"
+	// Failover reads the state of instances.
+	Failover Feature = "failover"
 	// Proof is the snapshot by which a volume is proven never written.
 	Proof Feature = "proof"
 	// MountTags are the tags that tell a later host what had a volume mounted.
@@ -52,14 +57,15 @@ var profiles = map[Role]profile{
 	Controller: {
 		always: []Feature{Create, Delete},
 		usual:  []Feature{Resize, Snapshot, Restore, Proof},
-		extra:  []Feature{Clone, Retag, FastRestore, SnapshotLock},
+		extra:  []Feature{Clone, Retag, FastRestore, SnapshotLock, GroupSnapshot},
 	},
-	Agent: {usual: []Feature{Proof, MountTags}, extra: []Feature{Create, Restore, Resize}},
-	CLI:   {usual: []Feature{Create, Delete, Resize, Snapshot, Restore, Retag, Proof, MountTags, Replace}},
+	Companion: {extra: []Feature{Failover, Retag}},
+	Agent:     {usual: []Feature{Proof, MountTags}, extra: []Feature{Create, Restore, Resize}},
+	CLI:       {usual: []Feature{Create, Delete, Resize, Snapshot, Restore, Retag, Proof, MountTags, Replace}},
 }
 
 // needs gives the features without which another is of no use.
-var needs = map[Feature][]Feature{Restore: {Create}, FastRestore: {Snapshot}, SnapshotLock: {Snapshot}, Replace: {Create, Restore, Snapshot}}
+var needs = map[Feature][]Feature{Restore: {Create}, FastRestore: {Snapshot}, SnapshotLock: {Snapshot}, GroupSnapshot: {Snapshot}, Replace: {Create, Restore, Snapshot}}
 
 // ParseRole reads a role's name, ignoring letter case and outer spaces.
 func ParseRole(text string) (Role, error) {

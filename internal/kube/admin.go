@@ -20,10 +20,7 @@ const nodePlugins = "app.kubernetes.io/component=csi-driver"
 
 // AdminClient is a client that acts as a person does with kubectl. It also does
 // what none of Berth's own roles may.
-type AdminClient struct {
-	*Client
-	access *rest.Config
-}
+type AdminClient struct{ *Client }
 
 // NewAdminClient finds its settings as kubectl does. Either argument may be empty.
 func NewAdminClient(kubeconfig, contextName string) (*AdminClient, error) {
@@ -39,7 +36,7 @@ func NewAdminClient(kubeconfig, contextName string) (*AdminClient, error) {
 		return nil, problem.Invalid.Errorf("read the kubeconfig: %w", err).Remedyf("give --kubeconfig a file that works with kubectl")
 	}
 	client, err := NewForAccess(access, corev1.NamespaceDefault)
-	return &AdminClient{client, access}, err
+	return &AdminClient{client}, err
 }
 
 // Pod reads one pod.

@@ -9,6 +9,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -48,6 +49,7 @@ type Config struct {
 type Client struct {
 	core, storage, coordination *rest.RESTClient
 	namespace                   string // the pod's, or the kubeconfig's
+	access                      *rest.Config
 }
 
 // New makes a client. It sends nothing yet.
@@ -92,6 +94,7 @@ func NewForAccess(access *rest.Config, namespace string) (*Client, error) {
 	}
 	c := &Client{
 		namespace:    namespace,
+		access:       access,
 		core:         group("/api", corev1.SchemeGroupVersion),
 		storage:      group("/apis", storagev1.SchemeGroupVersion),
 		coordination: group("/apis", coordinationv1.SchemeGroupVersion),
@@ -108,8 +111,9 @@ func newScheme() *runtime.Scheme {
 		corev1.SchemeGroupVersion: {
 			&corev1.Node{}, &corev1.NodeList{}, &corev1.PersistentVolume{}, &corev1.PersistentVolumeList{}, &corev1.Event{}, &corev1.EventList{},
 			&corev1.Pod{}, &corev1.PodList{}, &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolumeClaimList{},
+			&corev1.Namespace{}, &corev1.NamespaceList{}, &corev1.ConfigMap{},
 		},
-		storagev1.SchemeGroupVersion:      {&storagev1.CSINode{}, &storagev1.VolumeAttachment{}, &storagev1.VolumeAttachmentList{}},
+		storagev1.SchemeGroupVersion:      {&storagev1.CSINode{}, &storagev1.VolumeAttachment{}, &storagev1.VolumeAttachmentList{}, &storagev1.StorageClass{}, &storagev1.StorageClassList{}},
 		coordinationv1.SchemeGroupVersion: {&coordinationv1.Lease{}},
 	} {
 		scheme.AddKnownTypes(version, kinds...)
@@ -143,4 +147,12 @@ func explain(what string, err error) error {
 		return problem.Denied.Wrap(cause).Remedyf("grant that to Berth's Kubernetes role")
 	}
 	return problem.Unavailable.Wrap(cause)
+}
+
+// fields are part of a JSON document. In a merge patch, nil removes one.
+type fields = map[string]any
+
+func encode(document any) []byte {
+	text, _ := json.Marshal(document) // it holds only texts, numbers and API types
+	return text
 }

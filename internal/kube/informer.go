@@ -3,6 +3,8 @@ package kube
 import (
 	"context"
 	"errors"
+	"iter"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -102,19 +104,31 @@ func (i *Informer[Value]) Run(ctx context.Context, changed func(Value), failed f
 	i.shared.RunWithContext(ctx)
 }
 
-// List returns the values in no order. It fails while the copy cannot be kept current, and waits until it is first filled.
-func (i *Informer[Value]) List(ctx context.Context) (values []Value, _ error) {
+// AwaitCurrent fails while the copy cannot be kept current, and waits until it is first filled.
+func (i *Informer[Value]) AwaitCurrent(ctx context.Context) error {
 	for *i.failure.Load() == nil && !i.shared.HasSynced() {
 		if err := pause.For(ctx, 100*time.Millisecond); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	for _, object := range i.shared.GetStore().List() {
-		if e := object.(*entry[Value]); e.ours {
-			values = append(values, e.value)
+	return *i.failure.Load()
+}
+
+// All yields the values in no order.
+func (i *Informer[Value]) All() iter.Seq[Value] {
+	return func(yield func(Value) bool) {
+		for _, object := range i.shared.GetStore().List() {
+			if e := object.(*entry[Value]); e.ours && !yield(e.value) {
+				return
+			}
 		}
 	}
-	return values, *i.failure.Load()
+}
+
+// List is [Informer.All] after [Informer.AwaitCurrent].
+func (i *Informer[Value]) List(ctx context.Context) ([]Value, error) {
+	err := i.AwaitCurrent(ctx)
+	return slices.Collect(i.All()), err
 }
 
 // Get returns one object's value, if the copy has it.

@@ -34,8 +34,10 @@ type Node struct {
 	// Attached is the driver's volumes that Kubernetes has finished attaching.
 	Attached []volume.ID
 
-	taints  []corev1.Taint
-	version string
+	addresses   []corev1.NodeAddress
+	kubeletPort int32
+	taints      []corev1.Taint
+	version     string
 }
 
 const (
@@ -52,6 +54,8 @@ func toNode(object *corev1.Node) Node {
 		Zone:    volume.Zone(object.Labels[corev1.LabelTopologyZone]),
 		taints:  object.Spec.Taints,
 		version: object.ResourceVersion,
+
+		addresses: object.Status.Addresses, kubeletPort: object.Status.DaemonEndpoints.KubeletEndpoint.Port,
 	}
 	node.Instance, _ = volume.ParseInstanceID(path.Base(object.Spec.ProviderID)) // not every node is an instance
 	var registrations map[string]volume.InstanceID

@@ -13,7 +13,8 @@ import (
 type Pod struct {
 	Namespace, Name string
 	Node            string // empty until it is scheduled
-	Claims          []string
+	// Ephemeral are those of its Claims that are deleted with it.
+	Claims, Ephemeral []string
 	// ToleratesOutOfService is set if Berth's taint never evicts it.
 	ToleratesOutOfService bool
 	// ForceDeleted is set if only a finalizer keeps it.
@@ -29,7 +30,8 @@ func toPod(object *corev1.Pod) Pod {
 		case v.PersistentVolumeClaim != nil:
 			pod.Claims = append(pod.Claims, v.PersistentVolumeClaim.ClaimName)
 		case v.Ephemeral != nil:
-			pod.Claims = append(pod.Claims, object.Name+"-"+v.Name)
+			name := object.Name + "-" + v.Name
+			pod.Claims, pod.Ephemeral = append(pod.Claims, name), append(pod.Ephemeral, name)
 		}
 	}
 	taint := &corev1.Taint{Key: OutOfService.Key, Value: OutOfService.Value, Effect: corev1.TaintEffect(OutOfService.Effect)}

@@ -75,11 +75,6 @@ func (c *Client) PersistentVolumes(ctx context.Context) ([]PersistentVolume, err
 	return c.persistentVolumes().list(ctx)
 }
 
-// WatchPersistentVolumes follows all that EBS volumes back.
-func (c *Client) WatchPersistentVolumes() *Informer[PersistentVolume] {
-	return c.persistentVolumes().informer()
-}
-
 func (c *Client) persistentVolumes() resource[*corev1.PersistentVolume, PersistentVolume] {
 	return resource[*corev1.PersistentVolume, PersistentVolume]{group: c.core, name: "persistentvolumes", convert: toPersistentVolume}
 }

@@ -85,6 +85,9 @@ func (w *Workload) heldElsewhere(v volume.Volume) []volume.Attachment {
 // Check implements [provision.Workload].
 func (w *Workload) Check(ctx context.Context, members []provision.Replacement) (words provision.Interruption, _ error) {
 	for _, member := range members {
+		if member.Old.IsProvisioned() {
+			words.Warnings = append(words.Warnings, fmt.Sprintf("Kubernetes knows %s by its ID, so no pod can use the new volume until a PersistentVolume names that. Given pvc/NAMESPACE/NAME, Berth sees to it.", member.Old.ID))
+		}
 		if member.Deleted {
 			continue
 		}

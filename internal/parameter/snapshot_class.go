@@ -49,6 +49,23 @@ func (c SnapshotClass) Request(ctx context.Context, tagging Tagging) (provision.
 	return provision.ClusterSnapshotRequest{OutpostARN: c.outpostARN, Tags: tags, Options: c.options}, err
 }
 
+// GroupSnapshotTags reads a VolumeGroupSnapshotClass's parameters, which can only give tags.
+func GroupSnapshotTags(ctx context.Context, parameters map[string]string, tagging Tagging) (volume.Tags, error) {
+	var (
+		c                        SnapshotClass
+		name, namespace, content string
+	)
+	if err := readParameters(parameters, numbered("tagSpecification", parameters, tagField(&c.tags)), Fields{
+		"csi.storage.k8s.io/volumegroupsnapshot/name":        Text(&name),
+		"csi.storage.k8s.io/volumegroupsnapshot/namespace":   Text(&namespace),
+		"csi.storage.k8s.io/volumegroupsnapshotcontent/name": Text(&content),
+	}); err != nil {
+		return nil, err
+	}
+	c.names = templateInput{"VolumeGroupSnapshotName": name, "VolumeGroupSnapshotNamespace": namespace, "VolumeGroupSnapshotContentName": content}
+	return tagging.forSnapshot(ctx, c)
+}
+
 func zonesField(into *[]volume.Zone) Field {
 	return func(text string) error {
 		for name := range strings.FieldsSeq(strings.ReplaceAll(strings.ToLower(text), ",", " ")) {

@@ -24,6 +24,7 @@ type Reader interface {
 	Zones(context.Context) ([]volume.Zone, error)
 	Volume(context.Context, volume.ID) (volume.Volume, error)
 	Volumes(context.Context, volume.Selector) iter.Seq2[volume.Volume, error]
+	ManyVolumes(context.Context, []volume.ID) iter.Seq2[volume.Volume, error]
 	Resolve(context.Context, volume.Ref) (volume.Volume, error)
 	Snapshot(context.Context, volume.SnapshotID) (volume.Snapshot, error)
 	Snapshots(context.Context, volume.SnapshotSelector) iter.Seq2[volume.Snapshot, error]

@@ -103,9 +103,6 @@ func warningsFor(p ReplacePlan) (warnings []string) {
 		if stack := m.Old.Tags[volume.TagCloudFormationStack]; stack != "" {
 			warnings = append(warnings, fmt.Sprintf("The CloudFormation stack %s goes on managing %s, and not the new volume.", stack, m.Old.ID))
 		}
-		if m.Old.IsProvisioned() {
-			warnings = append(warnings, fmt.Sprintf("Kubernetes knows %s by its ID, so no pod can use the new volume until a PersistentVolume names that.", m.Old.ID))
-		}
 	}
 	return warnings
 }

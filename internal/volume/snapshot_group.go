@@ -44,6 +44,14 @@ func (s Snapshot) Group() GroupID {
 	return GroupID(s.Tags[TagGroup])
 }
 
+// ClusterGroup is [Snapshot.Group] if Kubernetes has taken the group.
+func (s Snapshot) ClusterGroup() GroupID {
+	if s.Tags[TagClusterGroup] == "" {
+		return ""
+	}
+	return s.Group()
+}
+
 // GroupVolumes returns the volumes that the snapshot's group was taken of, even if some members have since been deleted.
 func (s Snapshot) GroupVolumes() []ID {
 	if s.Group() == "" {

@@ -139,7 +139,7 @@ var (
 // ParsePeriod reads how long to keep something, such as 7d, 2 weeks or 1h30m. It refuses 6m, which one who means months might write.
 func ParsePeriod(text string) (time.Duration, error) {
 	const longest = 36500 * day
-	invalid := problem.Invalid.Errorf("%.40q is not a time to keep snapshots for", text).Remedyf("write a number above zero and a unit, as in 90min, 12h, 7d or 4w")
+	invalid := problem.Invalid.Errorf("%.40q is not a length of time", text).Remedyf("write a number above zero and a unit, as in 90min, 12h, 7d or 4w")
 	var total float64
 	var units []string
 	for rest := strings.ToLower(strings.TrimSpace(text)); rest != ""; {

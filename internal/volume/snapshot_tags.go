@@ -23,13 +23,15 @@ const (
 	// TagGroup holds a member's [GroupID], and TagGroupName the group's name.
 	TagGroup     = "berth:group"
 	TagGroupName = "berth:group-name"
+	// TagClusterGroup marks the members of a Kubernetes VolumeGroupSnapshot.
+	TagClusterGroup = "berth:volume-group-snapshot"
 	// TagKeep holds the retention under which a snapshot was taken. No snapshot without it is ever pruned.
 	TagKeep = "berth:keep"
 )
 
 // isSnapshotsOwn reports whether a key is one that Berth gives only to snapshots.
 func isSnapshotsOwn(key string) bool {
-	keys := []string{TagSnapshotOf, TagSnapshotOfName, TagAdded, TagGroup, TagGroupName, TagKeep, TagProof, TagCopyAhead, TagAttempt}
+	keys := []string{TagSnapshotOf, TagSnapshotOfName, TagAdded, TagGroup, TagGroupName, TagClusterGroup, TagKeep, TagProof, TagCopyAhead, TagAttempt}
 	return slices.Contains(keys, key) || strings.HasPrefix(key, TagShapePrefix) || strings.HasPrefix(key, TagVolumePrefix)
 }
 
@@ -99,6 +101,8 @@ var historyKeys = []string{TagMountedBy, TagMountedOn, TagMountedAs, TagMountedS
 func (v Volume) historyTags() []Tags {
 	if v.IsRetired() { // no claim or name may take its snapshot for its own
 		return []Tags{{TagReplacedBy: string(v.Successor())}}
+	} else if v.IsPending() {
+		return []Tags{{TagPending: v.Tags[TagPending]}}
 	}
 	history := []Tags{v.Tags.LastMount().Tags(), v.Tags.Switchover().Tags()}
 	if since := v.MountedSince(); !since.IsZero() {

@@ -45,6 +45,8 @@ const (
 	TagFilesystem = "berth:filesystem"
 	// TagKeyAlias holds the alias by which a volume's KMS key was asked for, which EC2 does not keep.
 	TagKeyAlias = "berth:kms-alias"
+	// TagFromLabels lists the keys of the tags that Berth has copied from Kubernetes labels, with spaces between.
+	TagFromLabels = "berth:from-labels"
 	// TagProof marks a snapshot that only measures how much of its volume has been written. It is no backup.
 	TagProof = "berth:proof"
 )
@@ -93,6 +95,9 @@ const (
 
 // CSIDriver is the AWS driver's name, which Berth shares so that existing PersistentVolumes are its own too.
 const CSIDriver = "ebs.csi.aws.com"
+
+// AttributeOrigin is the key under which a PersistentVolume's attributes have its volume's [Origin].
+const AttributeOrigin = "berth/origin"
 
 // EC2's limits on tags.
 const (

@@ -15,6 +15,7 @@ import (
 	csicontroller "github.com/berth-ebs/berth/internal/csi/controller"
 	"github.com/berth-ebs/berth/internal/csi/node/nvme"
 	"github.com/berth-ebs/berth/internal/csi/wire"
+	"github.com/berth-ebs/berth/internal/health"
 	"github.com/berth-ebs/berth/internal/telemetry"
 	"github.com/berth-ebs/berth/internal/testenv"
 )
@@ -110,7 +111,7 @@ func TestQueriesUseOnlyMetricsAndLabelsThatTheDriverHas(t *testing.T) {
 
 func TestEveryReasonHasAnAlertAndNoAlertHasAnotherReason(t *testing.T) {
 	var reasons []string
-	for _, reason := range wire.Reasons() {
+	for _, reason := range append(wire.Reasons(), health.ClaimReasons...) {
 		reasons = append(reasons, string(reason))
 	}
 	alerted := words(`reason=~?"(.*?)"`, string(readChartFile(t, "files/alerts.yaml")))

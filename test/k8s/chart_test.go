@@ -12,7 +12,8 @@ import (
 
 func TestAPIServerAcceptsEveryFeatureOfTheChart(t *testing.T) {
 	ns := newNamespace(t)
-	for _, mode := range [][]string{{"--values=../chart/testdata/everything.yaml"}, {"--set=image.repository=berth,canary.enabled=true"}} {
+	for _, mode := range [][]string{{"--values=../chart/testdata/everything.yaml"}, {"--set=image.repository=berth,canary.enabled=true"},
+		{"--set=image.repository=berth,mode=companion,companion.watchMounts=true,companion.enableMetrics=true"}} {
 		manifests, err := run("helm", append([]string{"template", "trial", chart, "--namespace=" + ns.name}, mode...)...)
 		testenv.Must(ns, err)
 		_, err = feed(manifests, "kubectl", "apply", "--dry-run=server", "--validate=strict", "--filename=-")
@@ -37,7 +38,7 @@ func TestCanaryTakesOverALabelledNode(t *testing.T) {
 	w := ns.startWriter(worker)
 
 	// With ports of its own, so that only its anti-affinity keeps it off the node.
-	testenv.Must(ns, installChart("berth-canary", "--set=canary.enabled=true,failover.enabled=false,node.healthPort=9818,sidecars.nodeDriverRegistrar.healthPort=9819"))
+	testenv.Must(ns, installChart("berth-canary", "--set=canary.enabled=true,failover.enabled=false,restartOnDeadMount.enabled=false,node.healthPort=9818,sidecars.nodeDriverRegistrar.healthPort=9819"))
 	t.Cleanup(func() {
 		_, err := run("helm", "uninstall", "berth-canary", "--namespace="+driverNamespace)
 		testenv.Must(ns, err)

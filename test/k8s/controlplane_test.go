@@ -52,6 +52,9 @@ func startControlPlane(dir scratch) error {
 	if err := awaitCommand("the API server", "kubectl", "get", "--raw=/readyz"); err != nil {
 		return err
 	}
+	if _, err := run("kubectl", "create", "clusterrolebinding", "api-server", "--clusterrole=system:kubelet-api-admin", "--user=system:anonymous"); err != nil {
+		return err
+	}
 	common := []string{"--kubeconfig=" + dir.path("kubeconfig"), "--leader-elect=false", "--secure-port=0"}
 	if _, err := startDaemon("kube-scheduler", common...); err != nil {
 		return err
@@ -100,6 +103,6 @@ func installSnapshotController(dir scratch) error {
 	if err := awaitCommand("the snapshot CRDs", "kubectl", "wait", "crd", "--all", "--for=condition=Established"); err != nil {
 		return err
 	}
-	_, err := startDaemon("snapshot-controller", "--kubeconfig="+dir.path("kubeconfig"))
+	_, err := startDaemon("snapshot-controller", "--feature-gates=CSIVolumeGroupSnapshot=true", "--kubeconfig="+dir.path("kubeconfig"))
 	return err
 }

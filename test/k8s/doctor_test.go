@@ -4,7 +4,6 @@ package k8s
 
 import (
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -60,15 +59,9 @@ func TestDoctorsRemedyCuresAnOutsideDetach(t *testing.T) {
 	ns.doctor(0, cluster)
 }
 
-// doctor runs berth doctor as on a laptop: with credentials, but no instance metadata and no disks.
 func (ns namespace) doctor(status int, args ...string) doctor.Report {
 	ns.Helper()
-	cmd := exec.Command("berth", append([]string{"doctor", "--json", "--read-lag=1s", "--stuck-after=2s"}, args...)...)
-	cmd.Env = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true", "BERTH_SYSFS="+ns.TempDir())
-	for _, v := range cloud.variables(credentialVariables...) {
-		cmd.Env = append(cmd.Env, v.Name+"="+v.Value)
-	}
-	return testenv.JSON[doctor.Report](testenv.Run(ns, cmd).Expect(status))
+	return testenv.JSON[doctor.Report](ns.runBerth(append([]string{"doctor", "--json", "--stuck-after=2s"}, args...)...).Expect(status))
 }
 
 func (ns namespace) finding(report doctor.Report, kind health.Kind) doctor.Finding {

@@ -49,6 +49,9 @@ var workloadImages = []image{{
 // writeImages leaves an archive in dir for each image that testdata/values.yaml and the tests name.
 func writeImages(dir scratch) error {
 	sets := map[string][]image{nodeImages: slices.Clone(workloadImages)}
+	if *peer != "" {
+		sets[nodeImages] = append(sets[nodeImages], peerImage())
+	}
 	for _, name := range nodeSidecars {
 		sets[nodeImages] = append(sets[nodeImages], programImage(name, name))
 	}

@@ -30,6 +30,7 @@ func helmUpgrade(name string, args ...string) error {
 	metadata := corev1.EnvVar{Name: "AWS_EC2_METADATA_SERVICE_ENDPOINT", Value: "http://" + metadataAddress}
 	values, err := json.Marshal(map[string]podValues{
 		"controller": {Env: append(cloud.variables(credentialVariables...), metadata)},
+		"companion":  {Env: append(cloud.variables(credentialVariables...), metadata)},
 		// The node gets instance metadata and the instance's disks, but no credentials.
 		"node": {
 			Env:          []corev1.EnvVar{metadata, {Name: "BERTH_SYSFS", Value: instanceDir + "/sys"}, {Name: "BERTH_DEVFS", Value: instanceDir + "/dev"}},

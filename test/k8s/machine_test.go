@@ -63,8 +63,8 @@ func powerOffMachines() (err error) {
 }
 
 // bootMachine launches an instance. An earlier machine may have had its name and address.
-func bootMachine(sandbox scratch, name, address string) (*machine, error) {
-	launched, err := launchInstance(name)
+func bootMachine(sandbox scratch, name, address, zone string) (*machine, error) {
+	launched, err := launchInstance(name, zone)
 	if err != nil {
 		return nil, err
 	}
@@ -108,12 +108,21 @@ func setUpMachine(dir scratch, name, disks string) error {
 		bindDirectory("/var/log/"+name, "/var/log"),
 		bindDirectory(dir.path("kubelet"), kubeletDir),
 		bindDirectory(disks, instanceDir),
+		addBasicDevices(disks),
 		shieldSysctls(dir),
 		unix.Mount("", "/", "", unix.MS_REC|unix.MS_SHARED, ""),
 	); err != nil {
 		return err
 	}
 	return syscall.Exec("/bin/sh", []string{"sh", "-c", "echo ready; while :; do sleep 1d; done"}, os.Environ())
+}
+
+// addBasicDevices lets the instance's tree serve as the whole /dev of the AWS driver, which looks nowhere else.
+func addBasicDevices(disks string) (err error) {
+	for name, minor := range map[string]uint32{"null": 3, "zero": 5, "random": 8, "urandom": 9} {
+		err = errors.Join(err, unix.Mknod(filepath.Join(disks, "dev", name), unix.S_IFCHR|0o666, int(unix.Mkdev(1, minor))))
+	}
+	return err
 }
 
 func shieldSysctls(dir scratch) error {

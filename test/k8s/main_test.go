@@ -84,7 +84,7 @@ func startCluster(dir scratch) (err error) {
 	if err := startControlPlane(dir); err != nil {
 		return err
 	}
-	if worker, err = startNode(dir, "worker", workerAddress, controllerImages); err != nil {
+	if worker, err = startNode(dir, "worker", workerAddress, firstZone, controllerImages); err != nil {
 		return err
 	}
 	if err := worker.awaitReady(); err != nil {
@@ -94,7 +94,11 @@ func startCluster(dir scratch) (err error) {
 	if err := installSnapshotController(dir); err != nil {
 		return err
 	}
-	if err := installChart(release); err != nil {
+	install := func() error { return installChart(release) }
+	if *peer != "" {
+		install = installPeerAndCompanion
+	}
+	if err := install(); err != nil {
 		return fmt.Errorf("%w\n%s", err, describe(driverNamespace))
 	}
 	return nil

@@ -28,12 +28,13 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
 // A pod gets an address and no route, which needs no sysctl and no iptables.
 const cniConfig = `{"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge", "ipam": {"type": "host-local", "subnet": "203.0.113.0/24"}}]}`
 
-// Anonymous access is safe only because nothing outside the sandbox can connect.
+// The API server comes as an anonymous user, which is safe only because nothing outside the sandbox can connect. A pod's token is checked.
 const kubeletConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
-authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
-authorization: {mode: AlwaysAllow}
+authentication: {anonymous: {enabled: true}, webhook: {enabled: true}}
+authorization: {mode: Webhook}
+volumeStatsAggPeriod: 3s
 cgroupDriver: cgroupfs
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
@@ -58,8 +59,8 @@ type node struct {
 }
 
 // startNode loads the images that every node has, and any further sets.
-func startNode(sandbox scratch, name, address string, imageSets ...string) (*node, error) {
-	m, err := bootMachine(sandbox, name, address)
+func startNode(sandbox scratch, name, address, zone string, imageSets ...string) (*node, error) {
+	m, err := bootMachine(sandbox, name, address, zone)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +92,12 @@ func (n *node) awaitReady() error {
 // startSpare adds a second node for the length of a test. It lacks the controller's images.
 func startSpare(t *testing.T) *node {
 	t.Helper()
-	n, err := startNode(worker.sandbox, "spare", spareAddress)
+	return startSpareIn(t, firstZone)
+}
+
+func startSpareIn(t *testing.T, zone string) *node {
+	t.Helper()
+	n, err := startNode(worker.sandbox, "spare", spareAddress, zone)
 	testenv.Must(t, err)
 	t.Cleanup(func() {
 		testenv.Must(t, n.powerOff())

@@ -21,6 +21,9 @@ import (
 
 const simulatorAddress = "127.0.0.1:4566"
 
+// The worker is in the first.
+const firstZone, secondZone = "us-east-1a", "us-east-1b"
+
 // credentialVariables start the names of those that lead to the simulator's APIs.
 var credentialVariables = []string{"AWS_REGION", "AWS_ENDPOINT_URL", "AWS_ACCESS", "AWS_SECRET", "AWS_SESSION"}
 
@@ -71,8 +74,8 @@ type instance struct {
 	env map[string]string
 }
 
-func launchInstance(name string) (instance, error) {
-	added, err := run("berth", "sim", "instance", "add", name, "--json")
+func launchInstance(name, zone string) (instance, error) {
+	added, err := run("berth", "sim", "instance", "add", name, "--zone="+zone, "--json")
 	if err != nil {
 		return instance{}, err
 	}

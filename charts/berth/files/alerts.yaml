@@ -48,6 +48,27 @@ groups:
         annotations:
           summary: "Another volume is mounted in place of that of {{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }}."
           runbook_url: docs/troubleshooting.md#wrong-disk
+      - alert: BerthNearlyFull
+        expr: max by (namespace, persistentvolumeclaim, volume_id) (berth_volume_problem{reason="NearlyFull"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} is nearly full."
+          runbook_url: docs/troubleshooting.md#nearly-full
+      - alert: BerthCannotGrow
+        expr: max by (namespace, persistentvolumeclaim, volume_id, reason) (berth_volume_problem{reason=~"AtMaximum|OutOfChanges|GrowthFailed|GrowthConflict"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} cannot grow ({{ $labels.reason }})."
+          runbook_url: docs/troubleshooting.md#claim-cannot-grow
+      - alert: BerthSettingHasNoEffect
+        expr: max by (namespace, persistentvolumeclaim, volume_id, reason) (berth_volume_problem{reason=~"InvalidAnnotation|KeepFailed|TaggingFailed|RestartBlocked"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "What {{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} asks of Berth is not being done ({{ $labels.reason }})."
+          runbook_url: docs/troubleshooting.md#setting-has-no-effect
       - alert: BerthRefusing
         expr: sum by (operation) (increase(berth_refusals_total[10m])) > 0
         for: 10m

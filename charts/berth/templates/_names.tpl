@@ -10,14 +10,14 @@ app.kubernetes.io/instance: {{ $root.Release.Name | quote }}
 {{- end }}
 
 {{- define "berth.appName" -}}
-{{ .Values.nameOverride | default "aws-ebs-csi-driver" | trunc 63 | trimSuffix "-" }}
+{{ .Values.nameOverride | default (eq .Values.mode "companion" | ternary "berth" "aws-ebs-csi-driver") | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
 {{- define "berth.labels" -}}
 {{- $own := dict
   "app.kubernetes.io/name" (include "berth.appName" .)
   "app.kubernetes.io/instance" .Release.Name
-  "app.kubernetes.io/component" "csi-driver"
+  "app.kubernetes.io/component" (eq .Values.mode "companion" | ternary "companion" "csi-driver")
   "app.kubernetes.io/version" .Chart.AppVersion
   "app.kubernetes.io/managed-by" .Release.Service
   "helm.sh/chart" (printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_") -}}
@@ -43,9 +43,13 @@ labels: {{- include "berth.labels" $root | nindent 2 }}
 {{ if and (first .).Values.canary.enabled $account.create }}berth-canary{{ else }}{{ $account.name }}{{ end }}
 {{- end }}
 
-{{/* These two give "true" or nothing. */}}
+{{/* These give "true" or nothing. */}}
 {{- define "berth.hasController" -}}
-{{ if not (or .Values.canary.enabled .Values.nodeComponentOnly) }}true{{ end }}
+{{ if not (or .Values.canary.enabled .Values.nodeComponentOnly (include "berth.isCompanion" .)) }}true{{ end }}
+{{- end }}
+
+{{- define "berth.isCompanion" -}}
+{{ if eq .Values.mode "companion" }}true{{ end }}
 {{- end }}
 
 {{- define "berth.hasSnapshotter" -}}

@@ -107,6 +107,17 @@ reads it a second time. One that would then not be text stays as it is.
 {{- include "berth.env" (dict "plain" (merge $plain (.plain | default dict)) "env" (concat $env (.part.env | default list))) }}
 {{- end }}
 
+{{/* Takes the root, and gives the variables that lead to AWS, from the objects that the AWS driver reads too. */}}
+{{- define "berth.awsEnv" -}}
+{{- $env := list (dict "name" "AWS_EC2_ENDPOINT" "valueFrom" (dict "configMapKeyRef" (dict "name" "aws-meta" "key" "endpoint" "optional" true))) }}
+{{- with $secret := .Values.awsAccessSecret }}
+{{- range $name, $key := dict "AWS_ACCESS_KEY_ID" .keyId "AWS_SECRET_ACCESS_KEY" .accessKey }}
+{{- $env = append $env (dict "name" $name "valueFrom" (dict "secretKeyRef" (dict "name" $secret.name "key" $key "optional" true))) }}
+{{- end }}
+{{- end }}
+{{- toJson $env }}
+{{- end }}
+
 {{/* Takes the root, and gives the proxy's variables. */}}
 {{- define "berth.proxy" -}}
 {{- $proxy := .Values.proxy | default dict -}}

@@ -64,7 +64,7 @@ snapshotter:
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [get, list, watch, update, patch]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents/status], verbs: [update, patch]}
   {{- $given := include "berth.givenFlags" .Values.sidecars.snapshotter | fromJson }}
-  {{- if has "true" (pick $given "CSIVolumeGroupSnapshot" "enable-volume-group-snapshots" | values) }}
+  {{- if or .Values.volumeGroupSnapshots.enabled (has "true" (pick $given "CSIVolumeGroupSnapshot" "enable-volume-group-snapshots" | values)) }}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotclasses], verbs: [get, list, watch]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotcontents], verbs: [get, list, watch, update, patch]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotcontents/status], verbs: [update, patch]}
@@ -72,19 +72,22 @@ snapshotter:
 leaderElection:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
 controller:
-  - {apiGroups: [""], resources: [persistentvolumes], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [events], verbs: [list, watch, create, patch]}
+  {{- include "berth.controllersRules" . | nindent 2 }}
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get, patch]}
   {{- if (.Values.controller.volumeModificationFeature).enabled }}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, patch]}
   {{- end }}
-  {{- if .Values.failover.enabled }}
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, create, patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
-  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch, delete]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
+companion:
+  {{- include "berth.controllersRules" . | nindent 2 }}
+  {{- if not .Values.companion.region }}
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
   {{- end }}
+mounts:
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [get]}
 node:
   - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}

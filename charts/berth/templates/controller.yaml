@@ -59,20 +59,12 @@ spec:
             {{- if ($controller.volumeModificationFeature).enabled }}
             - --modify-by-annotation
             {{- end }}
-            {{- if .Values.failover.enabled }}
-            - --failover
-            - --failover-taints-per-minute={{ int .Values.failover.taintsPerMinute }}
-            {{- end }}
+            {{- include "berth.controllersArgs" . | trim | nindent 12 }}
             {{- with $metrics }}
             - {{ printf "--http-endpoint=%s" . | quote }}
             {{- end }}
             {{- include "berth.driverArgs" $pod | nindent 12 }}
-          {{- $env := list (dict "name" "AWS_EC2_ENDPOINT" "valueFrom" (dict "configMapKeyRef" (dict "name" "aws-meta" "key" "endpoint" "optional" true))) }}
-          {{- with $secret := .Values.awsAccessSecret }}
-          {{- range $name, $key := dict "AWS_ACCESS_KEY_ID" .keyId "AWS_SECRET_ACCESS_KEY" .accessKey }}
-          {{- $env = append $env (dict "name" $name "valueFrom" (dict "secretKeyRef" (dict "name" $secret.name "key" $key "optional" true))) }}
-          {{- end }}
-          {{- end }}
+          {{- $env := include "berth.awsEnv" . | fromJsonArray }}
           env: {{- include "berth.driverEnv" (merge (dict "env" $env "plain" (dict "AWS_REGION" $controller.region)) $pod) | nindent 12 }}
           {{- with $controller.envFrom }}
           envFrom: {{- toYaml . | nindent 12 }}
@@ -101,7 +93,7 @@ spec:
         {{- range list $flags.provisioner $flags.snapshotter }}{{ $_ := set . "extra-create-metadata" true }}{{ end }}
         {{- $_ := set $flags.resizer "extra-modify-metadata" true }}
         {{- end }}
-        {{- $gates := dict "provisioner" (dict "Topology" true) "snapshotter" (dict "CSIVolumeGroupSnapshot" false) }}
+        {{- $gates := dict "provisioner" (dict "Topology" true) "snapshotter" (dict "CSIVolumeGroupSnapshot" .Values.volumeGroupSnapshots.enabled) }}
         {{- if semverCompare ">=1.33.0-0" .Capabilities.KubeVersion.Version }}
         {{- $_ := set $gates "attacher" (dict "MutableCSINodeAllocatableCount" true) }}
         {{- end }}

@@ -1,4 +1,4 @@
-{{- range $app, $node := include "berth.nodes" . | fromJson }}
+{{- range $app, $node := include "berth.isCompanion" . | empty | ternary (include "berth.nodes" . | fromJson) dict }}
 {{- if $.Values.canary.enabled }}
 {{- /*
 Two plugins on one node would fight over one socket. With this rule the

@@ -13,6 +13,7 @@
 {{- end }}
 {{- end }}
 
+{{- if not (include "berth.isCompanion" .) }}
 {{- $parts := list .Values.node }}
 {{- range include "berth.nodes" . | fromJson }}{{ $parts = append $parts . }}{{ end }}
 {{- $subjects := list }}
@@ -21,3 +22,4 @@
 {{- end }}
 {{ include "berth.serviceAccount" (dict "root" . "name" (first $subjects).name "part" .Values.node) }}
 {{ include "berth.role" (dict "root" . "kind" "ClusterRole" "name" (ternary "berth-canary" "berth-node" .Values.canary.enabled) "subjects" (uniq $subjects) "rules" $rules.node) }}
+{{- end }}

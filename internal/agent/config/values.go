@@ -34,25 +34,6 @@ var (
 	ParseOwner = matching[string](`[\w.@$-]+ *(: *[\w.@$-]*)?|: *[\w.@$-]+`, "an owner", "write USER or USER:GROUP, by name or number")
 )
 
-var percentSyntax = regexp.MustCompile(`^(\d{1,3}(?:\.\d{1,9})?)[\s\p{Zs}]*%?$`)
-
-// parsePercent refuses less than one, since 0.85 is more likely meant as 85%.
-func parsePercent(text string) (volume.Percent, error) {
-	if match := percentSyntax.FindStringSubmatch(strings.TrimSpace(text)); match != nil {
-		if n, err := strconv.ParseFloat(match[1], 64); err == nil && n >= 1 {
-			return volume.Percent(n), nil
-		}
-	}
-	return 0, problem.Invalid.Errorf("%.40q is not a share of 1%% or more", text).Remedyf("write it as in 85%%")
-}
-
-func parseStep(text string) (volume.GiB, error) {
-	if _, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil {
-		return 0, problem.Invalid.Errorf("%.40q could be a share or a size", text).Remedyf("add a unit, as in 25%% or 25GiB")
-	}
-	return volume.ParseSize(text)
-}
-
 // ParseFormat refuses the empty text that an unset variable gives, which would allow a format.
 func ParseFormat(text string) (filesystem.Policy, error) {
 	if strings.TrimSpace(text) == "" {

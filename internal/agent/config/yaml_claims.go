@@ -117,11 +117,11 @@ func (d *decoder) grow(n yaml.Node) *volume.GrowPolicy {
 		return nil
 	}
 	keys := decodeStruct[growKeys](d, n)
-	g := &volume.GrowPolicy{At: value(d, keys.At, parsePercent), Max: value(d, keys.Max, volume.ParseSize)}
+	g := &volume.GrowPolicy{At: value(d, keys.At, volume.ParsePercent), Max: value(d, keys.Max, volume.ParseSize)}
 	if strings.Contains(keys.By.Value, "%") {
-		g.By = value(d, keys.By, parsePercent)
+		g.By = value(d, keys.By, volume.ParsePercent)
 	} else {
-		g.BySize = value(d, keys.By, parseStep)
+		g.BySize = value(d, keys.By, volume.ParseStep)
 	}
 	d.check(n, g.Check)
 	return g

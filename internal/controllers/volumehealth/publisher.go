@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/health"
 	"github.com/berth-ebs/berth/internal/kube"
+	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -32,6 +33,8 @@ type publisher struct {
 	Controller
 	side   side
 	events kube.Recorder
+	// hasClaim, if set, keeps a deleted claim from being told that its problem has ended.
+	hasClaim func(kube.Claim) bool
 
 	shown view
 	told  map[activeProblem]time.Time // when each last got a Warning
@@ -40,7 +43,7 @@ type publisher struct {
 // fail leaves the last problems standing, since nothing says that they have passed.
 func (p *publisher) fail(ctx context.Context, err error) {
 	if !p.shown.failed {
-		p.Log.WarnContext(ctx, "cannot check the health of volumes", "side", p.side, "error", err)
+		p.Log.WarnContext(ctx, "cannot check the health of volumes", "side", p.side, "error", problem.Explain(err))
 	}
 	p.shown.failed = true
 	p.Metrics.views.Store(p.side, p.shown)
@@ -55,7 +58,7 @@ func (p *publisher) publish(ctx context.Context, problems health.Problems, owner
 	for a := range p.told {
 		_, lasts := active[a]
 		underAnotherClaim := problems.Has(a.volume, a.reason)
-		claimDeleted := p.side == controllerSide && !slices.Contains(owners[a.volume], a.claim)
+		claimDeleted := p.side == controllerSide && !slices.Contains(owners[a.volume], a.claim) || p.hasClaim != nil && !p.hasClaim(a.claim)
 		if !lasts && (underAnotherClaim || claimDeleted) {
 			delete(p.told, a)
 		} else if !lasts {

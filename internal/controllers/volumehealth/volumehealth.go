@@ -27,15 +27,11 @@ type Controller struct {
 type claims map[volume.ID][]kube.Claim
 
 // RunOnCluster checks the volumes of all bound claims until the context ends. One replica should run it.
-func (c Controller) RunOnCluster(ctx context.Context, cloud *health.Cloud, cluster *kube.Client) {
+func (c Controller) RunOnCluster(ctx context.Context, cloud *health.Cloud, volumes *kube.Informer[kube.VolumeState], events kube.Recorder) {
 	if c.Interval == 0 {
 		return
 	}
-	volumes := cluster.WatchPersistentVolumes()
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	watching.Go(func() { volumes.Run(ctx, func(kube.PersistentVolume) {}, func(error) {}) }) // a check reports its failure
-	c.run(ctx, &publisher{side: controllerSide, events: cluster.NewRecorder(ctx, "")}, func() (health.Problems, claims, error) {
+	c.run(ctx, &publisher{side: controllerSide, events: events}, func() (health.Problems, claims, error) {
 		owners, err := boundClaims(ctx, volumes)
 		if err != nil {
 			return nil, nil, err
@@ -61,10 +57,9 @@ func (c Controller) Standby(failed bool) {
 	}
 }
 
-func boundClaims(ctx context.Context, informer *kube.Informer[kube.PersistentVolume]) (claims, error) {
-	volumes, err := informer.List(ctx)
-	owners := make(claims, len(volumes))
-	for _, pv := range volumes {
+func boundClaims(ctx context.Context, volumes *kube.Informer[kube.VolumeState]) (claims, error) {
+	owners, err := claims{}, volumes.AwaitCurrent(ctx)
+	for pv := range volumes.All() {
 		if pv.Claim != (kube.Claim{}) {
 			owners[pv.Volume] = append(owners[pv.Volume], pv.Claim)
 		}

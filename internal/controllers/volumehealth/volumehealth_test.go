@@ -42,7 +42,9 @@ func play(t *testing.T, story func(*cluster)) {
 		cloud := health.NewCloud(own)
 		watch := Controller{Interval: time.Minute, Metrics: &c.metrics, Log: slog.New(slog.DiscardHandler)}
 		var running sync.WaitGroup
-		running.Go(func() { watch.RunOnCluster(t.Context(), cloud, api) })
+		cache := api.NewCache(kube.CacheConfig{})
+		running.Go(func() { cache.Run(t.Context()) })
+		running.Go(func() { watch.RunOnCluster(t.Context(), cloud, cache.Volumes, api.NewRecorder(t.Context(), "")) })
 		t.Cleanup(running.Wait)
 		time.Sleep(time.Second) // past the first check
 		story(c)

@@ -26,11 +26,14 @@ type Config struct {
 	MergeWindow time.Duration
 	// NodeLocalVolumes lets a PersistentVolume name a device that each node already has.
 	NodeLocalVolumes bool
+	// TagsFromLabels, if set, gives further tags for a claim's new volume.
+	TagsFromLabels func(context.Context, provision.ClaimNames) (volume.Tags, error)
 }
 
 // Service serves the CSI controller calls.
 type Service struct {
 	csi.UnimplementedControllerServer
+	csi.UnimplementedGroupControllerServer
 
 	Config
 	coalescer   coalescer

@@ -21,6 +21,13 @@ func (s *Service) CreateVolume(ctx context.Context, request *csi.CreateVolumeReq
 	if err != nil {
 		return nil, err
 	}
+	if s.TagsFromLabels != nil && r.Claim.Name != "" { // a policy may demand them from the start
+		tags, err := s.TagsFromLabels(ctx, r.Claim)
+		if problem.NotFound.Ignore(err) != nil { // the volume of a claim that has gone may yet have to be found, to be deleted
+			return nil, wire.WithCode(codes.Aborted, err)
+		}
+		r.Tags = r.Tags.Changed(tags, nil)
+	}
 	v, err := s.Cloud.CreateVolume(ctx, r.ClusterVolumeRequest)
 	switch kind := problem.KindOf(err); {
 	case kind == problem.Denied, kind == problem.Failed:

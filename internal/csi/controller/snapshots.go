@@ -31,7 +31,7 @@ func (s *Service) CreateSnapshot(ctx context.Context, request *csi.CreateSnapsho
 	return &csi.CreateSnapshotResponse{Snapshot: snapshotToCSI(snapshot)}, nil
 }
 
-// DeleteSnapshot deletes a snapshot.
+// DeleteSnapshot deletes a snapshot, unless it is a member of a VolumeGroupSnapshot.
 func (s *Service) DeleteSnapshot(ctx context.Context, request *csi.DeleteSnapshotRequest) (*csi.DeleteSnapshotResponse, error) {
 	id, err := wire.SnapshotID(request.GetSnapshotId())
 	if err != nil {
@@ -92,7 +92,9 @@ func (s *Service) matchingSnapshots(ctx context.Context, request *csi.ListSnapsh
 		if err != nil {
 			return nil, err
 		}
-		snapshot.Tags = nil // they would be most of the listing's memory
+		if snapshot.ClusterGroup() == "" {
+			snapshot.Tags = nil // they would be most of the listing's memory
+		}
 		all = append(all, snapshot)
 	}
 	return all, nil
@@ -105,5 +107,7 @@ func snapshotToCSI(s volume.Snapshot) *csi.Snapshot {
 		SizeBytes:      int64(s.Size.Bytes()),
 		CreationTime:   timestamppb.New(s.Started),
 		ReadyToUse:     s.State == volume.SnapshotCompleted,
+
+		GroupSnapshotId: string(s.ClusterGroup()),
 	}
 }

@@ -14,8 +14,8 @@ const (
 	KeyDevicePath  = "devicePath"
 	KeyVolumeID    = "volumeID" // of a node-local volume only
 	KeySize        = "berth/size-gib"
-	KeyOrigin      = "berth/origin"      // also in the volume context of a restore or a clone
-	KeyPurpose     = "berth/created-for" // also in the volume context of a Block claim
+	KeyOrigin      = volume.AttributeOrigin // also in the volume context of a restore or a clone
+	KeyPurpose     = "berth/created-for"    // also in the volume context of a Block claim
 	KeyEncrypted   = "berth/encrypted"
 	KeyMultiAttach = "berth/multi-attach"
 )

@@ -156,3 +156,42 @@ tests:
             exp_annotations:
               summary: Failover of nodes that are down is held up (failed).
               runbook_url: docs/troubleshooting.md#failover-held-up
+  - interval: 1m
+    input_series:
+      - {series: 'berth_volume_problem{namespace="shop",persistentvolumeclaim="db",volume_id="vol-1",reason="NearlyFull"}', values: _x5 1x30}
+      - {series: 'berth_volume_problem{namespace="shop",persistentvolumeclaim="other",volume_id="vol-2",reason="KeyUnusable"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: BerthNearlyFull, eval_time: 9m}
+      - alertname: BerthNearlyFull
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, persistentvolumeclaim: db, volume_id: vol-1}
+            exp_annotations:
+              summary: shop/db is nearly full.
+              runbook_url: docs/troubleshooting.md#nearly-full
+  - interval: 1m
+    input_series:
+      - {series: 'berth_volume_problem{namespace="shop",persistentvolumeclaim="db",volume_id="vol-1",reason="AtMaximum"}', values: _x5 1x30}
+      - {series: 'berth_volume_problem{namespace="shop",persistentvolumeclaim="other",volume_id="vol-2",reason="KeyUnusable"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: BerthCannotGrow, eval_time: 9m}
+      - alertname: BerthCannotGrow
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, persistentvolumeclaim: db, volume_id: vol-1, reason: AtMaximum}
+            exp_annotations:
+              summary: shop/db cannot grow (AtMaximum).
+              runbook_url: docs/troubleshooting.md#claim-cannot-grow
+  - interval: 1m
+    input_series:
+      - {series: 'berth_volume_problem{namespace="shop",persistentvolumeclaim="db",volume_id="vol-1",reason="InvalidAnnotation"}', values: _x5 1x30}
+      - {series: 'berth_volume_problem{namespace="shop",persistentvolumeclaim="other",volume_id="vol-2",reason="KeyUnusable"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: BerthSettingHasNoEffect, eval_time: 19m}
+      - alertname: BerthSettingHasNoEffect
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, persistentvolumeclaim: db, volume_id: vol-1, reason: InvalidAnnotation}
+            exp_annotations:
+              summary: What shop/db asks of Berth is not being done (InvalidAnnotation).
+              runbook_url: docs/troubleshooting.md#setting-has-no-effect

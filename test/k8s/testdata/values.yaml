@@ -2,6 +2,12 @@
 # pod network reaches neither the API server nor the simulator, so the chart's pods use the node's.
 image: {repository: localhost/berth, tag: test, pullPolicy: Never}
 failover: {enabled: true}
+autoGrow: {interval: 2s}
+kubelet: {insecureTLS: true}
+restartOnDeadMount: {enabled: true}
+tagsFromLabels: {claim: [app], namespace: [team]}
+volumeGroupSnapshots: {enabled: true}
+companion: {hostNetwork: true, watchMounts: true}
 controller:
   k8sTagClusterId: test
   replicaCount: 1

@@ -1,0 +1,73 @@
+package pvc
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/kube"
+	"github.com/berth-ebs/berth/internal/problem"
+)
+
+// checkMayEvict returns a claim's pods, and fails if one would not come back, or may not be evicted now.
+func (s Service) checkMayEvict(ctx context.Context, claim kube.Claim) ([]kube.ClaimUser, error) {
+	users, err := s.Cluster.UsersOf(ctx, claim)
+	for _, user := range users {
+		switch {
+		case slices.Contains(user.Ephemeral, claim.Name):
+			return nil, problem.Refused.Errorf("the claim %s is an ephemeral volume, which would be deleted with the pod %s", claim, user.Name).Remedyf("name a claim that outlasts its pod")
+		case user.Node == "" || user.Deleting:
+			continue
+		case !user.HasController:
+			return nil, problem.Refused.Errorf("the pod %s uses the claim, and nothing would make it again", user.Pod).Remedyf("delete it first, and create it again afterwards")
+		case user.SetsNodeName:
+			return nil, problem.Refused.Errorf("the pod %s sets nodeName, so its replacement would not wait for the volume", user.Pod).Remedyf("scale its workload to zero first")
+		}
+		if err := s.Cluster.CheckMayEvict(ctx, user.Pod); problem.KindOf(err) == problem.InUse && s.Wait == 0 {
+			return nil, problem.WithRemedy(err, "relax its disruption budget, or add %s to wait for that", problem.Setting("wait"))
+		} else if problem.InUse.Ignore(err) != nil {
+			return nil, err
+		}
+	}
+	return users, err
+}
+
+func evictionSteps(users []kube.ClaimUser) (steps []string) {
+	for _, user := range users {
+		if user.Node != "" {
+			steps = append(steps, "evict: the pod "+user.String())
+		}
+	}
+	return steps
+}
+
+// evictAll takes a step towards no pod on a node having the claim. It names one that is left, and fails with [problem.InUse] if a budget keeps it.
+func (s Service) evictAll(ctx context.Context, claim kube.Claim) (waitingFor string, blocked error) {
+	users, err := s.Cluster.UsersOf(ctx, claim)
+	for _, user := range users {
+		if user.Node == "" {
+			continue
+		}
+		switch waitingFor = "the pod " + user.String() + " is still on " + user.Node; {
+		case user.Deleting:
+		case !user.HasController:
+			return "", problem.Refused.Errorf("the pod %s has begun to use the claim, and nothing would make it again", user.Pod).Remedyf("delete it")
+		default:
+			blocked = cmp.Or(blocked, s.Cluster.Evict(ctx, user.Pod))
+		}
+	}
+	return waitingFor, cmp.Or(err, blocked)
+}
+
+// withinBudget passes on an eviction's outcome. A budget may hold it up until the deadline, which allows for one that lets pods go one at a time.
+func (s Service) withinBudget(began time.Time) func(string, error) (string, error) {
+	return func(waitingFor string, err error) (string, error) {
+		if problem.KindOf(err) != problem.InUse {
+			return waitingFor, err
+		} else if time.Since(began) < cmp.Or(s.Wait, time.Minute) {
+			return err.Error(), nil
+		}
+		return "", problem.WithRemedy(err, "relax its disruption budget, or give a longer %s", problem.Setting("wait"))
+	}
+}
