@@ -5,11 +5,13 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berth-ebs/berth/internal/machine"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -22,7 +24,7 @@ func (a *app) lsCommand() *cobra.Command {
 		Use:     "ls [VOLUME]",
 		Aliases: []string{"list"},
 		GroupID: groupVolumes,
-		Short:   "List the region's volumes, with their attachments, disks and mounts",
+		Short:   "List the region's volumes, with their claims, attachments, disks and mounts",
 		Example: `  berth ls
   berth ls data
   berth ls --here
@@ -88,14 +90,27 @@ func (a *app) ls(ctx context.Context, selector volume.Selector) error {
 }
 
 func (a *app) reportVolumes(m *machine.Machine, documents []volumeDocument) error {
-	rows := [][]string{{"NAME", "ID", "SIZE", "TYPE", "ZONE", "STATE", "INSTANCE", "DISK", "MOUNTS"}}
-	for _, d := range documents {
-		rows = append(rows, d.row(m.Config().Devfs))
+	rows := [][]string{{"NAME", "ID", "SIZE", "TYPE", "ZONE", "STATE", "AGE", "ENCRYPTED", "CLAIM", "INSTANCE", "DISK", "MOUNTS"}}
+	listing := make([]listedVolume, len(documents))
+	for i, d := range documents {
+		listing[i] = listedVolume{volumeDocument: d, Age: int64(max(0, time.Since(d.Created).Seconds()))}
+		if name := d.Tags[volume.TagPVCName]; name != "" {
+			listing[i].Claim = strings.TrimPrefix(d.Tags[volume.TagPVCNamespace]+"/"+name, "/")
+		}
+		rows = append(rows, listing[i].row(m.Config().Devfs))
 	}
-	return reportTable(a, documents, rows)
+	return reportTable(a, listing, rows)
 }
 
-func (d volumeDocument) row(devfs string) []string {
+// listedVolume is a volume in the --json of ls.
+type listedVolume struct {
+	volumeDocument
+	// Claim is the PersistentVolumeClaim that its tags say it was made for, as NAMESPACE/NAME.
+	Claim string `json:"claim"`
+	Age   int64  `json:"ageSeconds"`
+}
+
+func (d listedVolume) row(devfs string) []string {
 	var instances []string
 	for _, a := range d.Attachments {
 		text := cmp.Or(string(a.Instance), "AWS")
@@ -108,8 +123,13 @@ func (d volumeDocument) row(devfs string) []string {
 	for _, dir := range d.DeadMounts {
 		mounts = append(mounts, dir+" (dead)")
 	}
+	encrypted := "no"
+	if d.Encrypted {
+		encrypted = "yes"
+	}
 	return []string{
 		d.Name, string(d.ID), d.Size.String(), string(d.Type), string(d.Zone), string(d.State),
+		spelling.Age(time.Duration(d.Age) * time.Second), encrypted, d.Claim,
 		strings.Join(instances, ", "), strings.TrimPrefix(d.Disk, devfs+"/"), strings.Join(mounts, ", "),
 	}
 }
