@@ -33,8 +33,8 @@ func (t Tools) sudoBerth(words ...string) string {
 	return "sudo " + t.berth(slices.Concat(words, t.HostFlags)...)
 }
 
-func (t Tools) clusterDoctor(target string) string {
-	return t.berth(slices.Concat([]string{"doctor", target}, t.ClusterFlags)...)
+func (t Tools) inCluster(words ...string) string {
+	return t.berth(slices.Concat(words, t.ClusterFlags)...)
 }
 
 func (t Tools) kubectl(words ...string) string {

@@ -64,6 +64,8 @@ func (ad *advisor) advise(fault health.Finding) Finding {
 	switch found.Stage {
 	case health.StageClaim, health.StageConfig:
 		found.Remedy, found.Commands = ad.agentRemedy(fault)
+	case health.StagePod:
+		found.Remedy, found.Commands = ad.podRemedy(fault.Kind, fault.Blocked)
 	case health.StageFstab:
 		found.Remedy, found.Commands = fstabRemedy(fault)
 	case health.StageMount:

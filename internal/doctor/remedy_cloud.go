@@ -105,7 +105,7 @@ func (ad *advisor) missingRemedy(pv kube.PersistentVolume) (remedy string, comma
 // unwantedRemedy is for an attachment that EC2 has and Kubernetes lacks.
 func (ad *advisor) unwantedRemedy(a volume.Attachment) (remedy string, commands []string) {
 	node := ad.Cluster.NodeOn[a.Instance]
-	examine := ad.tools.clusterDoctor("node/" + node)
+	examine := ad.tools.inCluster("doctor", "node/"+node)
 	switch ad.UseOf(a) {
 	case health.NotExamined:
 		return "Examine the node, which shows whether the volume is mounted there and can be detached.", []string{examine}

@@ -28,11 +28,11 @@ func (c Chain) Reaches(stage health.Stage) bool {
 
 var stageOrder = []health.Stage{
 	health.StagePV, health.StageVolume, health.StageSnapshot, health.StageKey, health.StageVolumeAttachment, health.StageAttachment,
-	health.StageDisk, health.StageLink, health.StageMount, health.StageFstab, health.StageClaim, health.StageConfig,
+	health.StageDisk, health.StageLink, health.StageMount, health.StageFstab, health.StageClaim, health.StageConfig, health.StagePod,
 }
 
 // shownIfBroken are the stages that a chain has only for a finding.
-var shownIfBroken = []health.Stage{health.StageSnapshot, health.StageFstab, health.StageClaim, health.StageConfig}
+var shownIfBroken = []health.Stage{health.StageSnapshot, health.StageFstab, health.StageClaim, health.StageConfig, health.StagePod}
 
 // Link is one step of a chain.
 type Link struct {

@@ -21,10 +21,15 @@ func (e *Examiner) Diagnose(f *Facts) []Finding {
 	}
 	c.checkTwins()
 	c.checkReplacements()
-	if f.Cluster != nil && f.answers[clusterSource] == nil {
+	clusterRead := f.Cluster != nil && f.answers[clusterSource] == nil
+	if clusterRead {
 		c.checkCluster()
 	}
-	return slices.DeleteFunc(c.findings, func(found Finding) bool { return !f.Concerns(found.Volume) && !f.Concerns(found.ActualVolume) })
+	c.findings = slices.DeleteFunc(c.findings, func(found Finding) bool { return !f.Concerns(found.Volume) && !f.Concerns(found.ActualVolume) })
+	if clusterRead && f.Cluster.pod != nil {
+		return append(c.findings, c.checkPod()...)
+	}
+	return c.findings
 }
 
 // checker collects the findings in one set of facts.

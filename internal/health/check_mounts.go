@@ -140,14 +140,19 @@ func (c *checker) checkFill(h *HostFacts, m survey.Mount) {
 // nearlyFull is above the agent's default for growing a volume, so that a claim which keeps up is never reported.
 const nearlyFull volume.Percent = 90
 
+func describeIfNearlyFull(m survey.Mount) string {
+	switch full := m.Fullness; {
+	case full.Percent >= nearlyFull:
+		return fmt.Sprintf("the file system on %s is %.0f%% full", m.Path, full.Percent)
+	case full.InodesPercent >= nearlyFull:
+		return fmt.Sprintf("the file system on %s has used %.0f%% of its inodes", m.Path, full.InodesPercent)
+	}
+	return ""
+}
+
 func (c *checker) checkFullness(h *HostFacts, m survey.Mount) {
 	full, found := m.Fullness, onMount(NearlyFull, h, m)
-	switch {
-	case full.Percent >= nearlyFull:
-		found.Summary = fmt.Sprintf("the file system on %s is %.0f%% full", m.Path, full.Percent)
-	case full.InodesPercent >= nearlyFull:
-		found.Summary = fmt.Sprintf("the file system on %s has used %.0f%% of its inodes", m.Path, full.InodesPercent)
-	default:
+	if found.Summary = describeIfNearlyFull(m); found.Summary == "" {
 		return
 	}
 	found.Evidence = []string{

@@ -46,7 +46,7 @@ func (e *Examiner) collectCluster(ctx context.Context, f *Facts, suspects []volu
 }
 
 func (e *Examiner) readCluster(ctx context.Context) (*ClusterFacts, error) {
-	pvs, err := e.Cluster.SizedVolumes(ctx)
+	pvs, err := e.Cluster.VolumeStatuses(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -60,14 +60,14 @@ func (e *Examiner) readCluster(ctx context.Context) (*ClusterFacts, error) {
 	}
 	c := &ClusterFacts{
 		whole: e.Target == Target{},
-		PVs:   map[volume.ID][]kube.PersistentVolume{}, sized: map[string]kube.SizedVolume{}, Attachments: map[volume.ID][]kube.Attachment{},
+		PVs:   map[volume.ID][]kube.PersistentVolume{}, statuses: map[string]kube.VolumeStatus{}, Attachments: map[volume.ID][]kube.Attachment{},
 		nodes: map[string]kube.Node{}, NodeOn: map[volume.InstanceID]string{}, nodeLocal: map[volume.ID]bool{},
 	}
 	for _, pv := range pvs {
-		c.PVs[pv.Volume], c.sized[pv.Name] = append(c.PVs[pv.Volume], pv.PersistentVolume), pv
+		c.PVs[pv.Volume], c.statuses[pv.Name] = append(c.PVs[pv.Volume], pv.PersistentVolume), pv
 	}
 	for _, a := range attachments {
-		if pv, ok := c.sized[a.PersistentVolume]; ok {
+		if pv, ok := c.statuses[a.PersistentVolume]; ok {
 			c.Attachments[pv.Volume] = append(c.Attachments[pv.Volume], a)
 		} else if a.NodeLocal != "" {
 			c.nodeLocal[a.NodeLocal] = true
@@ -103,8 +103,8 @@ func (e *Examiner) readPods(ctx context.Context, c *ClusterFacts, suspects []vol
 
 // narrow limits the facts to the target's volumes, and returns the nodes that may have them.
 func (e *Examiner) narrow(ctx context.Context, f *Facts) (nodes []string, err error) {
-	t, claims := e.Target, []string{e.Target.Name}
-	switch t.Resource {
+	var claims []claimFacts
+	switch t := e.Target; t.Resource {
 	case Node:
 		if _, ok := f.Cluster.nodes[t.Name]; !ok {
 			return nil, problem.NotFound.Errorf("the cluster has no node %s", t.Name).Remedyf("see kubectl get nodes")
@@ -112,23 +112,24 @@ func (e *Examiner) narrow(ctx context.Context, f *Facts) (nodes []string, err er
 		f.Cluster.node = t.Name
 		return []string{t.Name}, nil
 	case Pod:
-		pod, err := e.Cluster.Pod(ctx, t.Namespace, t.Name)
+		if f.Cluster.pod, err = e.readPod(ctx, f); err != nil {
+			return nil, err
+		}
+		if claims = f.Cluster.pod.claims; f.Cluster.pod.Node != "" {
+			nodes = append(nodes, f.Cluster.pod.Node)
+		}
+	case Claim:
+		binding, err := e.Cluster.ClaimBinding(ctx, t.Namespace, t.Name)
 		if err != nil {
 			return nil, err
 		}
-		if claims = pod.Claims; pod.Node != "" {
-			nodes = append(nodes, pod.Node)
-		}
+		claims = []claimFacts{{ClaimBinding: binding}}
 	}
 	f.only = map[volume.ID]bool{}
 	for _, claim := range claims {
-		pv, err := e.Cluster.BoundTo(ctx, t.Namespace, claim)
+		id, err := f.Cluster.volumeBehind(claim)
 		if err != nil {
-			return nil, err
-		}
-		id, err := f.Cluster.volumeBehind(pv)
-		if err != nil {
-			f.skip("the claim "+t.Namespace+"/"+claim, err)
+			f.skip("the claim "+claim.Namespace+"/"+claim.Name, err)
 			continue
 		}
 		f.only[id] = true
@@ -139,11 +140,14 @@ func (e *Examiner) narrow(ctx context.Context, f *Facts) (nodes []string, err er
 	return nodes, nil
 }
 
-func (c *ClusterFacts) volumeBehind(name string) (volume.ID, error) {
-	if name == "" {
+func (c *ClusterFacts) volumeBehind(claim claimFacts) (volume.ID, error) {
+	name := claim.PersistentVolume
+	if claim.missing {
+		return "", errors.New("it does not exist")
+	} else if name == "" {
 		return "", errors.New("it has no volume yet; its events say why (kubectl describe pvc)")
 	}
-	if pv, ok := c.sized[name]; ok {
+	if pv, ok := c.statuses[name]; ok {
 		return pv.Volume, nil
 	}
 	return "", fmt.Errorf("its PersistentVolume %s is gone, or is not an EBS volume", name)

@@ -29,6 +29,14 @@ type HostFacts struct {
 // IsRemote reports whether the host was seen through a node plugin's pod.
 func (h *HostFacts) IsRemote() bool { return h.Plugin.Name != "" }
 
+func (h *HostFacts) noteAttachments(volumes map[volume.ID]volume.Volume) {
+	for _, v := range volumes {
+		if a, ok := v.AttachmentTo(h.Instance); ok && h.Instance != "" {
+			h.attached = append(h.attached, a)
+		}
+	}
+}
+
 // find returns the first item that matches, or else the zero value.
 func find[T any](items []T, matches func(T) bool) (none T, found bool) {
 	if i := slices.IndexFunc(items, matches); i >= 0 {

@@ -49,9 +49,10 @@ type ClusterFacts struct {
 	id          string
 	whole       bool                  // the whole cluster is being examined
 	node        string                // or this node is
+	pod         *podFacts             // or this pod is
 	pods        map[string][]kube.Pod // by node, and only where a remedy may need them
 	PVs         map[volume.ID][]kube.PersistentVolume
-	sized       map[string]kube.SizedVolume // the same, by name
+	statuses    map[string]kube.VolumeStatus // the same, by name
 	Attachments map[volume.ID][]kube.Attachment
 	nodeLocal   map[volume.ID]bool // in use through a PersistentVolume that names only its device
 	nodes       map[string]kube.Node
@@ -146,11 +147,7 @@ func (c *ClusterFacts) Users(node string, id volume.ID) []kube.Pod {
 func (f *Facts) correlate(clusterID string) {
 	for _, h := range f.Hosts {
 		f.Unchecked = append(f.Unchecked, h.Unchecked...)
-		for _, v := range f.Volumes {
-			if a, ok := v.AttachmentTo(h.Instance); ok && h.Instance != "" {
-				h.attached = append(h.attached, a)
-			}
-		}
+		h.noteAttachments(f.Volumes)
 		f.noteUnpartitioned(h)
 	}
 	if f.Cluster != nil && f.Cluster.whole && f.CloudRead {

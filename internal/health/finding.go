@@ -40,6 +40,17 @@ const (
 	NearlyFull            Kind = "nearly-full"
 	FstabDevice           Kind = "fstab-device"
 	FstabBlocksBoot       Kind = "fstab-blocks-boot"
+
+	// These keep a pod from starting.
+	MissingClaim     Kind = "missing-claim"
+	PendingClaim     Kind = "pending-claim"
+	LostClaim        Kind = "lost-claim"
+	HeldVolume       Kind = "held-volume"
+	NoNode           Kind = "no-node"
+	UnschedulablePod Kind = "unschedulable-pod"
+	FailedAttach     Kind = "failed-attach"
+	FailedMount      Kind = "failed-mount"
+	WaitingPod       Kind = "waiting-pod"
 )
 
 // Stage is a kind of link in the chain from a PersistentVolume to a mount.
@@ -60,6 +71,7 @@ const (
 	StageFstab  Stage = "fstab"
 	StageClaim  Stage = "claim"
 	StageConfig Stage = "config"
+	StagePod    Stage = "pod"
 )
 
 // Finding is one thing that is wrong.
@@ -99,6 +111,7 @@ type About struct {
 	AgentClaim       AgentClaim
 	FstabLine        survey.FstabLine
 	Replacement      Replacement
+	Blocked          Blocked
 }
 
 // Identity is what stays the same from one pass to the next.
@@ -109,8 +122,12 @@ type Identity struct {
 	node    string
 }
 
-// Identity tells this finding from all others.
+// Identity tells this finding from all others. Those that keep one pod from starting share
+// theirs, so that a pod which goes from one cause to the next is not taken to be cured.
 func (f Finding) Identity() Identity {
+	if f.Stage == StagePod {
+		return Identity{kind: WaitingPod, subject: f.Subject}
+	}
 	id := Identity{kind: f.Kind, volume: f.Volume, subject: f.Subject}
 	if f.Host != nil {
 		id.node = f.Host.Plugin.Node
