@@ -44,9 +44,11 @@ type (
 
 var (
 	regionName = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`)
-	// inPlainWords takes Go's types out of the decoder's errors.
+	// inPlainWords takes Go's types and YAML's jargon out of the decoder's errors.
 	inPlainWords = strings.NewReplacer(
 		"yaml: unmarshal errors:\n  ", "", "yaml: ", "", "\n  ", "; ", "cannot unmarshal", "cannot read", "into float64", "as a number",
+		"!!str", "the text", "that cannot start any token", "that YAML does not allow there, such as a tab or a backquote",
+		"mapping values are not allowed in this context", "a key is out of place; check its indentation, and that a plain space follows each colon before it",
 		"not found in type report.priceFile", "is not date or regions", "into report.priceFile", "as a date and regions",
 		"not found in type report.typePrices", "is not perGiB, perIOPS or perMiBps", "into report.typePrices", "as a type's prices, such as {perGiB: 0.10}",
 		"not found in type report.priceTier", "is not over or price", "into report.priceTier", "as a tier, such as {over: 3000, price: 0.005}",

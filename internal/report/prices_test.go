@@ -57,6 +57,8 @@ func TestABadPriceFileIsRefusedWithItsCause(t *testing.T) {
 		"date: 2027-01-01\n---\nregions: {}":                   "more than one",
 		"date: 2027-01-01\nregions: {eu-west-1a: {}}":          "not a region's name",
 		in("gp4: {perGiB: 1}"):                                 "gp4 in eu-west-1: it is not one of the types",
+		"regions:\n\tgp2: 1":                                   "such as a tab",
+		in(`gp2: {perGiB: "0.1"}`):                             "the text `0.1` as a number",
 		in("gp2: 0.1"):                                         "such as {perGiB: 0.10}",
 		in("gp2: {perGB: 1}"):                                  "perGB is not perGiB",
 		in("gp2: {perGiB: 0,11}"):                              "line 4: field 11",

@@ -102,8 +102,8 @@ func TestAClaimIsNearlyFullWhileItsEventLasts(t *testing.T) {
 	sh.Berth("snapshot", id).Expect(0)
 	api.Put(kubetest.PersistentVolume(volume.ID(id), "shop", "data"))
 	putPod(api, "db-0", "data", "", "{phase: Running}")
-	event := func(claim string, minutes time.Duration, eventType, reason, message string) {
-		putEvent(api, "PersistentVolumeClaim", claim, minutes*time.Minute, eventType, reason, message)
+	event := func(claim string, minutes int, eventType, reason, message string) {
+		putEvent(api, "PersistentVolumeClaim", claim, time.Duration(minutes)*time.Minute, eventType, reason, message)
 	}
 	event("data", 90, "Warning", "NearlyFull", "long ago")
 	event("other", 1, "Warning", "NearlyFull", "another claim")

@@ -203,9 +203,10 @@ func TestTagsStayTextInAReport(t *testing.T) {
 	sh.Must(err)
 	var groups, names []string
 	for _, record := range records {
-		if record[0] == "cost" {
+		switch record[0] {
+		case "cost":
 			groups = append(groups, record[2])
-		} else if record[0] == "waste" {
+		case "waste":
 			if names = append(names, record[4]); record[11] != "berth delete "+record[3]+" --snapshot-first" {
 				t.Errorf("the command is %q", record[11])
 			}
