@@ -24,9 +24,14 @@ func reporterIn(w *testenv.World) reporting.Reporter {
 	}
 }
 
+// Reads of instances are merged while a call is under way, so the calls take time, and that time is fake.
 func TestAReportsCallsGrowByPages(t *testing.T) {
+	testenv.Play(t, sim.Settings{Latency: 50 * time.Millisecond}, countAReportsCalls)
+}
+
+func countAReportsCalls(t *testing.T, w *testenv.World) {
 	const count = 1200
-	sh, api := doctorShell{testenv.Shell{World: testenv.Memory(t, sim.Settings{})}.As(sim.Local)}, kubetest.New(t)
+	sh, api := doctorShell{testenv.Shell{World: w}.As(sim.Local)}, kubetest.New(t)
 	for range count {
 		sh.ec2("CreateVolume", "Size=1", "AvailabilityZone="+sim.Zone)
 	}
@@ -48,7 +53,7 @@ func TestAReportsCallsGrowByPages(t *testing.T) {
 	for action, now := range sh.Calls() {
 		calls += now.Total - before[action].Total
 	}
-	if r.Total.Volumes != count || calls > 12 || requests.Load() > 12 {
+	if r.Total.Volumes != count || calls > 7 || requests.Load() > 12 {
 		t.Errorf("%d volumes took %d calls to EC2 and %d to Kubernetes", r.Total.Volumes, calls, requests.Load())
 	}
 }
