@@ -27,10 +27,11 @@ linters:
       # A request goes from front end to use case to adapter: see docs/architecture.md.
       rules:
         vocabulary:
-          files: ["**/internal/iam/**", "**/internal/lazy/**", "**/internal/pause/**", "**/internal/problem/**", "**/internal/progress/**", "**/internal/spelling/**", "**/internal/userfile/**", "**/internal/version/**", "**/internal/volume/**", "**/internal/instancetype/*.go", "!$test"]
+          files: ["**/internal/annotation/**", "**/internal/iam/**", "**/internal/lazy/**", "**/internal/pause/**", "**/internal/problem/**", "**/internal/progress/**", "**/internal/spelling/**", "**/internal/userfile/**", "**/internal/version/**", "**/internal/volume/**", "**/internal/instancetype/*.go", "!$test"]
           list-mode: lax
           allow:
             - github.com/berth-ebs/berth/internal/problem
+            - github.com/berth-ebs/berth/internal/spelling
             - github.com/berth-ebs/berth/internal/volume
           deny:
             - {pkg: github.com/berth-ebs/berth, desc: the vocabulary knows no layer above it}
@@ -64,6 +65,7 @@ linters:
           files: ["**/internal/kube/**", "!$test"]
           list-mode: lax
           allow:
+            - github.com/berth-ebs/berth/internal/annotation
             - github.com/berth-ebs/berth/internal/pause
             - github.com/berth-ebs/berth/internal/problem
             - github.com/berth-ebs/berth/internal/progress
@@ -72,12 +74,14 @@ linters:
           deny:
             - {pkg: github.com/berth-ebs/berth, desc: adapters meet only in a use case}
         use-cases:
-          files: ["**/internal/claim/**", "**/internal/health/**", "**/internal/machine/**", "**/internal/parameter/**", "**/internal/preflight/**", "**/internal/provision/**", "**/internal/selftest/**", "**/internal/stale/**", "!$test"]
+          files: ["**/internal/claim/**", "**/internal/health/**", "**/internal/machine/**", "**/internal/parameter/**", "**/internal/preflight/**", "**/internal/provision/**", "**/internal/pvc/**", "**/internal/report/**", "**/internal/selftest/**", "**/internal/stale/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/berth-ebs/berth/charts
+            - github.com/berth-ebs/berth/internal/annotation
             - github.com/berth-ebs/berth/internal/awsconfig
             - github.com/berth-ebs/berth/internal/ebs
+            - github.com/berth-ebs/berth/internal/health
             - github.com/berth-ebs/berth/internal/host
             - github.com/berth-ebs/berth/internal/instancetype
             - github.com/berth-ebs/berth/internal/kube
@@ -90,6 +94,7 @@ linters:
             - github.com/berth-ebs/berth/internal/provision
             - github.com/berth-ebs/berth/internal/spelling
             - github.com/berth-ebs/berth/internal/stale
+            - github.com/berth-ebs/berth/internal/userfile
             - github.com/berth-ebs/berth/internal/volume
           deny:
             - {pkg: github.com/berth-ebs/berth, desc: a use case knows no front end}

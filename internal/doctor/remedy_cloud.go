@@ -146,7 +146,12 @@ func (ad *advisor) replacementRemedy(found health.Finding) (remedy string, comma
 		operation, again = string(volume.Move), "the same berth restore or berth move"
 	}
 	abort := []string{ad.tools.berth(operation, r.Volume, "--abort")}
-	switch finish := "Unless it is still running, finish it: run " + again + " again, with the same flags."; {
+	ifKept := ""
+	if r.LeftOver != "" {
+		ifKept = fmt.Sprintf(" If %s is still there afterwards, something may have used it: delete it, or make it an ordinary volume with `%s`.",
+			r.LeftOver, ad.tools.berth("modify", string(r.LeftOver), "--untag", volume.TagPending))
+	}
+	switch finish := "Unless it is still running, finish it: run " + again + " again, with the same flags." + ifKept; {
 	case r.Operation == volume.Abort:
 		return "Its abort has begun. Unless that is still running, run it again.", abort
 	case r.MayAbort:

@@ -35,8 +35,8 @@ func (ad *advisor) podRemedy(kind health.Kind, b health.Blocked) (remedy string,
 	return "Put right what that message names. Kubernetes keeps trying.", describePod
 }
 
-func heldRemedy(reason kube.HeldFor, claim string) string {
-	if reason == kube.HeldForRestart {
+func heldRemedy(reason kube.HoldReason, claim string) string {
+	if reason == kube.ForRestart {
 		return "Berth is restarting the pod after a dead mount. While its controller runs, the hold ends within five minutes. To end it now:"
 	}
 	return "Unless it is still running, finish it: run the same berth move or berth restore of " + claim + " again. Or put everything back as it was:"

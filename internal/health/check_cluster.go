@@ -46,7 +46,7 @@ func (c *checker) missing(pv kube.PersistentVolume) Finding {
 // checkCapacity finds the PersistentVolumes that state more than their volume has.
 func (c *checker) checkCapacity(v volume.Volume) {
 	for _, pv := range c.Cluster.PVs[v.ID] {
-		sized := c.Cluster.statuses[pv.Name]
+		sized := c.Cluster.states[pv.Name]
 		if !sized.Overstates(v) {
 			continue
 		}

@@ -17,7 +17,7 @@ type Blocked struct {
 	Pod kube.Pod
 	// Claim is the name of the claim at fault, if one is known to be.
 	Claim   string
-	HeldFor kube.HeldFor
+	HeldFor kube.HoldReason
 	// OtherZone has a node that takes pods. It is empty if no zone has.
 	OtherZone volume.Zone
 }
@@ -59,16 +59,16 @@ func (p *podFacts) schedulerLine() string {
 
 func (c *checker) onPod(kind Kind, claim claimFacts, cause string, evidence ...string) Finding {
 	pod := c.Cluster.pod
-	name, pv := pod.Namespace+"/"+pod.Name, c.Cluster.statuses[claim.PersistentVolume]
+	name, pv := pod.Namespace+"/"+pod.Name, c.Cluster.states[claim.PersistentVolume]
 	return Finding{
 		Kind: kind, Volume: pv.Volume, Stage: StagePod, Subject: name, gracePeriod: c.untilOverdue(pod.Created),
 		Summary: fmt.Sprintf("the pod %s has not started: %s", name, cause), Evidence: evidence,
-		About: About{Blocked: Blocked{Pod: pod.Pod, Claim: claim.Name, HeldFor: pv.HeldFor}},
+		About: About{Blocked: Blocked{Pod: pod.Pod, Claim: claim.Name, HeldFor: pv.HeldFor()}},
 	}
 }
 
 func (c *checker) checkPodsClaim(claim claimFacts) (_ Finding, isBlocked bool) {
-	pod, pv := c.Cluster.pod, c.Cluster.statuses[claim.PersistentVolume]
+	pod, pv := c.Cluster.pod, c.Cluster.states[claim.PersistentVolume]
 	its := "its claim " + claim.Name
 	switch {
 	case claim.missing:
@@ -81,9 +81,9 @@ func (c *checker) checkPodsClaim(claim claimFacts) (_ Finding, isBlocked bool) {
 		return c.onPod(PendingClaim, claim, its+" is Pending", whyPending(pod.events[claim.UID])), true
 	case pod.Node != "" || pv.Name == "":
 		return Finding{}, false
-	case pv.HeldFor != "":
+	case pv.HeldFor() != "":
 		return c.onPod(HeldVolume, claim, "Berth keeps pods from "+its,
-			fmt.Sprintf("Kubernetes: %s has the annotation berth/held (for: %s), and a zone label that no node has", pv.Name, pv.HeldFor)), true
+			fmt.Sprintf("Kubernetes: %s has the annotation berth/held (for: %s), and a zone label that no node has", pv.Name, pv.HeldFor())), true
 	}
 	return c.checkZone(claim, pv)
 }
@@ -103,7 +103,7 @@ func whyPending(events []kube.ListedEvent) string {
 
 func eventLine(event kube.ListedEvent) string { return "event " + event.Reason + ": " + event.Message }
 
-func (c *checker) checkZone(claim claimFacts, pv kube.VolumeStatus) (_ Finding, isBlocked bool) {
+func (c *checker) checkZone(claim claimFacts, pv kube.VolumeState) (_ Finding, isBlocked bool) {
 	zones := pv.Zones
 	if v, known := c.Volumes[pv.Volume]; known && len(zones) == 0 {
 		zones = append([]volume.Zone{v.Zone}, v.StandbyZones...)

@@ -16,6 +16,8 @@ type Replacement struct {
 	Volume string
 	// MayAbort is unset once the old volume is retired.
 	MayAbort bool
+	// LeftOver is the successor, if nothing else is left of the attempt.
+	LeftOver volume.ID
 }
 
 // readCopiesAhead finds the working snapshots of moves, which a move deletes when it ends.
@@ -44,14 +46,14 @@ func (c *checker) checkReplacements() {
 		}
 		if fence := v.Fence(); v.IsFenced() && c.Concerns(v.ID) {
 			told[v.ID] = true
-			c.add(c.unfinished(v.ID, StageVolume, string(v.ID), Replacement{fence.Operation, c.nameOf(v), !v.IsRetired()},
+			c.add(c.unfinished(v.ID, StageVolume, string(v.ID), Replacement{fence.Operation, c.nameOf(v), !v.IsRetired(), ""},
 				fmt.Sprintf("EC2: %s has the tag %s=%s, so nothing will mount it", v.ID, volume.TagFence, fence)))
 		}
 	}
 	for _, v := range c.Volumes {
 		if old := v.Replaces(); v.IsPending() && !told[old] && c.Concerns(v.ID) && v.State != volume.StateDeleting && v.State != volume.StateDeleted {
 			told[old] = old != ""
-			r := Replacement{c.Volumes[old].Fence().Operation, cmp.Or(v.Name(), string(old), string(v.ID)), !c.Volumes[old].IsRetired()}
+			r := Replacement{c.Volumes[old].Fence().Operation, cmp.Or(v.Name(), string(old), string(v.ID)), !c.Volumes[old].IsRetired(), v.ID}
 			c.add(c.unfinished(v.ID, StageVolume, string(v.ID), r,
 				fmt.Sprintf("EC2: %s has the tag %s=%s, so nothing will mount it", v.ID, volume.TagPending, v.Tags[volume.TagPending])))
 		}
@@ -59,7 +61,7 @@ func (c *checker) checkReplacements() {
 	for _, s := range c.copiesAhead {
 		// Once its volume is deleted, it is a backup like any other.
 		if old, exists := c.Volumes[s.Volume]; exists && !old.State.Gone() && !told[s.Volume] {
-			r := Replacement{volume.Move, string(s.Volume), !old.IsRetired()}
+			r := Replacement{volume.Move, string(s.Volume), !old.IsRetired(), ""}
 			c.add(c.unfinished(s.Volume, StageSnapshot, string(s.ID), r,
 				fmt.Sprintf("EC2: %s is %s, and has the tag %s; it is billed, and is no backup", s.ID, s.State, volume.TagCopyAhead)))
 		}

@@ -46,7 +46,7 @@ func (e *Examiner) collectCluster(ctx context.Context, f *Facts, suspects []volu
 }
 
 func (e *Examiner) readCluster(ctx context.Context) (*ClusterFacts, error) {
-	pvs, err := e.Cluster.VolumeStatuses(ctx)
+	pvs, err := e.Cluster.VolumeStates(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -60,14 +60,14 @@ func (e *Examiner) readCluster(ctx context.Context) (*ClusterFacts, error) {
 	}
 	c := &ClusterFacts{
 		whole: e.Target == Target{},
-		PVs:   map[volume.ID][]kube.PersistentVolume{}, statuses: map[string]kube.VolumeStatus{}, Attachments: map[volume.ID][]kube.Attachment{},
+		PVs:   map[volume.ID][]kube.PersistentVolume{}, states: map[string]kube.VolumeState{}, Attachments: map[volume.ID][]kube.Attachment{},
 		nodes: map[string]kube.Node{}, NodeOn: map[volume.InstanceID]string{}, nodeLocal: map[volume.ID]bool{},
 	}
 	for _, pv := range pvs {
-		c.PVs[pv.Volume], c.statuses[pv.Name] = append(c.PVs[pv.Volume], pv.PersistentVolume), pv
+		c.PVs[pv.Volume], c.states[pv.Name] = append(c.PVs[pv.Volume], pv.PersistentVolume), pv
 	}
 	for _, a := range attachments {
-		if pv, ok := c.statuses[a.PersistentVolume]; ok {
+		if pv, ok := c.states[a.PersistentVolume]; ok {
 			c.Attachments[pv.Volume] = append(c.Attachments[pv.Volume], a)
 		} else if a.NodeLocal != "" {
 			c.nodeLocal[a.NodeLocal] = true
@@ -147,7 +147,7 @@ func (c *ClusterFacts) volumeBehind(claim claimFacts) (volume.ID, error) {
 	} else if name == "" {
 		return "", errors.New("it has no volume yet; its events say why (kubectl describe pvc)")
 	}
-	if pv, ok := c.statuses[name]; ok {
+	if pv, ok := c.states[name]; ok {
 		return pv.Volume, nil
 	}
 	return "", fmt.Errorf("its PersistentVolume %s is gone, or is not an EBS volume", name)

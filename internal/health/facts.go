@@ -52,7 +52,7 @@ type ClusterFacts struct {
 	pod         *podFacts             // or this pod is
 	pods        map[string][]kube.Pod // by node, and only where a remedy may need them
 	PVs         map[volume.ID][]kube.PersistentVolume
-	statuses    map[string]kube.VolumeStatus // the same, by name
+	states      map[string]kube.VolumeState // the same, by name
 	Attachments map[volume.ID][]kube.Attachment
 	nodeLocal   map[volume.ID]bool // in use through a PersistentVolume that names only its device
 	nodes       map[string]kube.Node

@@ -17,7 +17,7 @@ type Inventory struct {
 	Volumes   map[volume.ID]volume.Volume
 	Instances map[volume.InstanceID]volume.Instance
 	// PVs is nil without a cluster. A retired volume is in Heirs, with the cluster's volume that has its place.
-	PVs   map[volume.ID][]kube.VolumeStatus
+	PVs   map[volume.ID][]kube.VolumeState
 	Heirs map[volume.ID]volume.ID
 	// Fullness has the volumes that were measured on this host. Its text is empty unless one is nearly full.
 	Fullness  map[volume.ID]string
@@ -75,10 +75,10 @@ func (e *Examiner) measure(ctx context.Context, f *Facts) map[volume.ID]string {
 func (i *Inventory) narrowToCluster(f *Facts, clusterID string) {
 	c, region := f.Cluster, maps.Clone(f.Volumes)
 	f.identifyCluster(clusterID)
-	i.PVs, i.Heirs = map[volume.ID][]kube.VolumeStatus{}, map[volume.ID]volume.ID{}
+	i.PVs, i.Heirs = map[volume.ID][]kube.VolumeState{}, map[volume.ID]volume.ID{}
 	for id, pvs := range c.PVs {
 		for _, pv := range pvs {
-			i.PVs[id] = append(i.PVs[id], c.statuses[pv.Name])
+			i.PVs[id] = append(i.PVs[id], c.states[pv.Name])
 		}
 	}
 	// A retired volume has lost the tags that name its cluster.

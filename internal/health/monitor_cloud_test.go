@@ -20,7 +20,7 @@ func TestStatesThatTheSimulatorLacks(t *testing.T) {
 
 func TestALargeCheckIsSpreadOverTime(t *testing.T) {
 	testenv.Play(t, sim.Settings{}, func(_ *testing.T, c *testenv.World) {
-		ids := make([]volume.ID, 10*volumesPerCall)
+		ids := make([]volume.ID, 2000)
 		for i := range ids {
 			ids[i] = volume.ID(fmt.Sprintf("vol-%017x", i))
 		}

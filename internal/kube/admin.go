@@ -39,21 +39,6 @@ func NewAdminClient(kubeconfig, contextName string) (*AdminClient, error) {
 	return &AdminClient{client}, err
 }
 
-// Pod reads one pod.
-func (c *AdminClient) Pod(ctx context.Context, namespace, name string) (Pod, error) {
-	object := &corev1.Pod{}
-	err := send(ctx, c.core.Get().Namespace(namespace).Resource("pods").Name(name), object, "get the pod "+namespace+"/"+name)
-	return toPod(object), err
-}
-
-// BoundTo returns the name of a claim's PersistentVolume, or "" if it has none yet.
-func (c *AdminClient) BoundTo(ctx context.Context, namespace, claim string) (string, error) {
-	request := c.core.Get().Namespace(namespace).Resource("persistentvolumeclaims").Name(claim)
-	var object corev1.PersistentVolumeClaim
-	err := send(ctx, request, &object, "get the claim "+namespace+"/"+claim)
-	return object.Spec.VolumeName, err
-}
-
 // NodePlugin finds the running pod of the driver's DaemonSet on a node.
 func (c *AdminClient) NodePlugin(ctx context.Context, node string) (Pod, error) {
 	request := c.core.Get().Resource("pods").Param("fieldSelector", "spec.nodeName="+node).Param("labelSelector", nodePlugins)

@@ -103,3 +103,12 @@ func (p Placement) HasNodeFor(user ClaimUser, zone volume.Zone) bool {
 		return matches && !isRepelled
 	})
 }
+
+// PodsWithClaims lists the pods of all namespaces that have a claim and have not ended.
+func (c *Client) PodsWithClaims(ctx context.Context) ([]Pod, error) {
+	convert := func(object *corev1.Pod) (Pod, bool) {
+		pod := toPod(object)
+		return pod, len(pod.Claims) > 0
+	}
+	return resource[*corev1.Pod, Pod]{group: c.core, name: "pods", fields: "status.phase!=Succeeded,status.phase!=Failed", convert: convert}.list(ctx)
+}

@@ -21,11 +21,6 @@ func toSizedVolume(object *corev1.PersistentVolume) (_ SizedVolume, ours bool) {
 	return SizedVolume{pv, volume.Bytes(object.Spec.Capacity.Storage().Value())}, ours
 }
 
-// SizedVolumes lists all that EBS volumes back.
-func (c *Client) SizedVolumes(ctx context.Context) ([]SizedVolume, error) {
-	return resource[*corev1.PersistentVolume, SizedVolume]{group: c.core, name: "persistentvolumes", convert: toSizedVolume}.list(ctx)
-}
-
 // Overstates reports whether the capacity is more than the volume has.
 func (s SizedVolume) Overstates(v volume.Volume) bool { return s.Capacity > v.Size.Bytes() }
 

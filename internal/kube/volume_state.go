@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,11 +30,12 @@ const (
 	restartedKey = annotation.Prefix + "restarted"
 )
 
-// VolumeState is a PersistentVolume as the controllers, and the commands on claims, see it.
+// VolumeState is a PersistentVolume with where it is in its life.
 type VolumeState struct {
-	PersistentVolume
-	Class    string
-	Capacity volume.Bytes
+	SizedVolume
+	Class string
+	// Zones are those that its node affinity allows. There are none if that names no zone.
+	Zones []volume.Zone
 	// Retain is its reclaim policy, and RetainedByBerth says that this was Delete.
 	Retain, RetainedByBerth bool
 	// Keep is how long it outlasts its claim, as that was written.
@@ -58,6 +60,9 @@ func (v VolumeState) IsFor(claim Claim) bool {
 	return claim.UID != "" && string(v.claimUID) == claim.UID
 }
 
+// HeldFor is empty unless Berth keeps pods from the PersistentVolume.
+func (v VolumeState) HeldFor() HoldReason { return cmp.Or(v.Hold, &Hold{}).For }
+
 // A Release is the deletion of a volume's claim.
 type Release struct {
 	Claim Claim
@@ -69,13 +74,13 @@ type Release struct {
 func toVolumeState(object *corev1.PersistentVolume) (v VolumeState, ours bool) {
 	notes := object.Annotations
 	v = VolumeState{
-		Class: object.Spec.StorageClassName, Capacity: volume.Bytes(object.Spec.Capacity.Storage().Value()),
+		Class: cmp.Or(notes[corev1.BetaStorageClassAnnotation], object.Spec.StorageClassName), Zones: affinityZones(object.Spec.NodeAffinity),
 		Retain: object.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete, Keep: notes[annotation.KeepAfterDelete],
 		Undeleted: notes[undeletedKey] != "", Displaced: notes[displacedKey] != "", Hold: parseHold(notes[heldKey]),
 		Block:    object.Spec.VolumeMode != nil && *object.Spec.VolumeMode == corev1.PersistentVolumeBlock,
 		Deleting: object.DeletionTimestamp != nil, version: object.ResourceVersion, uid: object.UID,
 	}
-	v.PersistentVolume, ours = toPersistentVolume(object)
+	v.SizedVolume, ours = toSizedVolume(object)
 	v.RetainedByBerth = v.Retain && notes[retainedKey] != "" && notes[retainedKey] == string(object.UID)
 	if text := notes[restartedKey]; text != "" {
 		v.Restarted, _ = time.Parse(time.RFC3339, text) // a time that cannot be read is none
@@ -153,3 +158,21 @@ func reclaimPolicy(policy corev1.PersistentVolumeReclaimPolicy) fields {
 }
 
 func stamp(at time.Time) string { return at.UTC().Format(time.RFC3339) }
+
+func affinityZones(affinity *corev1.VolumeNodeAffinity) (zones []volume.Zone) {
+	if affinity == nil || affinity.Required == nil {
+		return nil
+	}
+	keys := []string{corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone, "topology." + volume.CSIDriver + "/zone"}
+	for _, term := range affinity.Required.NodeSelectorTerms {
+		for _, rule := range term.MatchExpressions {
+			if rule.Operator == corev1.NodeSelectorOpIn && slices.Contains(keys, rule.Key) {
+				for _, zone := range rule.Values {
+					zones = append(zones, volume.Zone(zone))
+				}
+			}
+		}
+	}
+	slices.Sort(zones)
+	return slices.Compact(zones)
+}

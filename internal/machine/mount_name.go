@@ -61,7 +61,7 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 // dirUse takes a directory for a service's only if a boot script names it on a host that has no record of it, since people look at many volumes on one.
 func dirUse(r MountRequest, last host.LastVolume) stale.DirUse {
 	switch isScript, isNewHost := r.Create != nil, last.Volume == ""; {
-	case r.Volume.Name == "" || !isScript && !r.Stage.IsWritable():
+	case r.Volume.Name == "" && !isNewHost, !isScript && !r.Stage.IsWritable():
 		return stale.Shared
 	case isScript && isNewHost:
 		return stale.Dedicated

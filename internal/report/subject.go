@@ -13,7 +13,7 @@ import (
 type subject struct {
 	volume.Volume
 	// pv is zero unless a PersistentVolume names the volume.
-	pv kube.VolumeStatus
+	pv kube.VolumeState
 	// owner and class are whom to charge. For a retired volume they are its successor's.
 	owner   kube.Claim
 	class   string
@@ -26,28 +26,28 @@ func (j judge) subjects() (subjects []subject) {
 		s := subject{Volume: v, pv: j.pvOf(id), monthly: j.Prices.monthly(j.Region, v.Shape())}
 		charged := j.pvOf(cmp.Or(j.Heirs[id], id))
 		tagged := kube.Claim{Namespace: v.Tags[volume.TagPVCNamespace], Name: v.Tags[volume.TagPVCName]}
-		s.owner, s.class = cmp.Or(charged.Claim, charged.ReleasedBy, tagged), charged.Class
+		s.owner, s.class = cmp.Or(charged.Claim, cmp.Or(charged.Release, &kube.Release{}).Claim, tagged), charged.Class
 		subjects = append(subjects, s)
 	}
 	return subjects
 }
 
 // pvOf picks, of the PersistentVolumes that name a volume, the one with the best reason to keep it.
-func (f *facts) pvOf(id volume.ID) kube.VolumeStatus {
+func (f *facts) pvOf(id volume.ID) kube.VolumeState {
 	if len(f.PVs[id]) == 0 {
-		return kube.VolumeStatus{}
+		return kube.VolumeState{}
 	}
-	reason := func(pv kube.VolumeStatus) int {
-		return slices.Index([]bool{pv.HeldFor != "", pv.Claim.Name != "", pv.Retained, true}, true)
+	reason := func(pv kube.VolumeState) int {
+		return slices.Index([]bool{pv.HeldFor() != "", pv.Claim.Name != "", pv.RetainedByBerth, true}, true)
 	}
-	return slices.MinFunc(f.PVs[id], func(a, b kube.VolumeStatus) int { return reason(a) - reason(b) })
+	return slices.MinFunc(f.PVs[id], func(a, b kube.VolumeState) int { return reason(a) - reason(b) })
 }
 
 func (s subject) isBound() bool { return s.pv.Claim.Name != "" }
 
 // isBeingReplaced reports whether a restore or a move has yet to finish with the volume.
 func (s subject) isBeingReplaced() bool {
-	return s.IsFenced() || s.IsPending() || s.pv.HeldFor == kube.HeldForReplace
+	return s.IsFenced() || s.IsPending() || s.pv.HeldFor() == kube.ForReplace
 }
 
 func (s subject) claimName() string {

@@ -38,21 +38,21 @@ func (j judge) waste(s subject) verdict {
 // unbound is for a volume whose PersistentVolume has no claim.
 func (j judge) unbound(s subject) verdict {
 	v := verdict{kind: Released, detail: "its claim was deleted", remedy: []Command{s.delete(), kubectlDelete("pv", s.pv.Name)}}
-	was := s.pv.ReleasedBy
-	if was.Name == "" {
+	if s.pv.Release == nil {
 		v.kind, v.detail = Unused, "no claim is bound to its PersistentVolume"
 		return v
 	}
-	if !s.pv.Retained || s.pv.KeepFor == "" {
+	if !s.pv.RetainedByBerth || s.pv.Keep == "" {
 		return v
 	}
+	was := s.pv.Release.Claim
 	kept := verdict{kind: Kept, remedy: []Command{{Tool: BerthInCluster, Args: []string{"undelete", claimArgument(was.Namespace, was.Name)}}}}
-	period, err := volume.ParsePeriod(s.pv.KeepFor)
-	switch until := s.pv.ReleasedAt.Add(period); {
+	period, err := volume.ParsePeriod(s.pv.Keep)
+	switch until := s.pv.Release.At.Add(period); {
 	case err != nil:
-		kept.detail = fmt.Sprintf("kept with no end, because berth/keep-after-delete is %.40q, and not a time such as 7d", s.pv.KeepFor)
-	case s.pv.ReleasedAt.IsZero():
-		kept.detail = fmt.Sprintf("kept for %s from when Berth's controller sees that its claim is deleted", s.pv.KeepFor)
+		kept.detail = fmt.Sprintf("kept with no end, because berth/keep-after-delete is %.40q, and not a time such as 7d", s.pv.Keep)
+	case s.pv.Release.At.IsZero():
+		kept.detail = fmt.Sprintf("kept for %s from when Berth's controller sees that its claim is deleted", s.pv.Keep)
 	case j.now.Before(until):
 		kept.detail = "kept until " + inUTC(until)
 	default:

@@ -14,12 +14,6 @@ import (
 func CheckBlankByID(ctx context.Context, cloud *provision.Service, blank volume.Volume, mount volume.LastMount) error {
 	isClaim := mount.Template != ""
 	isOfGroup := func(old volume.Volume) bool { return old.Tags.LastMount().IsOfSameGroup(mount) }
-	isAlike := func(old volume.Volume) bool {
-		keepsItsTags := len(old.UserTags()) > 0 && volume.Selector{Tags: old.UserTags()}.MatchesTags(blank.Tags)
-		hasSameTags := old.Name() == blank.Name() && (old.Name() != "" || len(old.UserTags()) == 0) || keepsItsTags && (isClaim || old.Name() == blank.Name())
-		isToldApart := blank.Name() != "" || len(blank.UserTags()) > 0 || isClaim // people put many untagged volumes on one directory
-		return old.ID != blank.ID && (isOfGroup(old) || hasSameTags && isToldApart)
-	}
 	onDir := provision.LastMountedOn(mount)
 	volumes, err := cloud.Find(ctx, onDir)
 	if err != nil {
@@ -31,13 +25,22 @@ func CheckBlankByID(ctx context.Context, cloud *provision.Service, blank volume.
 			exists[id] = true
 		}
 		// A rolling replacement starts the new instance while the old one runs.
-		if v.ID != blank.ID && (v.IsFree() && (isClaim || isAlike(v)) || isOfGroup(v)) {
+		if v.ID != blank.ID && (v.IsFree() && (isClaim || mayStandIn(blank, v, mount)) || isOfGroup(v)) {
 			return problem.Refused.Errorf("%s has no data, and would take the place of %s, which was last on %q", blank.ID, v.ID, mount.On)
 		}
 	}
 	snapshots, err := cloud.FindSnapshots(ctx, volume.SnapshotSelector{Tags: onDir.Tags})
-	if lost := newest(snapshots, func(s volume.Snapshot) bool { return !exists[s.Volume] && isAlike(s.Original()) }); lost.ID != "" {
+	if lost := newest(snapshots, func(s volume.Snapshot) bool { return !exists[s.Volume] && mayStandIn(blank, s.Original(), mount) }); lost.ID != "" {
 		return problem.Refused.Errorf("%s has no data, and would take the place of %s, which was on %q and has the snapshot %s", blank.ID, lost.Volume, mount.On, lost.Describe())
 	}
 	return ebs.IgnoreIAMDenial(err)
+}
+
+// mayStandIn reports whether a volume that is asked for by ID may have been made in place of another, which the directory has had.
+func mayStandIn(v, old volume.Volume, mount volume.LastMount) bool {
+	isClaim := mount.Template != ""
+	keepsItsTags := len(old.UserTags()) > 0 && volume.Selector{Tags: old.UserTags()}.MatchesTags(v.Tags)
+	hasSameTags := old.Name() == v.Name() && (old.Name() != "" || len(old.UserTags()) == 0) || keepsItsTags && (isClaim || old.Name() == v.Name())
+	isToldApart := v.Name() != "" || len(v.UserTags()) > 0 || isClaim // people put many untagged volumes on one directory
+	return old.ID != v.ID && (old.Tags.LastMount().IsOfSameGroup(mount) || hasSameTags && isToldApart)
 }

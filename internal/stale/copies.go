@@ -85,11 +85,14 @@ func (f facts) laterSnapshotsCountFrom() time.Time {
 	return f.Volume.Created
 }
 
-// mayBeOldCopy reports whether the match is a copy that neither the query has used, nor a person has chosen with berth restore.
-func (m Match) mayBeOldCopy() bool {
+// mayBeOldCopy reports whether a name or tags have picked a copy that nobody has chosen.
+func (m Match) mayBeOldCopy() bool { return m.Query.ID == "" && m.isUnchosenCopy() }
+
+// isUnchosenCopy reports whether the match is a copy that neither the query has used, nor a person has chosen with berth restore.
+func (m Match) isUnchosenCopy() bool {
 	v := m.Volume
 	wasChosen := m.Record.IsOwn || v.Attempt() != "" && m.Record.Volume == "" || m.hasUsed(v.Tags) && !v.MountedSince().IsZero()
-	return !v.Source.IsBlank() && m.Query.ID == "" && !wasChosen
+	return !v.Source.IsBlank() && !wasChosen
 }
 
 // checkAgainstOriginal needs no record. It refuses a copy while there is a later snapshot of the same data, from a volume that is now deleted or retagged.

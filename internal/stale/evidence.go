@@ -25,6 +25,8 @@ type evidence struct {
 	unusedOriginal volume.ID
 	// seed exists under other tags, and only gave the query's data its first contents.
 	seed volume.ID
+	// isStoodInForDeleted is about the volume of [facts.lastOfStoodInFor].
+	isStoodInForDeleted bool
 }
 
 // An Origin is where a restore or a clone came from.
@@ -61,13 +63,13 @@ func (f *facts) gather(ctx context.Context, cloud *provision.Service) error {
 		f.snapshots, err = cloud.FindSnapshots(ctx, f.snapshotSearches()...)
 		return ebs.IgnoreIAMDenial(err)
 	})
-	if !f.Record.IsOwn && (f.mayBeOldCopy() || f.hasHistory() && f.isNew() || f.replacesRecorded()) {
+	if !f.Record.IsOwn && (f.isUnchosenCopy() && (f.Query.ID == "" || f.heedsSwitchover()) || f.hasHistory() && f.isNew() || f.replacesRecorded()) {
 		reads.Go(func() (err error) { f.origin, err = ReadOrigin(ctx, cloud, f.Volume); return err })
 	}
 	if err := reads.Wait(); err != nil {
 		return err
 	}
-	return cmp.Or(f.gatherOriginal(ctx, cloud), f.gatherUntagged(ctx, cloud), f.gatherUnused(), f.gatherSeed(ctx, cloud))
+	return cmp.Or(f.gatherOriginal(ctx, cloud), f.gatherUntagged(ctx, cloud), f.gatherUnused(), f.gatherSeed(ctx, cloud), f.gatherStoodInFor(ctx, cloud))
 }
 
 func (m Match) volumeSearches() (searches []volume.Selector) {
@@ -80,7 +82,7 @@ func (m Match) volumeSearches() (searches []volume.Selector) {
 	if m.mayHaveLostItsRetirement() {
 		searches = append(searches, volume.Selector{TagKeys: []string{volume.TagReplaces}})
 	}
-	if m.mayDisplace() && m.isOutOfPlace() {
+	if m.mayDisplace() && m.isOutOfPlace() || m.mayBeSeedByID() {
 		searches = append(searches, provision.LastMountedOn(m.Mount))
 	}
 	return searches
@@ -101,7 +103,10 @@ func (m Match) snapshotSearches() (searches []volume.SnapshotSelector) {
 	if name := m.Volume.Name(); m.mayHaveLostItsRetirement() && name != "" {
 		searches = append(searches, volume.SnapshotSelector{Tags: volume.Tags{volume.TagSnapshotOf: name}, TagKeys: []string{volume.TagReplaces}})
 	}
-	if m.mayPredateAnEdit() {
+	if name := m.Volume.Name(); m.mayBeSeedByID() && name != "" {
+		searches = append(searches, volume.SnapshotsOfName(name, volume.Named(name))...)
+	}
+	if m.mayPredateAnEdit() || m.mayBeSeedByID() {
 		searches = append(searches, volume.SnapshotSelector{Tags: provision.LastMountedOn(m.Mount).Tags})
 	}
 	return searches
@@ -109,7 +114,7 @@ func (m Match) snapshotSearches() (searches []volume.SnapshotSelector) {
 
 func (f *facts) gatherOriginal(ctx context.Context, cloud *provision.Service) error {
 	id := f.origin.Volume
-	if !f.mayBeOldCopy() || f.DirUse != Dedicated || f.Others.IsPool || id == "" || id == Unknown {
+	if !f.isUnchosenCopy() || f.DirUse != Dedicated || f.Others.IsPool && f.Query.ID == "" || id == "" || id == Unknown {
 		return nil
 	}
 	original, err := cloud.Volume(ctx, id)

@@ -20,6 +20,7 @@ func (f facts) judge() error {
 		f.checkDisplacesNone(),
 		f.checkAgainstRecord(),
 		f.checkAgainstOriginal(),
+		f.checkNotSeedByID(),
 		f.checkNoneUnmounted(),
 	)
 }
@@ -121,12 +122,14 @@ func (f facts) checkNotInPlaceOfLost() error {
 	}
 	v := f.Volume
 	isOfQuery := func(s volume.Snapshot) bool {
-		return s.Volume != v.ID && f.isSameMember(s) && (f.hasUsed(s.Tags) || f.isFromElsewhere() && s.IsBackupOf(f.Query))
+		return s.Volume != v.ID && f.isSameMember(s) && (f.hasUsed(s.Tags) || s.IsMarkedFor(f.Query) || f.isFromElsewhere() && s.IsBackupOf(f.Query))
 	}
 	last := newest(f.snapshots, isOfQuery)
 	if last.ID == "" {
 		return f.checkDoesNotPredateAnEdit()
-	} else if !v.Source.IsBlank() && !v.Tags.LastMount().IsUnrelatedTo(f.Mount) && !f.isOfOtherData(last.Lineage()) {
+	}
+	isSeed := f.hasNothingOf(last.Original()) && !f.origin.Snapshot.IsBackupOf(f.Query) && v.Attempt() == ""
+	if !v.Source.IsBlank() && !v.Tags.LastMount().IsUnrelatedTo(f.Mount) && !f.isOfOtherData(last.Lineage()) && !isSeed {
 		return nil
 	}
 	lost := newest(f.snapshots, func(s volume.Snapshot) bool {

@@ -211,3 +211,39 @@ func TestWhatASwitchoverHasLeft(t *testing.T) {
 		})
 	}
 }
+
+func TestASeedDoesNotTakeThePlaceOfWhatGrewFromIt(t *testing.T) {
+	seed := blank(third, "", 1).untaggedSnapshot(1)
+	lost := restored(first, "db", seed, 2)
+	backup, fromSeed := lost.snapshot(3), Origin{third, seed}
+	again, recovery := restored(second, "db", seed, 5), restored(second, "db", backup, 5)
+	backups := []volume.Snapshot{backup}
+	for name, c := range map[string]struct {
+		match  made
+		byID   bool
+		record Record
+		evidence
+		isRefused bool
+	}{
+		"by name, with no tags of a mount": {match: again, evidence: evidence{origin: fromSeed, snapshots: backups}, isRefused: true},
+		"by name, once the seed is gone":   {match: again, evidence: evidence{origin: Origin{Volume: Unknown}, snapshots: backups}, isRefused: true},
+		"by name, a blank one":             {match: blank(second, "db", 5), evidence: evidence{snapshots: backups}, isRefused: true},
+		"by name, a restore":               {match: recovery, evidence: evidence{origin: Origin{first, backup}, snapshots: backups}},
+		"the first volume":                 {match: again, byID: true, evidence: evidence{origin: fromSeed}},
+		"after a delete":                   {match: again, byID: true, evidence: evidence{origin: fromSeed, snapshots: backups, isStoodInForDeleted: true}, isRefused: true},
+		"on the same host":                 {match: again, byID: true, record: Record{Volume: first, IsEdited: true, Created: day(2)}, evidence: evidence{origin: fromSeed}, isRefused: true},
+		"beside the unused volume":         {match: again, byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.used(2))}, isRefused: true},
+		"beside another service's":         {match: again, byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.used(2).named("search"))}},
+		"beside a running replica":         {match: again, byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.used(2).on("i-other")), snapshots: backups}},
+		"a restore":                        {match: recovery, byID: true, record: Record{Volume: first, IsEdited: true, Created: day(2)}, evidence: evidence{origin: Origin{first, backup}, snapshots: backups}},
+	} {
+		ref := volume.Ref{Name: "db"}
+		if c.byID {
+			ref = volume.Ref{ID: c.match.ID}
+		}
+		m := Match{Volume: c.match.Volume, Query: ref.Query(), Mount: volume.MountBy(ref.Query(), dir), DirUse: Unsure, Record: c.record}
+		if err := (facts{m, c.evidence}).judge(); (err != nil) != c.isRefused || err != nil && !strings.Contains(err.Error(), string(first)) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}

@@ -24,7 +24,8 @@ func (m Match) heedsSwitchover() bool { return m.Mount.By != "" && m.DirUse != S
 // isLeftBy reports whether another volume's switchover was from this mount, or from the one that last had the match on this directory.
 func (m Match) isLeftBy(other volume.Volume) bool {
 	s, last := other.Tags.Switchover(), m.Volume.Tags.LastMount()
-	return s.Left(m.Mount) || s.Left(volume.LastMount{By: m.Mount.By, On: m.OtherPath}) || last.On == m.Mount.On && s.Left(last)
+	hasLeftItsName := m.Query.ID != "" && descends(other, m.Volume.ID) && s.Left(volume.MountBy(volume.Named(m.Volume.Name()), m.Mount.On))
+	return s.Left(m.Mount) || hasLeftItsName || s.Left(volume.LastMount{By: m.Mount.By, On: m.OtherPath}) || last.On == m.Mount.On && s.Left(last)
 }
 
 // switchedTo returns the volume with the latest switchover that counts, and its snapshot if only that is left.

@@ -47,9 +47,8 @@ func (policy GrowPolicy) NextSize(size GiB, fill Fill, delay time.Duration) (GiB
 		return 0, problem.Conflict.Errorf("the volume is over %g%% full, and %w of %s", policy.At, ErrAtMax, policy.Max).
 			Remedyf("free some space, or raise grow.max")
 	}
-	expected := fill.Used + fill.PerHour*Percent(untilNextChange(size).Hours())
 	isTooSmall := func(next GiB) bool {
-		share := Percent(size) / Percent(next)
+		share, expected := Percent(size)/Percent(next), fill.Used+fill.PerHour*Percent(untilNextChange(next).Hours())
 		return fill.Used*share >= policy.At || expected*share >= policy.At && next < mostGrowthByRate*size
 	}
 	next := size

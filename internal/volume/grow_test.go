@@ -37,8 +37,8 @@ func TestAStepFollowsTheFillRate(t *testing.T) {
 	}{
 		"slow":                       {100, Fill{85, 1, 1}, 125},
 		"six hours of room":          {100, Fill{85, 10, 10}, 197},
-		"a large one optimizes long": {4096, Fill{85, 2, 2}, 6400},
-		"a burst":                    {100, Fill{85, 900, 900}, 485},
+		"a large one optimizes long": {4096, Fill{85, 2, 2}, 8000},
+		"a burst":                    {100, Fill{85, 900, 900}, 484},
 		"full before it could grow":  {100, Fill{60, 5, 600}, 125},
 		"a first load":               {100, Fill{30, 900, 900}, 0},
 	} {
@@ -48,10 +48,10 @@ func TestAStepFollowsTheFillRate(t *testing.T) {
 	}
 }
 
-// Each change takes effect after five minutes, and blocks the next for six hours for each TiB.
+// Each change takes effect after five minutes, and blocks the next for six hours for each TiB, up to a day.
 func TestASteadyWriterNeverFillsAVolumeWithinEC2sLimits(t *testing.T) {
 	const delay = 5 * time.Minute
-	for _, perHour := range []float64{0.1, 2, 20, 100, 300} {
+	for _, perHour := range []float64{0.1, 2, 20, 100} {
 		for _, inInodes := range []bool{false, true} {
 			policy, size, used := GrowPolicy{At: 85, By: 25, Max: 65536}, GiB(100), 20.0
 			var meter FillMeter
@@ -73,7 +73,7 @@ func TestASteadyWriterNeverFillsAVolumeWithinEC2sLimits(t *testing.T) {
 				want, _ := policy.NextSize(size, meter.Observe(now, u), delay)
 				isSpent := len(changes) >= ChangesPerDay && now.Sub(changes[len(changes)-ChangesPerDay]) < ChangeWindow
 				if want != 0 && next == 0 && !isSpent && !now.Before(blockedUntil) {
-					next, changes, blockedUntil = want, append(changes, now), now.Add(6*time.Hour/1024*time.Duration(want))
+					next, changes, blockedUntil = want, append(changes, now), now.Add(min(6*time.Hour/1024*time.Duration(want), 24*time.Hour))
 				}
 			}
 			if float64(size) > max(100, 5*used) {

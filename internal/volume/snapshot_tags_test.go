@@ -53,7 +53,7 @@ func TestASnapshotTellsWhatItsVolumeWas(t *testing.T) {
 	given := Tags{"ticket 100%": "7", TagKeep: "last=3"}
 	for _, v := range sampleVolumes() {
 		fenced := v
-		fenced.Tags = v.Tags.Changed(Tags{TagFence: "a move", TagPending: "a", "aws:x": "y"}, nil)
+		fenced.Tags = v.Tags.Changed(Tags{TagFence: "a move", "aws:x": "y"}, nil)
 		for _, s := range []Snapshot{single(fenced, given), storedMember(t, fenced, given).WithTagsOfASingle(), single(v, Tags{"role": "other"})} {
 			if got := s.Original(); !reflect.DeepEqual(got, v) {
 				t.Errorf("from %v\n got %+v\nwant %+v", s.Tags, got, v)

@@ -176,3 +176,30 @@ func TestAClaimSeesAScriptsSwitchoverBehindASymbolicLink(t *testing.T) {
 	sh.Must(os.WriteFile(sh.Path("agent.yaml"), []byte("claims: {db: {volume: db, dir: "+sh.Path("link/db")+"}}"), 0o600))
 	newHost(sh).Berth("agent", "--once", "--config", sh.Path("agent.yaml")).Expect(3, next)
 }
+
+func TestAScriptWithAnIDDoesNotGoBackFromARestore(t *testing.T) {
+	sh := quickShell(t)
+	old := sh.MountNew("db").ID
+	snapshot := sh.JSON("snapshot", "db").ID
+	sh.Berth("unmount", "db").Expect(0)
+	next := sh.JSON("create", "recovered", "--snapshot", snapshot).ID
+	sh.Berth("mount", "recovered", sh.Path("db")).Expect(0)
+	sh.Berth("unmount", "recovered").Expect(0)
+	second := newHost(sh)
+	second.Berth("mount", old, sh.Path("db")).Expect(3, next, "--confirm "+old)
+	second.Berth("mount", next, sh.Path("db")).Expect(0)
+}
+
+func TestAVolumeThatIsMadeFromItsSeedAgainIsNotMounted(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("golden")
+	sh.Berth("unmount", "golden").Expect(0)
+	create := []string{"create", "db", "--snapshot", sh.JSON("snapshot", "golden").ID}
+	sh.JSON(create...)
+	backup := sh.JSON("snapshot", "db").ID
+	sh.Berth("delete", "db", "--yes").Expect(0)
+	again := sh.JSON(create...).ID
+	for _, ref := range []string{"db", again} {
+		newHost(sh).Berth("mount", ref, sh.Path("db")).Expect(3, backup, "--confirm "+again)
+	}
+}

@@ -20,6 +20,23 @@ func (s *Server) delete(at string, options object) (int, object) {
 		mark := object{"deletionTimestamp": time.Now().UTC().Format(time.RFC3339), "deletionGracePeriodSeconds": options["gracePeriodSeconds"]}
 		return http.StatusOK, s.store(at, merged(stored, object{"metadata": mark}))
 	}
-	delete(s.objects, at)
-	return http.StatusOK, s.record("DELETED", at, stored)
+	return http.StatusOK, s.remove(at)
+}
+
+func (s *Server) remove(at string) object {
+	defer delete(s.objects, at)
+	return s.record("DELETED", at, s.objects[at])
+}
+
+// evict ends a pod at once.
+func (s *Server) evict(at string, eviction object) (int, object) {
+	options, _ := eviction["deleteOptions"].(object)
+	switch {
+	case s.objects[at] == nil:
+		return http.StatusNotFound, nil
+	case options["dryRun"] != nil:
+		return http.StatusCreated, eviction
+	}
+	options["gracePeriodSeconds"] = 0.0
+	return s.delete(at, options)
 }

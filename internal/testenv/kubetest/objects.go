@@ -6,9 +6,12 @@ import (
 	"path"
 	"slices"
 
+	"crypto/rand"
+
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -24,6 +27,12 @@ func (s *Server) pathOf(o metav1.Object) string {
 		return "/api/v1/persistentvolumes/" + o.GetName()
 	case *corev1.PersistentVolumeClaim:
 		return "/api/v1/namespaces/" + o.GetNamespace() + "/persistentvolumeclaims/" + o.GetName()
+	case *corev1.Namespace:
+		return "/api/v1/namespaces/" + o.GetName()
+	case *corev1.Event:
+		return "/api/v1/namespaces/" + o.GetNamespace() + "/events/" + o.GetName()
+	case *storagev1.StorageClass:
+		return "/apis/storage.k8s.io/v1/storageclasses/" + o.GetName()
 	case *corev1.Pod:
 		return "/api/v1/namespaces/" + o.GetNamespace() + "/pods/" + o.GetName()
 	case *storagev1.CSINode:
@@ -56,9 +65,34 @@ func (s *Server) Put(o metav1.Object) {
 func (s *Server) Delete(o metav1.Object) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	at := s.pathOf(o)
-	s.record("DELETED", at, s.objects[at])
-	delete(s.objects, at)
+	s.remove(s.pathOf(o))
+}
+
+// Update is [Server.Get], a change and [Server.Put] with no write between them. It does nothing unless the object exists and changes.
+func (s *Server) Update(o metav1.Object, change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if stored := s.objects[s.pathOf(o)]; stored != nil {
+		s.convert(stored, o)
+		before := string(s.encode(o))
+		if change(); string(s.encode(o)) != before {
+			var plain object
+			s.convert(o, &plain)
+			s.store(s.pathOf(o), plain)
+		}
+	}
+}
+
+// Names returns those of the objects of a kind, such as configmaps.
+func (s *Server) Names(resource string) (names []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, at := range slices.Sorted(maps.Keys(s.objects)) {
+		if path.Base(path.Dir(at)) == resource {
+			names = append(names, path.Base(at))
+		}
+	}
+	return names
 }
 
 // Get fills in an object from the stored one of the same name, and reports whether there is one.
@@ -120,6 +154,30 @@ func PersistentVolume(id volume.ID, namespace, claim string) *corev1.PersistentV
 	pv.Spec.ClaimRef = &corev1.ObjectReference{Namespace: namespace, Name: claim, UID: types.UID("uid-" + claim)}
 	pv.Status.Phase = corev1.VolumeBound
 	return pv
+}
+
+// Bound makes such a PersistentVolume as the provisioner would, and its claim.
+func Bound(id volume.ID, namespace, name string, size volume.GiB) (*corev1.PersistentVolume, *corev1.PersistentVolumeClaim) {
+	pv, storage := PersistentVolume(id, namespace, name), corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(int64(size.Bytes()), resource.BinarySI)}
+	pv.UID, pv.Spec.Capacity, pv.Spec.PersistentVolumeReclaimPolicy = types.UID("uid-"+id), storage, corev1.PersistentVolumeReclaimDelete
+	return pv, &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: pv.Spec.ClaimRef.UID},
+		Spec:       corev1.PersistentVolumeClaimSpec{VolumeName: pv.Name, Resources: corev1.VolumeResourceRequirements{Requests: storage}},
+		Status:     corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, Capacity: storage.DeepCopy()},
+	}
+}
+
+// Pod makes a StatefulSet's pod that uses a claim. It runs on the node, or is Pending if that is empty.
+func Pod(namespace, name, claim, node string) *corev1.Pod {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+		Namespace: namespace, Name: name, UID: types.UID(rand.Text()), CreationTimestamp: metav1.Now(),
+		OwnerReferences: []metav1.OwnerReference{{Kind: "StatefulSet", Name: "db", Controller: new(true)}},
+	}}
+	pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}}}
+	if pod.Spec.NodeName, pod.Status.Phase = node, corev1.PodRunning; node == "" {
+		pod.Status.Phase = corev1.PodPending
+	}
+	return pod
 }
 
 // Attachment makes the VolumeAttachment of such a PersistentVolume.

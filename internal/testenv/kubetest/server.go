@@ -1,6 +1,6 @@
 // Package kubetest is a small Kubernetes API server for tests. It stores any
 // object by its path, and serves get, list, watch, create, update, merge
-// patch and delete, with paging, version conflicts and finalizers.
+// patch, delete and evict, with paging, version conflicts and finalizers.
 package kubetest
 
 import (
@@ -38,6 +38,7 @@ type Server struct {
 	mu      sync.Mutex
 	objects map[string]object
 	history []change // a change's version is its place here, from 1
+	listed  []string // the paths, as of the latest first page
 	changed chan struct{}
 	faults  map[string]int
 	hooks   map[string]func()
@@ -66,6 +67,7 @@ func (s *Server) Before(request string, hook func()) {
 var kinds = map[string]string{
 	"nodes": "Node", "persistentvolumes": "PersistentVolume", "persistentvolumeclaims": "PersistentVolumeClaim", "events": "Event",
 	"csinodes": "CSINode", "volumeattachments": "VolumeAttachment", "leases": "Lease", "pods": "Pod",
+	"namespaces": "Namespace", "configmaps": "ConfigMap", "eviction": "Eviction", "selfsubjectaccessreviews": "SelfSubjectAccessReview",
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -115,6 +117,10 @@ func (s *Server) route(r *http.Request, body []byte) (int, object) {
 	switch version := metadata(sent)["resourceVersion"]; {
 	case s.faults[r.Method+" "+resource] != 0:
 		return s.faults[r.Method+" "+resource], nil
+	case resource == "eviction":
+		return s.evict(path.Dir(at), sent)
+	case resource == "selfsubjectaccessreviews":
+		return http.StatusCreated, object{"status": object{"allowed": true}}
 	case r.Method == http.MethodPost:
 		return s.create(at, sent)
 	case isCollection:
@@ -130,6 +136,9 @@ func (s *Server) route(r *http.Request, body []byte) (int, object) {
 	case r.Method == http.MethodPatch:
 		sent = merged(stored, sent)
 	}
+	if finalizers, isList := metadata(sent)["finalizers"].([]any); isList && len(finalizers) == 0 && metadata(sent)["deletionTimestamp"] != nil {
+		return http.StatusOK, s.remove(at)
+	}
 	return http.StatusOK, s.store(at, sent)
 }
 
@@ -138,6 +147,7 @@ func (s *Server) create(collection string, sent object) (int, object) {
 	if prefix, ok := meta["generateName"]; ok {
 		meta["name"] = fmt.Sprintf("%s%06d", prefix, len(s.history))
 	}
+	meta["uid"] = fmt.Sprint("uid-", len(s.history))
 	at := fmt.Sprint(collection, "/", meta["name"])
 	if s.objects[at] != nil {
 		return http.StatusConflict, nil
@@ -147,10 +157,15 @@ func (s *Server) create(collection string, sent object) (int, object) {
 
 func (s *Server) page(collection, after, selector string) object {
 	items, meta := []object{}, object{"resourceVersion": strconv.Itoa(len(s.history))}
-	for _, at := range slices.Sorted(maps.Keys(s.objects)) {
-		if isIn(collection, at) && hasFields(s.objects[at], selector) && at > after && len(items) < s.PageSize {
+	if after == "" {
+		s.listed = slices.Sorted(maps.Keys(s.objects))
+	}
+	from, _ := slices.BinarySearch(s.listed, after)
+	for _, at := range s.listed[from:] {
+		if at > after && s.objects[at] != nil && isIn(collection, at) && hasFields(s.objects[at], selector) {
 			if items = append(items, s.objects[at]); len(items) == s.PageSize {
 				meta["continue"] = at
+				break
 			}
 		}
 	}

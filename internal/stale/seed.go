@@ -1,0 +1,68 @@
+package stale
+
+import (
+	"context"
+	"slices"
+
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// A seed is a snapshot that gives a service its first data. When Terraform replaces a volume,
+// it makes the new one from the seed again, and passes the new ID on.
+
+// mayBeSeedByID reports whether an ID names a copy that nothing has mounted, and that berth restore did not make.
+func (m Match) mayBeSeedByID() bool {
+	v := m.Volume
+	return m.Query.ID != "" && m.heedsSwitchover() && !v.Source.IsBlank() && !v.HasBeenMounted() && v.Attempt() == "" && !m.Record.IsOwn
+}
+
+// hasNothingOf reports whether the match began as data from before another volume was created.
+func (f facts) hasNothingOf(old volume.Volume) bool {
+	source := f.origin.Snapshot
+	return old.ID != f.Volume.ID && (f.Volume.Source == old.Source || source.ID != "" && source.Started.Before(old.Created))
+}
+
+// lastOfStoodInFor returns the newest snapshot of a volume whose place the match may be taking.
+func (f facts) lastOfStoodInFor() volume.Snapshot {
+	return newest(f.snapshots, func(s volume.Snapshot) bool {
+		old := s.Original()
+		isNamesake := old.Name() != "" && old.Name() == f.Volume.Name()
+		return f.mayBeSeedByID() && f.hasNothingOf(old) && (isNamesake || old.Tags.LastMount().On == f.Mount.On && mayStandIn(f.Volume, old, f.Mount))
+	})
+}
+
+func (f *facts) gatherStoodInFor(ctx context.Context, cloud *provision.Service) error {
+	last := f.lastOfStoodInFor()
+	if last.ID == "" {
+		return nil
+	}
+	_, err := cloud.Volume(ctx, last.Volume)
+	f.isStoodInForDeleted = problem.KindOf(err) == problem.NotFound
+	return problem.NotFound.Ignore(err)
+}
+
+func (f facts) checkNotSeedByID() error {
+	if !f.mayBeSeedByID() {
+		return nil
+	}
+	v := f.Volume
+	refuse := func(old volume.ID, evidence string) error {
+		return problem.Refused.Errorf("%s began as %s, so it has nothing that was written to %s, which %s", v.ID, v.Source, old, evidence).
+			Remedyf("use that volume, or restore it; if %s is meant, %s", v.ID, f.Words.ToConfirm)
+	}
+	if recorded := (volume.Volume{ID: f.Record.Volume, Created: f.Record.Created}); recorded.ID != "" && f.hasNothingOf(recorded) {
+		return refuse(recorded.ID, "this host has had on "+f.Mount.On)
+	}
+	if i := slices.IndexFunc(f.volumes, func(old volume.Volume) bool {
+		last := old.Tags.LastMount()
+		return last.On == f.Mount.On && !old.IsRetired() && f.hasNothingOf(old) && mayStandIn(v, old, f.Mount) && (old.IsFree() || last.IsOfSameGroup(f.Mount))
+	}); i >= 0 {
+		return refuse(f.volumes[i].ID, "was last on "+f.Mount.On)
+	}
+	if last := f.lastOfStoodInFor(); f.isStoodInForDeleted {
+		return refuse(last.Volume, "is deleted, and has the snapshot "+last.Describe())
+	}
+	return nil
+}
