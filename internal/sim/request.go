@@ -73,7 +73,7 @@ func (r *request) list(prefix string) []string {
 // scope is what a fault must match to apply to this call.
 func (r *request) scope() Fault {
 	return Fault{
-		Action: r.action, Volume: r.text("VolumeId"), Instance: cmp.Or(r.text("InstanceId"), r.text("InstanceSpecification.InstanceId")),
+		Action: r.action, Volume: cmp.Or(r.text("VolumeId"), r.text("ResourceId.1")), Instance: cmp.Or(r.text("InstanceId"), r.text("InstanceSpecification.InstanceId")),
 		Device: r.text("Device"), Zone: r.text("AvailabilityZone"),
 	}
 }

@@ -45,7 +45,7 @@ func TestEachControllerBringsItsOwnFlagAndRights(t *testing.T) {
 
 func TestGroupSnapshotsBringTheirGateAndRole(t *testing.T) {
 	r := render(t, "--set=volumeGroupSnapshots.enabled=true,sidecars.snapshotter.forceEnable=true")
-	checkList(t, r.container(controller, "csi-snapshotter").Args, "--feature-gates=CSIVolumeGroupSnapshot=true")
+	checkList(t, r.container(controller, "csi-snapshotter").Args, "--feature-gates=CSIVolumeGroupSnapshot=true", "--resync-period=30s")
 	checkList(t, r.rights("ebs-csi-controller-sa"), "patch volumegroupsnapshotcontents/status")
 }
 

@@ -102,9 +102,12 @@ func TestEitherAPodWithADeadMountIsRestarted(t *testing.T) {
 	uid := ns.get("pod/db-0", ".metadata.uid")
 	ns.detachFromOutside(databaseClaim)
 	ns.awaitEvent("RestartingPods")
+	ns.eventually("a new pod", func() bool {
+		return !strings.Contains(ns.kubectl("get", "pods", "--output=jsonpath={.items[*].metadata.uid}"), uid)
+	})
 	db.checkHas(db.acknowledged())
-	if ns.get("pod/db-0", ".metadata.uid") == uid || ns.get(db.persistentVolume(), ".metadata.annotations.berth/held") != "" {
-		t.Error("the pod was not replaced, or its volume is still held")
+	if ns.get(db.persistentVolume(), ".metadata.annotations.berth/held") != "" {
+		t.Error("the volume is still held")
 	}
 }
 
@@ -113,6 +116,7 @@ func TestAGroupSnapshotOfTwoClaimsRestores(t *testing.T) {
 	ns.apply("testdata/pair.yaml")
 	ns.awaitOutput("pair", "test -s /wal/rows", "")
 	ns.apply(examples + "group-snapshot.yaml")
+	t.Cleanup(func() { ns.kubectl("delete", "volumegroupsnapshots", "--all", "--wait=false") }) // its members cannot go alone
 	ns.awaitField("volumegroupsnapshot/nightly", ".status.readyToUse", "true")
 
 	replacements := []string{"name: pair", "name: copy", "name: db-", "name: copy-", "claimName: db-", "claimName: copy-", "app: db", "app: copy", "WRITE", "false"}

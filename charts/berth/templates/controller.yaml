@@ -93,6 +93,10 @@ spec:
         {{- range list $flags.provisioner $flags.snapshotter }}{{ $_ := set . "extra-create-metadata" true }}{{ end }}
         {{- $_ := set $flags.resizer "extra-modify-metadata" true }}
         {{- end }}
+        {{- if .Values.volumeGroupSnapshots.enabled }}
+        {{- /* The snapshot controller sets a group's members back to not ready until the group is, and the sidecar sees that only at a resync. */}}
+        {{- $_ := set $flags.snapshotter "resync-period" "30s" }}
+        {{- end }}
         {{- $gates := dict "provisioner" (dict "Topology" true) "snapshotter" (dict "CSIVolumeGroupSnapshot" .Values.volumeGroupSnapshots.enabled) }}
         {{- if semverCompare ">=1.33.0-0" .Capabilities.KubeVersion.Version }}
         {{- $_ := set $gates "attacher" (dict "MutableCSINodeAllocatableCount" true) }}

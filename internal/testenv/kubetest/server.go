@@ -147,6 +147,9 @@ func (s *Server) create(collection string, sent object) (int, object) {
 	if prefix, ok := meta["generateName"]; ok {
 		meta["name"] = fmt.Sprintf("%s%06d", prefix, len(s.history))
 	}
+	if path.Base(collection) == "events" { // they are named for their nanosecond, which in fake time many share
+		meta["name"] = fmt.Sprint(meta["name"], "-", len(s.history))
+	}
 	meta["uid"] = fmt.Sprint("uid-", len(s.history))
 	at := fmt.Sprint(collection, "/", meta["name"])
 	if s.objects[at] != nil {
