@@ -79,6 +79,7 @@ func (k *Kubelets) read(ctx context.Context, node Node) (map[Claim]volume.Usage,
 	if err != nil {
 		return nil, err
 	}
+	request.Close = true // an idle connection to each of thousands of nodes would take more memory than all else
 	response, err := k.client.Do(request)
 	if err != nil {
 		return nil, problem.Unavailable.Wrap(err).Remedyf("let this pod reach port %d of the nodes", node.kubeletPort)

@@ -38,6 +38,7 @@ var releaseRows = map[string]row{
 		when(all(binding("ClusterRoleBinding", "name: mine"), asAnAddOn)),
 	),
 	"The node plugin may read": inEveryCluster,
+	"The controller warns":     inEveryCluster,
 	"Rights that nothing uses": inEveryCluster,
 	"Unprivileged containers":  inEveryCluster,
 	"The liveness probe":       inEveryCluster,

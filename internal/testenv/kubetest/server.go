@@ -42,11 +42,12 @@ type Server struct {
 	changed chan struct{}
 	faults  map[string]int
 	hooks   map[string]func()
+	calls   map[string]int
 }
 
 // New returns an empty server.
 func New(t testing.TB) *Server {
-	return &Server{PageSize: 2, t: t, objects: map[string]object{}, changed: make(chan struct{}), faults: map[string]int{}, hooks: map[string]func(){}}
+	return &Server{PageSize: 2, t: t, objects: map[string]object{}, changed: make(chan struct{}), faults: map[string]int{}, hooks: map[string]func(){}, calls: map[string]int{}}
 }
 
 // Fail answers requests with an HTTP status, or stops doing so if that is 0.
@@ -55,6 +56,13 @@ func (s *Server) Fail(request string, status int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.faults[request] = status
+}
+
+// Calls counts the requests so far, by method and resource.
+func (s *Server) Calls() map[string]int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.calls)
 }
 
 // Before runs a function ahead of each such request, to delay it or to race with it. Nil stops that.
@@ -74,7 +82,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	body, _ := io.ReadAll(r.Body)
 	s.mu.Lock()
-	hook := s.hooks[r.Method+" "+resourceOf(r)]
+	request := r.Method + " " + resourceOf(r)
+	hook := s.hooks[request]
+	s.calls[request]++
 	s.mu.Unlock()
 	if hook != nil {
 		hook()
