@@ -44,6 +44,16 @@ func (r Release) ControllerArgs() []string {
 	args.addIf(part.IsSet("volumeModificationFeature.enabled"), "modify-by-annotation", "true")
 	args.addIf(r.IsSet("failover.enabled"), "failover", "true")
 	args.addIf(r.IsSet("failover.enabled") && r.Number("failover.taintsPerMinute") > 0, "failover-taints-per-minute", strconv.Itoa(r.Number("failover.taintsPerMinute")))
+	if r.IsSet("autoGrow.enabled") {
+		args.add("auto-grow", "true")
+		args.add("usage-interval", r.Text("autoGrow.interval"))
+		args.add("kubelet-address-type", r.Text("kubelet.addressType"))
+		args.addIf(r.IsSet("kubelet.insecureTLS"), "kubelet-insecure-tls", "true")
+	}
+	args.addIf(r.IsSet("keepAfterDelete.enabled"), "keep-after-delete", "true")
+	args.addIf(r.IsSet("restartOnDeadMount.enabled"), "restart-on-dead-mount", "true")
+	args.add("tags-from-claim-labels", strings.Join(r.Texts("tagsFromLabels.claim"), ","))
+	args.add("tags-from-namespace-labels", strings.Join(r.Texts("tagsFromLabels.namespace"), ","))
 	args.addIf(part.IsSet("enableMetrics") || part.IsSet("httpEndpoint"), "http-endpoint", cmp.Or(part.Text("httpEndpoint"), ":3301"))
 	return r.withCommonArgs(args, part)
 }

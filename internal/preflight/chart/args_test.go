@@ -23,6 +23,9 @@ func TestArgumentsAreThoseThatHelmWrites(t *testing.T) {
 	testenv.NeedPrograms(t, "helm")
 	for _, values := range []string{"{}", "{debugLogs: true, controller: {httpEndpoint: ':9'}, node: {reservedVolumeAttachments: 2}}", `
 failover: {enabled: true}
+restartOnDeadMount: {enabled: true}
+kubelet: {insecureTLS: true}
+tagsFromLabels: {claim: [a, b], namespace: [c]}
 controller:
   {k8sTagClusterId: prod, extraVolumeTags: {a: 1}, userAgentExtra: x, sdkDebugLog: true, enableNodeLocalVolumes: true, enableMetrics: true, logLevel: 5,
    volumeModificationFeature: {enabled: true}, otelTracing: {otelServiceName: a, otelExporterEndpoint: "http://b"}, additionalArgs: ['"--a=b: c"', "--d=e: f", "--g=h #i"]}

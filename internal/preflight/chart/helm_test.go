@@ -51,6 +51,11 @@ var trials = []struct{ version, values, refused string }{
 	{"1.34", "{node: {volumeAttachLimit: 9}, additionalDaemonSets: {big: {volumeAttachLimit: null, reservedVolumeAttachments: 2}}}", ""},
 	{"1.34", "{canary: {enabled: true}, additionalDaemonSets: {big: {}}}", "additionalDaemonSets"},
 	{"1.34", "{nodeComponentOnly: true, failover: {enabled: true}}", "failover.enabled"},
+	{"1.34", "{nodeComponentOnly: true, restartOnDeadMount: {enabled: true}}", "restartOnDeadMount.enabled"},
+	{"1.30", "volumeGroupSnapshots: {enabled: true}", "volumeGroupSnapshots.enabled"},
+	{"1.34", "{volumeGroupSnapshots: {enabled: true}, sidecars: {snapshotter: {image: {tag: v8.1.0}}}}", "volumeGroupSnapshots.enabled"},
+	{"1.34", "{tagsFromLabels: {claim: [a]}, controller: {extraCreateMetadata: false}}", "tagsFromLabels.claim"},
+	{"1.34", "{tagsFromLabels: {claim: [a]}, volumeGroupSnapshots: {enabled: true}, restartOnDeadMount: {enabled: true}}", ""},
 	{"1.34", "alerts: {enabled: true}", "alerts.enabled"},
 	{"1.34", "{alerts: {enabled: true}, failover: {enabled: true}, node: {enableMetrics: true}}", ""},
 	{"1.34", "controller: {podDisruptionBudget: {maxUnavailable: 1, minAvailable: 50%}}", "controller.podDisruptionBudget.minAvailable"},
@@ -117,8 +122,9 @@ func TestRefusalsAreThoseOfHelm(t *testing.T) {
 }
 
 // refusalsInTemplates leaves out those of the image, which the upgrade sets, and the two that look the cluster up. Package preflight's tests have those.
+// It also leaves out a companion's, since preflight refuses that mode.
 func refusalsInTemplates(t *testing.T) (formats []string) {
-	elsewhere := regexp.MustCompile(`^image\.repository |does not support Windows|the class %q would have no effect`)
+	elsewhere := regexp.MustCompile(`^image\.repository |does not support Windows|the class %q would have no effect|companion`)
 	for _, file := range testenv.Value(filepath.Glob(chartDir + "/templates/*")) {
 		for _, call := range regexp.MustCompile(`\{\{-? fail [^"]*("(?:[^"\\]|\\.)*")?`).FindAllSubmatch(testenv.Value(os.ReadFile(file)), -1) {
 			var format string

@@ -86,6 +86,9 @@ func (r Release) Refusals() []Refusal {
 
 func (r Release) checkFeatures(v *validator) {
 	const budget = "controller.podDisruptionBudget"
+	sidecars := r.Sidecars()
+	snapshotter := slices.IndexFunc(sidecars, func(s Sidecar) bool { return s.Name == "snapshotter" })
+	lacksMetadata := r.HasController() && !r.IsSet("controller.extraCreateMetadata")
 	for _, rule := range []struct {
 		path          string
 		contradicted  bool
@@ -94,6 +97,12 @@ func (r Release) checkFeatures(v *validator) {
 		{"sidecars.metadataLabeler.enabled", true, "Berth has no metadata labeler", "remove this value; the node plugin counts its own disks"},
 		{"additionalDaemonSets", r.IsSet("canary.enabled"), "a canary is one DaemonSet", "remove this value from the canary's release"},
 		{"failover.enabled", !r.HasController(), "the controller does this, and this release has none", "remove this value"},
+		{"mode", r.Text("mode") == "companion", "a companion in the driver's release would remove the driver", "install the companion under another name; that needs no preflight"},
+		{"restartOnDeadMount.enabled", !r.HasController(), "the controller does this, and this release has none", "remove this value"},
+		{"volumeGroupSnapshots.enabled", r.HasController() && snapshotter < 0, "the cluster lacks the snapshot CRDs", "install them, or set sidecars.snapshotter.forceEnable"},
+		{"volumeGroupSnapshots.enabled", snapshotter >= 0 && slices.Contains(sidecars[snapshotter].Lacks(), "CSIVolumeGroupSnapshot"), "sidecars.snapshotter.image.tag is too old for it", "use a later one"},
+		{"tagsFromLabels.claim", lacksMetadata, "without controller.extraCreateMetadata, a new volume's claim is not known", "turn that on"},
+		{"tagsFromLabels.namespace", lacksMetadata, "without controller.extraCreateMetadata, a new volume's claim is not known", "turn that on"},
 		{"alerts.enabled", !r.IsSet("controller.enableMetrics") && !r.IsSet("node.enableMetrics"), "no alert could fire without metrics", "set controller.enableMetrics and node.enableMetrics"},
 		{budget + ".minAvailable", r.HasController() && r.IsSet(budget+".enabled") && r.IsSet(budget+".maxUnavailable"), "maxUnavailable is set too", "keep one"},
 	} {

@@ -3,6 +3,7 @@ package chart
 import (
 	"bytes"
 	"encoding/json"
+	"path"
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -79,11 +80,14 @@ func nestings(root, s *schema, wrap func(any) any) []func(any) any {
 }
 
 // requiredOf keeps only the values that must be there, which makes each check quick.
-func requiredOf(s *schema, values Values) Values {
+func requiredOf(root, s *schema, values Values) Values {
+	if s.Ref != "" {
+		s = root.Definitions[path.Base(s.Ref)]
+	}
 	kept := Values{}
 	for _, key := range s.Required {
 		if kept[key] = values[key]; values.Mapping(key) != nil && s.Properties[key] != nil {
-			kept[key] = map[string]any(requiredOf(s.Properties[key], values.Mapping(key)))
+			kept[key] = map[string]any(requiredOf(root, s.Properties[key], values.Mapping(key)))
 		}
 	}
 	return kept
@@ -91,7 +95,7 @@ func requiredOf(s *schema, values Values) Values {
 
 func TestEveryValueIsJudgedAsHelmsLibraryJudgesIt(t *testing.T) {
 	library, root := helmsValidator(t), embedded[*schema](charts.Schema)
-	defaults := requiredOf(root, embedded[Values](charts.Defaults))
+	defaults := requiredOf(root, root, embedded[Values](charts.Defaults))
 	samples := embedded[[]any]([]byte(`[null, true, -2, 0, 5, 1.5, 70000, "", "a,b", "/a", "Delete", [], [1], {}, {"A,": "b"}]`))
 	refusals := map[bool]int{}
 	for _, nest := range nestings(root, root, func(v any) any { return v })[1:] {
