@@ -50,11 +50,11 @@ func forClaim(ctx context.Context, r *claim.Reconciler) context.Context {
 	return telemetry.Logging(ctx, "claim", r.Claim().Name)
 }
 
-// awaitNextPass cuts a long wait short for berth resume.
+// awaitNextPass cuts a long wait short for berth resume. Claims wake together, so that one call to EC2 serves them all.
 func awaitNextPass(ctx context.Context, r *claim.Reconciler, wait time.Duration, leaderChanged <-chan struct{}) {
 	for ; wait > 0; wait -= tick {
 		select {
-		case <-time.After(min(wait, tick)):
+		case <-time.After(time.Until(time.Now().Truncate(tick).Add(tick))):
 		case <-leaderChanged:
 			return
 		case <-ctx.Done():

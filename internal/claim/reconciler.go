@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/machine"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/stale"
@@ -34,6 +35,8 @@ type Reconciler struct {
 	cannotDetach bool
 	// unmatchedSince is when the claim began to find no volume.
 	unmatchedSince time.Time
+	// wasUnmet says that the last pass did not end with a working mount.
+	wasUnmet bool
 	// unitsChecked is set once the units that waited for this mount have been started.
 	unitsChecked bool
 	// confirmAt is set while EC2 has not confirmed the mounted volume, and mismatch if it has contradicted it.
@@ -72,7 +75,11 @@ func failing(err error) Result { return Result{State: Failing, Err: err} }
 
 // Reconcile puts right what it can now, and publishes the claim's status. A working mount needs nothing of EC2.
 func (r *Reconciler) Reconcile(ctx context.Context) Result {
+	if r.wasUnmet {
+		ctx = ebs.Polling(ctx)
+	}
 	result := r.reconcile(ctx)
+	r.wasUnmet = result.Err != nil
 	if result.Err = r.claim.Where.Spell(result.Err); result.Err == nil || ctx.Err() == nil {
 		r.report(ctx, result)
 	}

@@ -44,7 +44,7 @@ func (d *CSI) addController() (err error) {
 	}
 	d.Server.Controller = service
 	d.Server.Metrics.MustRegister(service.Collector())
-	return d.addLeader(service)
+	return d.addLeader(service, client)
 }
 
 func (d *CSI) newControllersClient() *ebs.Client {
@@ -67,7 +67,7 @@ func (d *CSI) newControllersClient() *ebs.Client {
 }
 
 // addLeader has the replica that leads run the cluster's controllers. They share the service's client, and so its rate limits.
-func (d *CSI) addLeader(service *controller.Service) error {
+func (d *CSI) addLeader(service *controller.Service, client *ebs.Client) error {
 	config := d.config.Controller
 	cluster, err := kube.New(kube.Config{Kubeconfig: d.config.Kubeconfig, UserAgent: "berth-controller"})
 	if errors.Is(err, kube.ErrNoCluster) && !config.Controllers.needCluster() && !config.ModifyByAnnotation {
@@ -75,6 +75,7 @@ func (d *CSI) addLeader(service *controller.Service) error {
 	} else if err != nil {
 		return err
 	}
+	client.KnowWantedAttachments(cluster.UnfinishedAttaches())
 	if keys := config.Controllers.Labels; !keys.IsZero() {
 		service.TagsFromLabels = func(ctx context.Context, claim provision.ClaimNames) (volume.Tags, error) {
 			return cluster.TagsFromLabels(ctx, kube.Claim{Namespace: claim.Namespace, Name: claim.Name}, keys)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -175,10 +176,13 @@ func (a *attacher) explainWithVolume(ctx context.Context, refused error, instanc
 
 func (a *attacher) watch(ctx context.Context) (volume.AttachedVolume, error) {
 	var estimate *poll.LatencyEstimate
-	if !a.inUse {
+	if a.inUse {
+		a.narrowUnknownWrites(ctx)
+	} else if a.c.config.Disks == nil {
 		estimate = &a.c.attaches
 	}
 	for w := a.c.volumes.Watch(byID(a.volume), estimate); ; {
+		a.awaitDisk(ctx)
 		seen, err := w.Next(ctx)
 		if err != nil {
 			return volume.AttachedVolume{}, a.unfinished(err)
@@ -215,6 +219,28 @@ func (a *attacher) watch(ctx context.Context) (volume.AttachedVolume, error) {
 			}
 		case attachWait:
 		}
+	}
+}
+
+// awaitDisk spares a host the polls before its disk arrives. It lets one through now and then, since an attach can fail unseen.
+func (a *attacher) awaitDisk(ctx context.Context) {
+	const longest = 2 * poll.MaxInterval
+	if disks := a.c.config.Disks; disks != nil && !a.inUse && a.ours.Device != "" {
+		ctx, cancel := context.WithTimeout(ctx, min(longest, a.c.config.StuckAfter/4))
+		defer cancel()
+		disks.Await(ctx, volume.Evidence{Volume: a.volume, Device: a.ours.Device})
+	}
+}
+
+// narrowUnknownWrites lets a restarted process believe a read of an attach that was under way. The process
+// before cannot have detached what was wanted all along, unless that was for so long that it seemed stuck.
+func (a *attacher) narrowUnknownWrites(ctx context.Context) {
+	unknownUntil := a.c.pending.unknownUntil
+	if a.c.wantedSince == nil || !a.changed.Equal(unknownUntil) || a.c.IsConsistentWith(unknownUntil) {
+		return
+	}
+	if since := a.c.wantedSince(ctx, a.volume, a.instance); since.Before(unknownUntil) && unknownUntil.Sub(since) < a.c.config.StuckAfter {
+		a.changed = since.Add(-time.Nanosecond) // both that time and an attachment's may be whole seconds
 	}
 }
 

@@ -39,6 +39,16 @@ type Config struct {
 	// Released, if set, must agree before a stuck attach is cancelled: a guest can
 	// have the disk, and be using it, while EC2 still says "attaching".
 	Released func(context.Context, volume.Evidence) error
+	// Disks is set for a client that attaches volumes only to its own host.
+	Disks Disks
+}
+
+// Disks are what a host's kernel shows. They are only hints, which save calls and time.
+type Disks interface {
+	// Volumes returns those whose disks say which they are.
+	Volumes() []volume.ID
+	// Await returns once the volume may have a disk, or when the context ends.
+	Await(context.Context, volume.Evidence)
 }
 
 // Client works on one region. It is safe for concurrent use. A process should have
@@ -59,6 +69,8 @@ type Client struct {
 	snapshots       *poll.Poller[query, []volume.Snapshot]
 	modifications   *poll.Poller[volume.ID, Modification]
 	initializations *poll.Poller[volume.ID, initialization]
+
+	wantedSince WantedSince
 
 	creates, attaches, detaches poll.LatencyEstimate
 }

@@ -6,9 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/problem"
-	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -24,10 +22,14 @@ type pendingVolume struct {
 
 	c    *Client
 	spec volume.Spec
+	// proof is nil until a read has shown that the volume is encrypted.
+	proof *keyProof
 }
 
 // await watches by name, not by ID, so that it also sees a racing host's volume.
 func (p *pendingVolume) await(ctx context.Context) (none volume.Volume, _ error) {
+	ctx, cancel := context.WithCancel(ctx) // which ends a proof that is no longer needed
+	defer cancel()
 	w := p.c.volumes.Watch(nameOf(p.spec), &p.c.creates)
 	p.began, p.lastSeen = w.Began, w.Began
 	var replays backoff
@@ -37,7 +39,9 @@ func (p *pendingVolume) await(ctx context.Context) (none volume.Volume, _ error)
 			return none, p.unfinished(err)
 		}
 		if i := slices.IndexFunc(seen.Value, volume.HasID(p.latest.ID)); i >= 0 {
-			p.latest, p.lastSeen = seen.Value[i], seen.Began
+			if p.latest, p.lastSeen = seen.Value[i], seen.Began; p.latest.Encrypted && p.proof == nil {
+				p.proof = p.c.beginKeyProof(ctx, p.spec, p.latest)
+			}
 		}
 		read := p.c.pending.readAt(seen.Began)
 		p.deleted, p.mayReplay = p.c.pending.isDeleted(deletionOf(p.latest.ID), read), replays.over()
@@ -48,7 +52,7 @@ func (p *pendingVolume) await(ctx context.Context) (none volume.Volume, _ error)
 			if p.token != "" {
 				w.Finished()
 			}
-			return p.latest, p.confirmUnderNewKey(ctx)
+			return p.latest, p.settle(ctx)
 		case createFailed:
 			return none, problem.Failed.Errorf("%s, named %q, is in state error: its hardware failed", p.latest.ID, p.spec.Name).
 				Remedyf("delete it, then create or restore it again")
@@ -89,25 +93,6 @@ func (p *pendingVolume) isRenamed(ctx context.Context) bool {
 func (p *pendingVolume) vanished() error {
 	p.c.pending.recordDeleted(deletionOf(p.latest.ID))
 	return errVanished
-}
-
-// confirmUnderNewKey sees a volume last a while longer if its key is not known to
-// work, because AWS does not promise that "available" is final.
-func (p *pendingVolume) confirmUnderNewKey(ctx context.Context) (err error) {
-	c := p.c
-	if !c.mayStillFail(p.latest) && (p.token == "" || !c.unprovenKey(p.latest)) {
-		return nil
-	}
-	end := progress.Beginf(ctx, progress.CheckKey, "%s under a key not yet known to work", p.latest.ID)
-	defer func() { end(err) }()
-	if err := pause.For(ctx, c.config.KeySettle); err != nil {
-		return p.unfinished(err)
-	}
-	if err := p.checkStillExists(ctx); err != nil {
-		return err
-	}
-	c.keyWorks(p.spec.Key, p.latest.Key)
-	return nil
 }
 
 // checkStillExists prefers a replay, whose answer is current, to waiting for a consistent read.

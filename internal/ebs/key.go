@@ -20,32 +20,13 @@ import (
 )
 
 const (
-	provenKey      cacheKey[volume.Key, bool] = "proven-key"
 	optionalDenied cacheKey[api.Action, bool] = "denied"
 
-	keyMemory = time.Hour
 	// optionalCallTimeout keeps an unreachable KMS from holding up a create.
 	optionalCallTimeout = 3 * time.Second
 
 	keyPermissions = "kms:GenerateDataKeyWithoutPlaintext, kms:Decrypt and kms:CreateGrant"
 )
-
-func (c *Client) unprovenKey(v volume.Volume) bool {
-	return v.Encrypted && !provenKey.has(c.cache, v.Key)
-}
-
-// mayStillFail reports whether a volume that was found is so new that its key could still make it vanish.
-func (c *Client) mayStillFail(v volume.Volume) bool {
-	return c.unprovenKey(v) && !c.pending.now().reflects(v.Created.Add(c.config.KeySettle))
-}
-
-func (c *Client) keyWorks(spellings ...volume.Key) {
-	for _, key := range spellings {
-		if key != "" {
-			provenKey.set(c.cache, key, true, keyMemory)
-		}
-	}
-}
 
 // checkKey refuses early on a definite answer. Anything less is no evidence:
 // many policies allow a key only through EC2, and deny every direct call.

@@ -99,6 +99,12 @@ const writeTo cacheKey[resource, write] = "write"
 // it finds already done. New work is not held up. Call it before any operation.
 func (c *Client) AssumeUnknownWrites() { c.pending.unknownUntil = time.Now() }
 
+// WantedSince returns since when an attachment has been asked for without a break, or zero if that is not known.
+type WantedSince func(context.Context, volume.ID, volume.InstanceID) time.Time
+
+// KnowWantedAttachments spares those the wait of [Client.AssumeUnknownWrites]. Call it before any operation.
+func (c *Client) KnowWantedAttachments(since WantedSince) { c.wantedSince = since }
+
 // IsConsistentWith reports whether every read from now on must show what had happened by the given time.
 func (c *Client) IsConsistentWith(t time.Time) bool { return c.pending.now().reflects(t) }
 

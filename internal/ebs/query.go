@@ -63,12 +63,16 @@ func literal(name string, values ...string) types.Filter {
 
 // A query asks for volumes or snapshots by filter, never by a list of IDs, in
 // which one missing ID fails the rest. Queries with the same filter can share a call.
+// One for several tags has their filters, and their values, with [separator] between.
 type query struct{ filter, value string }
 
 const (
 	volumeIDFilter   = "volume-id"
 	snapshotIDFilter = "snapshot-id"
 	tagFilter        = "tag:"
+	// hasTagFilter and a key stand for EC2's filter tag-key, so that the key is part of the group. Its value is empty.
+	hasTagFilter = "has:"
+	separator    = "\x00"
 )
 
 func byID(id volume.ID) query                 { return query{volumeIDFilter, string(id)} }
@@ -78,19 +82,48 @@ func byTag(key, value string) query           { return query{tagFilter + key, va
 func (q query) String() string { return q.filter + "=" + q.value }
 func (q query) group() string  { return q.filter }
 
-// answeredBy returns the query in q's group that a thing with this ID and these tags answers.
-func (q query) answeredBy(id string, tags volume.Tags) query {
-	if key, ok := strings.CutPrefix(q.filter, tagFilter); ok {
-		return byTag(key, tags[key])
+// byTags is false for a selector that goes by more than tags.
+func byTags(s volume.Selector) (_ query, ok bool) {
+	var filters, values []string
+	for _, key := range s.Tags.Keys() {
+		filters, values = append(filters, tagFilter+key), append(values, s.Tags[key])
 	}
-	return query{q.filter, id}
+	for _, key := range s.TagKeys {
+		filters, values = append(filters, hasTagFilter+key), append(values, "")
+	}
+	return query{strings.Join(filters, separator), strings.Join(values, separator)}, len(filters) > 0 && len(filters) == len(filtersOf(s))
 }
 
-// merged returns the filter that asks all the queries of one group at once.
-func merged(queries []query) []types.Filter {
-	values := make([]string, len(queries))
-	for i, q := range queries {
-		values[i] = q.value
+func (q query) filters() []string { return strings.Split(q.filter, separator) }
+
+// answeredBy returns the query in q's group that a thing with this ID and these tags answers.
+func (q query) answeredBy(id string, tags volume.Tags) query {
+	var values []string
+	for _, filter := range q.filters() {
+		if key, isTag := strings.CutPrefix(filter, tagFilter); isTag {
+			values = append(values, tags[key])
+		} else if strings.HasPrefix(filter, hasTagFilter) {
+			values = append(values, "")
+		} else {
+			values = append(values, id)
+		}
 	}
-	return []types.Filter{literal(queries[0].filter, values...)}
+	return query{q.filter, strings.Join(values, separator)}
+}
+
+// merged returns filters that ask all the queries of one group at once. With several tags, they may match more.
+func merged(queries []query) (filters []types.Filter) {
+	for i, filter := range queries[0].filters() {
+		if key, isKey := strings.CutPrefix(filter, hasTagFilter); isKey {
+			filters = append(filters, literal("tag-key", key))
+			continue
+		}
+		values := make([]string, len(queries))
+		for j, q := range queries {
+			values[j] = strings.Split(q.value, separator)[i]
+		}
+		slices.Sort(values)
+		filters = append(filters, literal(filter, slices.Compact(values)...))
+	}
+	return filters
 }

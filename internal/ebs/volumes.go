@@ -23,21 +23,27 @@ const volumesPerPage = 500
 // fetchVolumes answers queries that share a filter.
 func (c *Client) fetchVolumes(ctx context.Context, queries []query) (map[query][]volume.Volume, error) {
 	answers := map[query][]volume.Volume{}
-	for v, err := range c.describeVolumes(ctx, merged(queries)) {
-		if err != nil {
-			return nil, err
+	for batch := range slices.Chunk(queries, max(1, poll.MaxBatch/len(queries[0].filters()))) {
+		for v, err := range c.describeVolumes(ctx, merged(batch)) {
+			if err != nil {
+				return nil, err
+			} else if q := batch[0].answeredBy(string(v.ID), v.Tags); slices.Contains(batch, q) {
+				answers[q] = append(answers[q], v)
+			}
 		}
-		q := queries[0].answeredBy(string(v.ID), v.Tags)
-		answers[q] = append(answers[q], v)
 	}
 	return answers, nil
 }
 
-// describeVolumes leaves out deleted volumes, and shows the tags that this client has just written.
 func (c *Client) describeVolumes(ctx context.Context, filters []types.Filter) iter.Seq2[volume.Volume, error] {
+	return c.describeVolumePages(ctx, filters, pageSize(filters, volumesPerPage))
+}
+
+// describeVolumePages leaves out deleted volumes, and shows the tags that this client has just written.
+func (c *Client) describeVolumePages(ctx context.Context, filters []types.Filter, perPage *int32) iter.Seq2[volume.Volume, error] {
 	return func(yield func(volume.Volume, error) bool) {
 		read, seen := c.pending.now(), map[volume.ID]bool{} // EC2's order is not stable, so pages can overlap
-		in := &ec2.DescribeVolumesInput{Filters: filters, MaxResults: pageSize(filters, volumesPerPage)}
+		in := &ec2.DescribeVolumesInput{Filters: filters, MaxResults: perPage}
 		for described, err := range api.Pages(ctx, c.api.DescribeVolumes, in, &in.NextToken,
 			func(page *ec2.DescribeVolumesOutput) ([]types.Volume, *string) { return page.Volumes, page.NextToken }) {
 			v := toVolume(described)
@@ -55,13 +61,35 @@ func (c *Client) describeVolumes(ctx context.Context, filters []types.Filter) it
 // Volumes yields the selected volumes a page at a time. An error ends it.
 func (c *Client) Volumes(ctx context.Context, s volume.Selector) iter.Seq2[volume.Volume, error] {
 	return func(yield func(volume.Volume, error) bool) {
-		for v, err := range c.describeVolumes(ctx, filtersOf(s)) {
+		found := c.describeVolumes(ctx, filtersOf(s))
+		if q, canShare := byTags(s); canShare && poll.IsRepeated(ctx) {
+			found = c.sharedRead(ctx, q)
+		}
+		for v, err := range found {
 			if (err != nil || s.MatchesTags(v.Tags)) && !yield(v, err) {
 				return
 			}
 		}
 	}
 }
+
+func (c *Client) sharedRead(ctx context.Context, q query) iter.Seq2[volume.Volume, error] {
+	return func(yield func(volume.Volume, error) bool) {
+		seen := c.volumes.Read(ctx, q)
+		if seen.Err != nil {
+			yield(volume.Volume{}, seen.Err)
+		}
+		for _, v := range seen.Value {
+			if !yield(v, nil) {
+				return
+			}
+		}
+	}
+}
+
+// Polling is for a caller that makes the same reads again and again, as it waits for something. They then
+// share their calls with those of other such callers, and all together keep within the poll rate.
+func Polling(ctx context.Context) context.Context { return poll.Repeated(ctx) }
 
 // VolumesByID returns those of the volumes that exist; give at most [poll.MaxBatch]. It goes
 // around the poller, so that background work never holds up a wait that someone depends on.

@@ -19,13 +19,23 @@ func isLeftOver(v volume.Volume, members []Replacement) bool {
 }
 
 // planLeftOvers names the volumes that the plan will delete, since EC2 keeps no sign of an attachment that has ended.
-func (s *Service) planLeftOvers(ctx context.Context, plan *ReplacePlan, state replaceState) {
+// It fails if one that must be kept has already brought a deleted volume back.
+func (s *Service) planLeftOvers(ctx context.Context, plan *ReplacePlan, state replaceState) error {
 	for _, v := range state.pending {
-		if isLeftOver(v, slices.Concat(plan.Members, plan.Switched)) && !slices.ContainsFunc(plan.Switched, func(m Replacement) bool { return m.New.ID == v.ID }) && s.checkNeverUsed(ctx, v, true) == nil {
+		if !isLeftOver(v, slices.Concat(plan.Members, plan.Switched)) || slices.ContainsFunc(plan.Switched, func(m Replacement) bool { return m.New.ID == v.ID }) {
+			continue
+		}
+		switch whyKept := s.checkNeverUsed(ctx, v, true); {
+		case whyKept == nil:
 			plan.leftOver = append(plan.leftOver, v.ID)
 			plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s will be deleted, with anything that another tool has written to it. A snapshot of it, as by berth snapshot %[1]s, keeps it from that.", v.ID))
+		case undoesDeletion(v) && plan.Operation == volume.Restore && len(plan.Switched) == 0:
+			return whyKept
+		default:
+			plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s stays: %s.", v.ID, problem.Explain(whyKept)))
 		}
 	}
+	return nil
 }
 
 // deletePending deletes the members' successors that never came into use: those of one attempt, or of any.

@@ -50,7 +50,7 @@ func (s *Service) PlanReplace(ctx context.Context, r ReplaceRequest, w Workload)
 		return plan, err
 	} else if r.Operation == volume.Abort {
 		plan, err = s.planAbort(ctx, plan, state)
-		s.planLeftOvers(ctx, &plan, state)
+		err = cmp.Or(err, s.planLeftOvers(ctx, &plan, state))
 		return plan, err
 	} else if len(plan.Switched) == 0 {
 		plan.Switched = findNotStarted(state, w)
@@ -70,7 +70,7 @@ func (s *Service) PlanReplace(ctx context.Context, r ReplaceRequest, w Workload)
 	} else {
 		err = s.planMove(ctx, &plan)
 	}
-	if s.planLeftOvers(ctx, &plan, state); err != nil || len(plan.Members) == 0 {
+	if err = cmp.Or(err, s.planLeftOvers(ctx, &plan, state)); err != nil || len(plan.Members) == 0 {
 		return plan, err
 	}
 	if err := cmp.Or(checkOneInstance(plan.Members), checkNoneLeftOut(plan, state), s.checkZone(ctx, r.Target.Zone)); err != nil {

@@ -43,8 +43,8 @@ func (s *Service) findDeleted(ctx context.Context, ref volume.Ref) (volume.Volum
 
 // checkHasNoSuccessor fails if a snapshot shows that a deleted volume was replaced, and so does not have the latest data.
 func (s *Service) checkHasNoSuccessor(ctx context.Context, id volume.ID) error {
-	all, err := s.FindSnapshots(ctx, volume.SnapshotSelector{TagKeys: []string{volume.TagReplaces}})
-	later := volume.Newest(slices.DeleteFunc(all, func(each volume.Snapshot) bool { return !slices.Contains(each.Predecessors(), id) }))
+	all, err := s.FindSnapshots(ctx, append(ofVolumes(id), volume.SnapshotSelector{TagKeys: []string{volume.TagReplaces}})...)
+	later := volume.LastOfSuccessors(all, id)
 	if later.ID == "" {
 		return err
 	}

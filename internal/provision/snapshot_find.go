@@ -42,6 +42,8 @@ func ofVolumes(ids ...volume.ID) (selectors []volume.SnapshotSelector) {
 func (s *Service) SnapshotsOf(ctx context.Context, ref volume.Ref) ([]volume.Snapshot, error) {
 	v, err := s.Resolve(ctx, ref)
 	switch {
+	case err == nil && v.IsPending() && ref.ID == "": // others may have had the name since its attempt
+		return s.snapshotsOfFormerName(ctx, ref.Name)
 	case err == nil:
 		return s.currentSnapshots(ctx, ofVolumes(append(v.Predecessors(), v.ID)...)...)
 	case problem.KindOf(err) != problem.NotFound:
@@ -71,6 +73,9 @@ func (s *Service) snapshotsOfFormerName(ctx context.Context, name string) ([]vol
 		return nil, err
 	}
 	named = slices.DeleteFunc(named, func(each volume.Snapshot) bool { return !each.IsOfVolumeNamed(name) })
+	if ofUsed := slices.DeleteFunc(slices.Clone(named), func(each volume.Snapshot) bool { return each.Tags[volume.TagPending] != "" }); len(ofUsed) > 0 {
+		named = ofUsed
+	}
 	ids := predecessorsOf(named)
 	for _, each := range named {
 		if !each.IsCopy() {

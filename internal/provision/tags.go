@@ -3,6 +3,7 @@ package provision
 import (
 	"context"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -76,6 +77,11 @@ func (s *Service) Edit(ctx context.Context, v volume.Volume, want volume.Shape, 
 	var modify func() error
 	if want != (volume.Shape{}) {
 		modify = func() (err error) { v, err = s.Modify(ctx, v.ID, want.Change(), RefuseIOPS); return err }
+	}
+	if v.IsPending() && slices.Contains(tags.Remove, volume.TagPending) {
+		if old, err := s.Volume(ctx, v.Replaces()); err == nil && old.Successor() != v.ID { // it is then a copy like any other
+			tags.Remove = append(slices.Clone(tags.Remove), volume.TagReplaces)
+		}
 	}
 	if err := s.ChangeTags(ctx, v.ID, tags, modify); err != nil {
 		return v, err

@@ -23,9 +23,7 @@ func HistoryOf(v Volume, all []Snapshot) []Snapshot {
 // LastOfLine returns, of snapshots that are sorted newest first, the newest whose volume is not known to have been replaced. If all have, it is the newest from before that.
 func LastOfLine(all []Snapshot) Snapshot {
 	wasReplaced := func(s Snapshot) bool {
-		return slices.ContainsFunc(all, func(other Snapshot) bool {
-			return other.Volume == s.Volume && other.IsOfRetired() || slices.Contains(other.Predecessors(), s.Volume)
-		})
+		return LastOfSuccessors(all, s.Volume).ID != "" || slices.ContainsFunc(all, func(other Snapshot) bool { return other.Volume == s.Volume && other.IsOfRetired() })
 	}
 	for _, isOut := range []func(Snapshot) bool{wasReplaced, Snapshot.IsOfRetired} {
 		if rest := slices.DeleteFunc(slices.Clone(all), isOut); len(rest) > 0 {
@@ -33,6 +31,18 @@ func LastOfLine(all []Snapshot) Snapshot {
 		}
 	}
 	return all[0]
+}
+
+// LastOfSuccessors returns the newest snapshot of a volume that has taken another's place, or the zero value.
+// If Berth has found that other still in service afterwards, the successor was only the remains of an unfinished attempt.
+func LastOfSuccessors(all []Snapshot, of ID) Snapshot {
+	last := Newest(slices.DeleteFunc(slices.Clone(all), func(s Snapshot) bool { return !slices.Contains(s.Predecessors(), of) }))
+	if slices.ContainsFunc(all, func(s Snapshot) bool {
+		return s.Volume == of && s.isBerths() && !s.IsOfRetired() && s.Started.After(last.Started)
+	}) {
+		return Snapshot{}
+	}
+	return last
 }
 
 // NewestComplete returns a completed snapshot from each history, or nil. Those of several volumes are of one instant.

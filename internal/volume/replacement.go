@@ -120,7 +120,7 @@ func Current(all []Volume) []Volume {
 			switch {
 			case v.Replaces() == other.ID:
 				return v.IsPending() && other.Successor() != v.ID
-			case v.IsPending() && v.Replaces() != "" && v.Replaces() == other.Replaces():
+			case v.IsPending() && slices.Contains(other.Predecessors(), v.Replaces()):
 				return !other.IsPending()
 			case other.Replaces() == v.ID:
 				return v.Successor() == other.ID || v.IsFenced() && !other.IsPending()
@@ -136,7 +136,8 @@ var ErrBeingReplaced = errors.New("a restore or a move has not finished")
 // CheckNotReplaced fails for a volume that nothing may begin to use, because of a restore or a move.
 func (v Volume) CheckNotReplaced() error {
 	if v.IsPending() {
-		return problem.InUse.Errorf("%s is not in use yet, because %w", v.ID, ErrBeingReplaced).Remedyf("wait for that command; if it has been killed, run it again")
+		return problem.InUse.Errorf("%s is not in use yet, because %w", v.ID, ErrBeingReplaced).
+			Remedyf("wait for that command; if it has been killed, run it again; if it has ended, see berth doctor %s", v.ID)
 	}
 	return v.CheckNotFenced()
 }

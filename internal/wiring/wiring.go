@@ -96,7 +96,7 @@ func (s Site) onInstance(observe api.Observer) (*ebs.Client, *host.Host, machine
 
 func (s Site) ebsConfig(h *host.Host, identify machine.Identify) ebs.Config {
 	return ebs.Config{
-		Access: s.Access, Timing: s.Timing, EventQueue: s.EventQueue, StateDir: h.Config().StateDir, Released: h.Released,
+		Access: s.Access, Timing: s.Timing, EventQueue: s.EventQueue, StateDir: h.Config().StateDir, Released: h.Released, Disks: h.Hints(),
 		ChooseRegion: func(ctx context.Context, configured volume.Region) (volume.Region, error) {
 			if configured != "" {
 				return configured, nil

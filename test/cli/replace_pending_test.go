@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"os"
 	"testing"
 
@@ -121,4 +122,57 @@ func TestALeftOverSuccessorHasNoSayInARestoreAfterADelete(t *testing.T) {
 			testenv.Value(os.Stat(dir + "/latest"))
 		})
 	}
+}
+
+func TestAKeptLeftOverDoesNotHideLaterVolumes(t *testing.T) {
+	sh := quickShell(t)
+	dir, first := sh.Path("data"), sh.MountNew("data").ID
+	sh.JSON("snapshot", first)
+	sh.JSON("snapshot", killedOncePending(sh, "restore", "data"))
+	second := replace(sh, "restore", "data")[0].ID
+	replace(sh, "move", "data", "--size", "2", "--encrypted")
+	sh.Berth("delete", first, "--yes").Expect(0)
+	sh.Berth("delete", second, "--yes").Expect(0)
+	sh.Berth("snapshot", "data").Expect(0)
+	comesBackWithLatest(sh, dir)
+}
+
+func TestALeftOverThatWasMadeOrdinaryIsNoSuccessor(t *testing.T) {
+	for _, byBerth := range []bool{true, false} {
+		t.Run(fmt.Sprint(byBerth), func(t *testing.T) {
+			sh := quickShell(t)
+			sh.JSON("snapshot", sh.MountNew("data").ID)
+			pending := killedOncePending(sh, "restore", "data")
+			sh.JSON("snapshot", pending)
+			sh.Berth("restore", "data", "--abort", "--yes").Expect(3, pending)
+			if byBerth {
+				sh.Berth("modify", pending, "--untag", volume.TagPending).Expect(0)
+			} else {
+				sh.Must(sh.Client(sh.Self).ChangeTags(t.Context(), volume.ID(pending), nil, []string{volume.TagPending}))
+			}
+			sh.Berth("delete", pending, "--snapshot-first", "--yes").Expect(0)
+			comesBackWithLatest(sh, sh.Path("data"))
+		})
+	}
+}
+
+func comesBackWithLatest(sh testenv.Shell, dir string) {
+	sh.Must(os.WriteFile(dir+"/latest", nil, 0o600))
+	sh.Berth("unmount", dir).Expect(0)
+	sh.Berth("delete", "data", "--snapshot-first", "--yes").Expect(0)
+	replace(sh, "restore", "data")
+	sh.Berth("mount", "data", dir).Expect(0)
+	testenv.Value(os.Stat(dir + "/latest"))
+}
+
+func TestARestoreAfterADeleteIsRefusedFirstWhileAKeptVolumeHasDoneThat(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("data")
+	sh.Berth("unmount", "data").Expect(0)
+	sh.Berth("delete", "data", "--snapshot-first", "--yes").Expect(0)
+	pending := killedOncePending(sh, "restore", "data")
+	sh.JSON("snapshot", pending)
+	sh.Berth("restore", "data", "--dry-run").Expect(3, pending, "--untag "+volume.TagPending)
+	sh.Berth("delete", pending, "--yes").Expect(0)
+	replace(sh, "restore", "data")
 }

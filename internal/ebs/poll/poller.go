@@ -76,9 +76,19 @@ func New[K comparable, V any](life context.Context, pollRate float64,
 	}
 }
 
+type repeatedKey struct{}
+
+// Repeated has each [Poller.Read] with the context count as a poll.
+func Repeated(ctx context.Context) context.Context {
+	return context.WithValue(ctx, repeatedKey{}, true)
+}
+
+// IsRepeated reports whether the context came from [Repeated].
+func IsRepeated(ctx context.Context) bool { return ctx.Value(repeatedKey{}) != nil }
+
 // Read reads once, as soon as it can.
 func (p *Poller[K, V]) Read(ctx context.Context, key K) Result[V] {
-	return p.submit(&request[K, V]{ctx: ctx, key: key, due: time.Now()})
+	return p.submit(&request[K, V]{ctx: ctx, key: key, due: time.Now(), poll: IsRepeated(ctx)})
 }
 
 // Poll reads when due, or with any earlier call.

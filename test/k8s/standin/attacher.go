@@ -55,6 +55,9 @@ func runAttacher(ctx context.Context, s sidecar) {
 		}
 	})
 	for range time.Tick(*listInterval) {
+		if !a.can(csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES) {
+			continue
+		}
 		if err := a.compareWithDriver(ctx); err != nil {
 			log.Print(err)
 		}
@@ -101,7 +104,7 @@ func (a *attacher) attach(ctx context.Context, va *storagev1.VolumeAttachment) e
 	reply, err := a.driver.ControllerPublishVolume(ctx, &csi.ControllerPublishVolumeRequest{
 		VolumeId:         source(&pv.Spec).VolumeHandle,
 		NodeId:           instance,
-		VolumeCapability: capability(&pv.Spec),
+		VolumeCapability: a.capability(&pv.Spec),
 		VolumeContext:    source(&pv.Spec).VolumeAttributes,
 	})
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -32,8 +33,13 @@ var (
 )
 
 type sidecar struct {
-	kube   kubernetes.Interface
-	driver csi.ControllerClient
+	kube         kubernetes.Interface
+	driver       csi.ControllerClient
+	capabilities []*csi.ControllerServiceCapability
+}
+
+func (s sidecar) can(rpc csi.ControllerServiceCapability_RPC_Type) bool {
+	return slices.ContainsFunc(s.capabilities, func(c *csi.ControllerServiceCapability) bool { return c.GetRpc().GetType() == rpc })
 }
 
 func main() {
@@ -64,7 +70,9 @@ func connect() (sidecar, error) {
 	if err != nil {
 		return sidecar{}, fmt.Errorf("connect to %s: %w", *socket, err)
 	}
-	return sidecar{kube, csi.NewControllerClient(conn)}, nil
+	driver := csi.NewControllerClient(conn)
+	answer, err := driver.ControllerGetCapabilities(context.Background(), &csi.ControllerGetCapabilitiesRequest{}, grpc.WaitForReady(true))
+	return sidecar{kube, driver, answer.GetCapabilities()}, err
 }
 
 func limitTime(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {

@@ -111,7 +111,7 @@ func (r *resizer) expand(ctx context.Context, c *claim, pv *corev1.PersistentVol
 	reply, err := r.driver.ControllerExpandVolume(ctx, &csi.ControllerExpandVolumeRequest{
 		VolumeId:         source(&pv.Spec).VolumeHandle,
 		CapacityRange:    &csi.CapacityRange{RequiredBytes: size.Value()},
-		VolumeCapability: capability(&pv.Spec),
+		VolumeCapability: r.capability(&pv.Spec),
 	})
 	if r.expandFailed.Delete(c.UID); err != nil {
 		return errors.Join(err, r.recordExpandFailure(ctx, c, err))

@@ -26,8 +26,8 @@ func source(spec *corev1.PersistentVolumeSpec) *corev1.CSIPersistentVolumeSource
 	return nil
 }
 
-func capability(spec *corev1.PersistentVolumeSpec) *csi.VolumeCapability {
-	c := &csi.VolumeCapability{AccessMode: &csi.VolumeCapability_AccessMode{Mode: accessMode(spec.AccessModes)}}
+func (s sidecar) capability(spec *corev1.PersistentVolumeSpec) *csi.VolumeCapability {
+	c := &csi.VolumeCapability{AccessMode: &csi.VolumeCapability_AccessMode{Mode: s.accessMode(spec.AccessModes)}}
 	if spec.VolumeMode != nil && *spec.VolumeMode == corev1.PersistentVolumeBlock {
 		c.AccessType = &csi.VolumeCapability_Block{Block: &csi.VolumeCapability_BlockVolume{}}
 		return c
@@ -37,15 +37,16 @@ func capability(spec *corev1.PersistentVolumeSpec) *csi.VolumeCapability {
 	return c
 }
 
-// accessMode is for a driver that has the capability SINGLE_NODE_MULTI_WRITER, as Berth does.
-func accessMode(modes []corev1.PersistentVolumeAccessMode) csi.VolumeCapability_AccessMode_Mode {
+func (s sidecar) accessMode(modes []corev1.PersistentVolumeAccessMode) csi.VolumeCapability_AccessMode_Mode {
 	switch {
-	case slices.Contains(modes, corev1.ReadWriteOncePod):
-		return csi.VolumeCapability_AccessMode_SINGLE_NODE_SINGLE_WRITER
 	case slices.Contains(modes, corev1.ReadWriteMany):
 		return csi.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER
 	case slices.Contains(modes, corev1.ReadOnlyMany):
 		return csi.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY
+	case !s.can(csi.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER):
+		return csi.VolumeCapability_AccessMode_SINGLE_NODE_WRITER
+	case slices.Contains(modes, corev1.ReadWriteOncePod):
+		return csi.VolumeCapability_AccessMode_SINGLE_NODE_SINGLE_WRITER
 	}
 	return csi.VolumeCapability_AccessMode_SINGLE_NODE_MULTI_WRITER
 }
