@@ -34,12 +34,15 @@ type ClaimState struct {
 	// Annotations and Labels are only those that Berth reads.
 	Annotations, Labels map[string]string
 
-	version string
+	version     string
+	savedDigest uint64
 }
 
 func toClaimState(object *corev1.PersistentVolumeClaim, labelKeys []string) ClaimState {
+	saved := toSavedClaim(object).String() // before pick takes labels away
 	claim := ClaimState{
-		Claim: Claim{object.Namespace, object.Name, string(object.UID)}, PersistentVolume: object.Spec.VolumeName,
+		savedDigest: digest(saved),
+		Claim:       Claim{object.Namespace, object.Name, string(object.UID)}, PersistentVolume: object.Spec.VolumeName,
 		Bound: object.Status.Phase == corev1.ClaimBound, Deleting: object.DeletionTimestamp != nil,
 		Requested: volume.Bytes(object.Spec.Resources.Requests.Storage().Value()), Capacity: volume.Bytes(object.Status.Capacity.Storage().Value()),
 		Annotations: annotation.Relevant(object.Annotations), Labels: pick(object.Labels, labelKeys), version: object.ResourceVersion,

@@ -38,7 +38,7 @@ func (p Pod) String() string { return p.Namespace + "/" + p.Name }
 func (c *Client) UsersOf(ctx context.Context, claim Claim) ([]ClaimUser, error) {
 	return resource[*corev1.Pod, ClaimUser]{group: c.core, name: "pods", namespace: claim.Namespace, convert: func(object *corev1.Pod) (ClaimUser, bool) {
 		pod, phase := toPod(object), object.Status.Phase
-		if !slices.Contains(pod.Claims, claim.Name) || phase == corev1.PodSucceeded || phase == corev1.PodFailed {
+		if !slices.Contains(pod.Claims, claim.Name) || hasEnded(object) {
 			return ClaimUser{}, false
 		}
 		return ClaimUser{
@@ -51,6 +51,18 @@ func (c *Client) UsersOf(ctx context.Context, claim Claim) ([]ClaimUser, error) 
 			}),
 		}, true
 	}}.list(ctx)
+}
+
+// EndedUsersOf lists the pods that have ended and are still there. Each keeps a deleted claim from going.
+func (c *Client) EndedUsersOf(ctx context.Context, claim Claim) ([]Pod, error) {
+	return resource[*corev1.Pod, Pod]{group: c.core, name: "pods", namespace: claim.Namespace, convert: func(object *corev1.Pod) (Pod, bool) {
+		pod := toPod(object)
+		return pod, hasEnded(object) && object.DeletionTimestamp == nil && pod.Node != "" && slices.Contains(pod.Claims, claim.Name)
+	}}.list(ctx)
+}
+
+func hasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 // Evict respects disruption budgets, and is [problem.InUse] while one forbids it. It succeeds if the pod is gone.

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-ebs/berth/internal/annotation"
 	"github.com/berth-ebs/berth/internal/problem"
@@ -17,15 +19,21 @@ import (
 
 // Each of these is a [problem.Conflict] if the PersistentVolume has changed since it was read.
 
-// KeepVolume has a bound volume outlast its claim.
+// KeepVolume has a bound volume outlast its claim, and saves the claim's labels and annotations.
 func (c *Client) KeepVolume(ctx context.Context, v VolumeState, period string) error {
 	claim, err := c.getClaim(ctx, v.Claim.Namespace, v.Claim.Name)
 	if problem.NotFound.Ignore(err) != nil {
 		return err
 	}
-	notes := fields{retainedKey: v.uid, annotation.KeepAfterDelete: period, savedClaimKey: string(encode(toSavedClaim(claim)))}
+	notes := fields{retainedKey: v.uid, annotation.KeepAfterDelete: period}
+	if err == nil && claim.UID == v.claimUID {
+		notes[savedClaimKey] = toSavedClaim(claim).String()
+	}
 	return c.patchVolume(ctx, v, volumePatch{annotations: notes, spec: reclaimPolicy(corev1.PersistentVolumeReclaimRetain)})
 }
+
+// HasSaved reports whether the PersistentVolume has the claim's present labels and annotations.
+func (v VolumeState) HasSaved(claim ClaimState) bool { return v.savedDigest == claim.savedDigest }
 
 // StopKeeping sets a volume back to Delete. If it is released, the provisioner then deletes it.
 func (c *Client) StopKeeping(ctx context.Context, v VolumeState) error {
@@ -41,14 +49,14 @@ func (c *Client) RecordRelease(ctx context.Context, v VolumeState, at time.Time)
 // Reserve has a released volume bind to the next claim that has its old claim's name.
 func (c *Client) Reserve(ctx context.Context, v VolumeState) error {
 	return c.patchVolume(ctx, v, volumePatch{
-		annotations: fields{undeletedKey: stamp(time.Now()), releasedKey: nil, displacedKey: nil},
+		annotations: fields{undeletedKey: stamp(time.Now()), undeletingKey: "true", releasedKey: nil, displacedKey: nil},
 		spec:        fields{"claimRef": fields{"uid": nil, "resourceVersion": nil}},
 	})
 }
 
 // Displace keeps a volume until a person deletes it, because another is about to take its place.
 func (c *Client) Displace(ctx context.Context, v VolumeState, by string) error {
-	notes := fields{displacedKey: by, undeletedKey: nil, retainedKey: nil, annotation.KeepAfterDelete: nil}
+	notes := fields{displacedKey: by, undeletedKey: nil, undeletingKey: nil, retainedKey: nil, annotation.KeepAfterDelete: nil}
 	return c.patchVolume(ctx, v, volumePatch{annotations: notes, spec: reclaimPolicy(corev1.PersistentVolumeReclaimRetain)})
 }
 
@@ -56,6 +64,22 @@ func (c *Client) Displace(ctx context.Context, v VolumeState, by string) error {
 type savedClaim struct {
 	Labels      map[string]string `json:"labels,omitempty"`
 	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+func (s savedClaim) String() string { return string(encode(s)) }
+
+var digestSeed = maphash.MakeSeed()
+
+// digest stands for a saved claim in memory, where the text of tens of thousands would not fit.
+func digest(saved string) uint64 { return maphash.String(digestSeed, saved) }
+
+// savedClaimOf has nothing for a volume that a person has retained.
+func savedClaimOf(pv *corev1.PersistentVolume) (saved savedClaim) {
+	_ = json.Unmarshal([]byte(pv.Annotations[savedClaimKey]), &saved)
+	if period := pv.Annotations[annotation.KeepAfterDelete]; period != "" && saved.Annotations[annotation.KeepAfterDelete] != "" {
+		saved.Annotations[annotation.KeepAfterDelete] = period // it may have been given more time
+	}
+	return saved
 }
 
 // toSavedClaim leaves out what Kubernetes and Berth have noted of the claim's own history.
@@ -74,8 +98,7 @@ func (c *Client) CreateClaimFor(ctx context.Context, v VolumeState) error {
 	if err != nil {
 		return err
 	}
-	var saved savedClaim
-	_ = json.Unmarshal([]byte(pv.Annotations[savedClaimKey]), &saved) // a volume that a person has retained has none
+	saved := savedClaimOf(pv)
 	claim := &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{Name: v.ReservedFor.Name, Labels: saved.Labels, Annotations: saved.Annotations},
 		Spec: corev1.PersistentVolumeClaimSpec{
@@ -83,10 +106,29 @@ func (c *Client) CreateClaimFor(ctx context.Context, v VolumeState) error {
 			VolumeAttributesClassName: pv.Spec.VolumeAttributesClassName, Resources: corev1.VolumeResourceRequirements{Requests: pv.Spec.Capacity},
 		},
 	}
-	if _, isSaved := saved.Annotations[annotation.KeepAfterDelete]; isSaved {
-		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, annotation.KeepAfterDelete, v.Keep)
-	}
 	return send(ctx, c.core.Post().Namespace(v.ReservedFor.Namespace).Resource("persistentvolumeclaims").Body(claim), nil, "create the claim "+v.ReservedFor.String())
+}
+
+// FinishUndelete gives a volume's new claim the saved labels and annotations, which it lacks if a StatefulSet has made it.
+func (c *Client) FinishUndelete(ctx context.Context, v VolumeState) error {
+	pv, err := c.getVolume(ctx, v.Name)
+	if err != nil {
+		return err
+	}
+	request := c.core.Patch(types.MergePatchType).Namespace(v.Claim.Namespace).Resource("persistentvolumeclaims").Name(v.Claim.Name)
+	if err := send(ctx, request.Body(encode(fields{"metadata": savedClaimOf(pv)})), nil, "annotate the claim "+v.Claim.String()); err != nil {
+		return err
+	}
+	return c.patchVolume(ctx, v, volumePatch{annotations: fields{undeletingKey: nil}})
+}
+
+// CheckMayUndelete asks whether this user may do all that an undelete in the namespace can take.
+func (c *Client) CheckMayUndelete(ctx context.Context, namespace string) error {
+	all := []fields{{"verb": "patch", "resource": "persistentvolumes"}}
+	for _, verb := range []string{"create", "patch", "delete"} {
+		all = append(all, fields{"verb": verb, "resource": "persistentvolumeclaims", "namespace": namespace})
+	}
+	return c.checkMay(ctx, "PersistentVolumes, and claims in "+namespace, all...)
 }
 
 // NamespaceIsDeleting is [problem.NotFound] if there is no such namespace.

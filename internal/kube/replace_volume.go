@@ -81,20 +81,23 @@ func (c *Client) ForgetSavedVolume(ctx context.Context, claim Claim) error {
 
 // CheckMayReplace asks whether this user may do all that replacing a PersistentVolume takes.
 func (c *Client) CheckMayReplace(ctx context.Context) error {
-	for _, asked := range []fields{
+	return c.checkMay(ctx, "PersistentVolumes, and ConfigMaps in "+savedNamespace, []fields{
 		{"verb": "create", "resource": "persistentvolumes"}, {"verb": "patch", "resource": "persistentvolumes"}, {"verb": "delete", "resource": "persistentvolumes"},
 		{"verb": "list", "resource": "volumeattachments", "group": storagev1.GroupName},
 		{"verb": "create", "resource": "configmaps", "namespace": savedNamespace}, {"verb": "update", "resource": "configmaps", "namespace": savedNamespace},
 		{"verb": "get", "resource": "configmaps", "namespace": savedNamespace}, {"verb": "delete", "resource": "configmaps", "namespace": savedNamespace},
-	} {
+	}...)
+}
+
+func (c *Client) checkMay(ctx context.Context, change string, all ...fields) error {
+	for _, asked := range all {
 		var review struct{ Status struct{ Allowed bool } }
 		request := fields{"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": fields{"resourceAttributes": asked}}
 		body, err := c.core.Post().AbsPath("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews").Body(encode(request)).Timeout(requestTimeout).DoRaw(ctx)
 		if err := cmp.Or(err, json.Unmarshal(body, &review)); err != nil {
 			return explain("review this user's access", err)
 		} else if !review.Status.Allowed {
-			return problem.Denied.Errorf("this user may not %s %s", asked["verb"], asked["resource"]).
-				Remedyf("use one who may change PersistentVolumes, and ConfigMaps in %s", savedNamespace)
+			return problem.Denied.Errorf("this user may not %s %s", asked["verb"], asked["resource"]).Remedyf("use one who may change %s", change)
 		}
 	}
 	return nil

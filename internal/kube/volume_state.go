@@ -26,8 +26,10 @@ const (
 	// undeletedKey has when an undelete took the volume, and displacedKey the PersistentVolume that took its place.
 	undeletedKey = annotation.Prefix + "undeleted"
 	displacedKey = annotation.Prefix + "displaced-by"
-	heldKey      = annotation.Prefix + "held"
-	restartedKey = annotation.Prefix + "restarted"
+	// undeletingKey is there until the new claim has what was saved of the old.
+	undeletingKey = annotation.Prefix + "undeleting"
+	heldKey       = annotation.Prefix + "held"
+	restartedKey  = annotation.Prefix + "restarted"
 )
 
 // VolumeState is a PersistentVolume with where it is in its life.
@@ -46,12 +48,15 @@ type VolumeState struct {
 	ReservedFor *Claim
 	// Undeleted says that an undelete has brought it back, and Displaced that one has put another in its place.
 	Undeleted, Displaced bool
-	Block, Deleting      bool
-	Hold                 *Hold
+	// Undeleting says that the undelete has not finished.
+	Undeleting      bool
+	Block, Deleting bool
+	Hold            *Hold
 	// Restarted is when its pods were last evicted for a dead mount.
 	Restarted time.Time
 
 	version       string
+	savedDigest   uint64
 	uid, claimUID types.UID
 }
 
@@ -77,7 +82,8 @@ func toVolumeState(object *corev1.PersistentVolume) (v VolumeState, ours bool) {
 		Class: cmp.Or(notes[corev1.BetaStorageClassAnnotation], object.Spec.StorageClassName), Zones: affinityZones(object.Spec.NodeAffinity),
 		Retain: object.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete, Keep: notes[annotation.KeepAfterDelete],
 		Undeleted: notes[undeletedKey] != "", Displaced: notes[displacedKey] != "", Hold: parseHold(notes[heldKey]),
-		Block:    object.Spec.VolumeMode != nil && *object.Spec.VolumeMode == corev1.PersistentVolumeBlock,
+		Block:      object.Spec.VolumeMode != nil && *object.Spec.VolumeMode == corev1.PersistentVolumeBlock,
+		Undeleting: notes[undeletingKey] != "", savedDigest: digest(notes[savedClaimKey]),
 		Deleting: object.DeletionTimestamp != nil, version: object.ResourceVersion, uid: object.UID,
 	}
 	v.SizedVolume, ours = toSizedVolume(object)

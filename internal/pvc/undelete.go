@@ -3,175 +3,170 @@ package pvc
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/berth-ebs/berth/internal/annotation"
 	"github.com/berth-ebs/berth/internal/kube"
 	"github.com/berth-ebs/berth/internal/problem"
-	"github.com/berth-ebs/berth/internal/volume"
 )
 
 // An undelete reserves a released PersistentVolume for its claim's name, clears that name, and makes the claim.
-// Once it is reserved, a claim that a StatefulSet makes first gets the volume just the same.
+// Once it is reserved, a claim that a StatefulSet makes first gets the volume just the same, if that asks for no more.
 
-// An UndeletePlan says what brings a deleted claim back.
-type UndeletePlan struct {
-	Name kube.Claim
-	// Kept is the PersistentVolume that the claim gets, and Volume its volume.
-	Kept   kube.VolumeState
-	Volume volume.Volume
-	// Displaced is the PersistentVolume of a newer claim of that name, if there is one.
-	Displaced kube.VolumeState
-	// Steps is empty if the claim is back already.
-	Steps []string
+// undeleteState is all that the next step rests on.
+type undeleteState struct {
+	kept kube.VolumeState
+	// claim is the one that has the name now, if any does, and newer its PersistentVolume if that is not the kept one.
+	claim kube.ClaimState
+	newer kube.VolumeState
 }
 
-// PlanUndelete changes nothing. from, if given, is the name of a PersistentVolume or the ID of its volume.
-func (s Service) PlanUndelete(ctx context.Context, name kube.Claim, from string) (plan UndeletePlan, err error) {
-	all, err := s.Cluster.VolumeStates(ctx)
-	if err != nil {
-		return plan, err
-	}
-	plan.Name = name
-	if plan.Kept, err = chooseKept(all, name, from); err != nil {
-		return plan, err
-	}
-	kept := plan.Kept
-	if plan.Volume, err = s.Cloud.Volume(ctx, kept.Volume); err != nil {
-		return plan, problem.WithRemedy(err, "check the region; if the volume is deleted, look for a snapshot with berth snapshots %s", kept.Volume)
-	} else if err := plan.Volume.CheckNotReplaced(); err != nil {
-		return plan, err
-	}
-	if i := slices.IndexFunc(all, func(v kube.VolumeState) bool {
-		return v.Volume == kept.Volume && v.Name != kept.Name && v.Claim.UID != ""
-	}); i >= 0 && kept.Release != nil {
-		return plan, problem.Refused.Errorf("%s is in use again, by the claim %s", kept.Volume, all[i].Claim).Remedyf("use that claim")
-	}
-	plan.Steps, err = s.undeleteSteps(ctx, &plan)
-	return plan, err
+func (s undeleteState) hasClaim() bool { return s.claim.UID != "" }
+
+func (s undeleteState) isOwn() bool {
+	return s.claim.PersistentVolume == s.kept.Name || s.kept.IsFor(s.claim.Claim)
 }
 
-// chooseKept goes on with an undelete that has begun. It passes over a volume that one has displaced, so that a repeat does not swap them back.
-func chooseKept(all []kube.VolumeState, name kube.Claim, from string) (kube.VolumeState, error) {
-	var reserved, released, back []kube.VolumeState
-	for _, v := range all {
-		isAsked := from == "" || from == v.Name || from == string(v.Volume)
-		switch {
-		case v.ReservedFor != nil && *v.ReservedFor == name && !isAsked:
-			return v, problem.Conflict.Errorf("an unfinished undelete has reserved %s for the claim %s", v.Name, name).Remedyf("finish that first, by leaving out %s", problem.Setting("from"))
-		case !isAsked || v.Deleting:
-		case v.ReservedFor != nil && *v.ReservedFor == name:
-			reserved = append(reserved, v)
-		case v.Release != nil && v.Release.Claim.Named() == name && v.Retain && (!v.Displaced || from != ""):
-			released = append(released, v)
-		case v.Claim.Named() == name && (v.Undeleted || from != ""):
-			back = append(back, v)
-		}
+// An undeleteStep is worded as what is being waited for once it has been taken.
+type undeleteStep string
+
+const (
+	undeleteDone undeleteStep = ""
+	tooLate      undeleteStep = "the volume is being deleted"
+	retainOwn    undeleteStep = "the volume has just been set to Retain"
+	reserve      undeleteStep = "the volume has just been reserved"
+	displace     undeleteStep = "the newer volume has just been set to Retain"
+	deleteNewer  undeleteStep = "the newer claim has just been deleted"
+	evictUsers   undeleteStep = "the present claim is still being deleted"
+	createClaim  undeleteStep = "the claim is new"
+	awaitCluster undeleteStep = "Kubernetes has yet to bind or release the volume"
+	endHold      undeleteStep = "a hold on the volume has just ended"
+	finishClaim  undeleteStep = "the claim has just got its annotations back"
+)
+
+// next does no I/O. It lets no claim go until its volume is sure to outlast it.
+func (s undeleteState) next() undeleteStep {
+	switch kept := s.kept; {
+	case kept.Deleting, kept.Release != nil && !kept.Retain:
+		return tooLate
+	case kept.Release != nil:
+		return reserve
+	case !s.hasClaim() && kept.ReservedFor != nil:
+		return createClaim
+	case !s.hasClaim(), kept.ReservedFor == nil && !s.isOwn():
+		return awaitCluster
+	case s.isOwn():
+		return s.nextForOwnClaim()
+	case s.newer.Name != "" && !(s.newer.Displaced && s.newer.Retain):
+		return displace
+	case !s.claim.Deleting:
+		return deleteNewer
 	}
+	return evictUsers
+}
+
+func (s undeleteState) nextForOwnClaim() undeleteStep {
 	switch {
-	case len(reserved) > 0:
-		return reserved[0], nil
-	case len(released) == 1 && (len(back) == 0 || from != ""):
-		return released[0], nil
-	case len(released) > 0:
-		return kube.VolumeState{}, problem.Conflict.Errorf("more than one volume has been the claim %s's: %s", name, describeAll(append(released, back...))).
-			Remedyf("choose one with %s", problem.Setting("from"))
-	case len(back) > 0:
-		return back[0], nil
-	case from != "":
-		return kube.VolumeState{}, problem.NotFound.Errorf("%.80q is no kept volume of a claim %s", from, name).Remedyf("see kubectl get pv")
+	case !s.claim.Bound || s.kept.Claim != s.claim.Claim:
+		return awaitCluster
+	case s.claim.Deleting && !s.kept.Retain:
+		return retainOwn
+	case s.claim.Deleting:
+		return evictUsers
+	case s.kept.Undeleting && s.kept.Hold != nil:
+		return endHold
+	case s.kept.Undeleting:
+		return finishClaim
 	}
-	return kube.VolumeState{}, problem.NotFound.Errorf("the cluster has kept no volume of a deleted claim %s", name).
-		Remedyf("check the name and the context; only a claim with %s, or with the reclaim policy Retain, can come back", annotation.KeepAfterDelete)
+	return undeleteDone
 }
 
-func describeAll(volumes []kube.VolumeState) string {
-	var words []string
-	for _, v := range volumes {
-		state := "in use now"
-		if v.Release != nil {
-			state = "released"
-		}
-		if v.Release != nil && !v.Release.At.IsZero() {
-			state += " " + v.Release.At.UTC().Format(time.DateTime) + " UTC"
-		}
-		words = append(words, fmt.Sprintf("%s (%s, %s, %s)", v.Volume, v.Name, volume.SizeFor(v.Capacity), state))
+func (s Service) readUndelete(ctx context.Context, u Undeletion) (now undeleteState, err error) {
+	if now.kept, err = s.Cluster.VolumeState(ctx, u.Kept.Name); err != nil {
+		return now, err
 	}
-	return strings.Join(words, "; ")
+	claim, err := s.Cluster.ClaimState(ctx, u.Name)
+	if err != nil {
+		return now, problem.NotFound.Ignore(err)
+	} else if now.claim = claim; now.isOwn() || claim.PersistentVolume == "" {
+		return now, nil
+	}
+	newer, err := s.Cluster.VolumeState(ctx, claim.PersistentVolume)
+	if err == nil && newer.IsFor(claim.Claim) {
+		now.newer = newer
+	}
+	return now, problem.NotFound.Ignore(err)
 }
 
-func (s Service) undeleteSteps(ctx context.Context, plan *UndeletePlan) (steps []string, _ error) {
-	name, kept := plan.Name, plan.Kept
-	if kept.Claim.UID != "" {
-		return nil, nil
+// Undelete carries out a plan, and returns once every claim is bound to its kept volume.
+func (s Service) Undelete(ctx context.Context, plan []Undeletion) ([]Undeletion, error) {
+	done, budget := slices.Clone(plan), s.withinBudget(time.Now())
+	for i := range done {
+		done[i].Displaced = nil
 	}
-	steps = []string{fmt.Sprintf("reserve: the PersistentVolume %s for the claim %s", kept.Name, name)}
-	switch isDeleting, err := s.Cluster.NamespaceIsDeleting(ctx, name.Namespace); {
-	case problem.KindOf(err) == problem.NotFound:
-		steps = append(steps, "create: the namespace "+name.Namespace+", with no labels")
-	case err != nil:
-		return nil, err
-	case isDeleting:
-		return nil, problem.Unavailable.Errorf("the namespace %s is still being deleted", name.Namespace).Remedyf("wait until it has gone")
-	}
-	newer, err := s.Cluster.ClaimState(ctx, name)
-	if problem.NotFound.Ignore(err) != nil {
-		return nil, err
-	} else if err == nil && newer.PersistentVolume != kept.Name {
-		users, err := s.checkMayEvict(ctx, name)
-		if err == nil && newer.PersistentVolume != "" {
-			plan.Displaced, err = s.Cluster.VolumeState(ctx, newer.PersistentVolume)
+	err := await(ctx, patience+s.Wait, "for each claim to have its volume", func() (waitingFor string, err error) {
+		states := make([]undeleteState, len(done))
+		for i, u := range done {
+			if states[i], err = s.readUndelete(ctx, u); err != nil {
+				return "", err
+			}
 		}
-		if problem.NotFound.Ignore(err) != nil {
-			return nil, err
-		} else if plan.Displaced.Volume != "" {
-			steps = append(steps, fmt.Sprintf("keep: %s, which the newer claim has, until you delete it", plan.Displaced.Volume))
+		// A pod must not come back while another of its claims is still the newer one.
+		mayEvict := !slices.ContainsFunc(states, func(now undeleteState) bool {
+			return slices.Contains([]undeleteStep{retainOwn, reserve, displace, deleteNewer}, now.next())
+		})
+		for i, now := range states {
+			step, pod := now.next(), ""
+			if err = done[i].noteDisplaced(now); err == nil && step == evictUsers && mayEvict {
+				pod, err = budget(s.evictAll(ctx, now.claim.Named()))
+			} else if err == nil {
+				err = s.take(ctx, step, now)
+			}
+			if waitingFor = cmp.Or(waitingFor, pod, string(step)); err != nil {
+				return "", err
+			}
 		}
-		steps = slices.Concat(steps, []string{"delete: the newer claim " + name.String()}, evictionSteps(users))
-	}
-	return append(steps, fmt.Sprintf("create: the claim %s, on %s", name, kept.Volume)), nil
-}
-
-// Undelete carries out a plan, and returns once the claim is bound to the kept volume. It also returns the volumes that it has displaced.
-func (s Service) Undelete(ctx context.Context, plan UndeletePlan) (displaced []kube.VolumeState, _ error) {
-	name, budget := plan.Name, s.withinBudget(time.Now())
-	err := await(ctx, patience+s.Wait, "for the claim "+name.String()+" to have "+string(plan.Kept.Volume), func() (string, error) {
-		kept, err := s.Cluster.VolumeState(ctx, plan.Kept.Name)
-		switch {
-		case err != nil:
-			return "", err
-		case kept.Release != nil && !kept.Retain, kept.Deleting:
-			return "", problem.Failed.Errorf("the time for which %s was kept has just run out", kept.Volume).Remedyf("look for a snapshot with berth snapshots %s", kept.Volume)
-		case kept.Release != nil:
-			return "it has just been reserved", s.Cluster.Reserve(ctx, kept)
-		}
-		claim, err := s.Cluster.ClaimState(ctx, name)
-		switch {
-		case problem.KindOf(err) == problem.NotFound && kept.ReservedFor != nil:
-			return "the claim is new", s.createClaim(ctx, kept)
-		case err != nil:
-			return "", err
-		case claim.PersistentVolume == kept.Name && claim.Bound && kept.Claim == claim.Claim:
-			return "", nil
-		case claim.PersistentVolume == kept.Name, kept.IsFor(claim.Claim):
-			return "Kubernetes has yet to bind the two", nil
-		case claim.Deleting:
-			waitingFor, err := budget(s.evictAll(ctx, name))
-			return cmp.Or(waitingFor, "the newer claim is still being deleted"), err
-		}
-		v, err := s.displace(ctx, claim, kept)
-		if v.Volume != "" && !slices.ContainsFunc(displaced, func(other kube.VolumeState) bool { return other.Name == v.Name }) {
-			displaced = append(displaced, v)
-		}
-		return "the newer claim has just been deleted", err
+		return waitingFor, nil
 	})
 	if err != nil && problem.Remedy(err) == "" {
 		err = problem.WithRemedy(err, "no volume has been deleted; run this again")
 	}
-	return displaced, err
+	return done, err
+}
+
+// noteDisplaced fails at the second newer volume, since Kubernetes has then passed the kept one over.
+func (u *Undeletion) noteDisplaced(now undeleteState) error {
+	switch newer := now.newer; {
+	case newer.Volume == "" || len(u.Displaced) > 0 && u.Displaced[0].Name == newer.Name:
+	case len(u.Displaced) > 0:
+		return problem.Refused.Errorf("the claim %s has been made again, and has got the empty %s in place of %s: it may ask for a larger size or another attributes class", u.Name, newer.Volume, u.Kept.Volume).
+			Remedyf("scale its workload to zero, and run this again")
+	case newer.Displaced && newer.Retain:
+		u.Displaced = []kube.VolumeState{newer}
+	}
+	return nil
+}
+
+func (s Service) take(ctx context.Context, step undeleteStep, now undeleteState) error {
+	switch kept := now.kept; step {
+	case tooLate:
+		return problem.Failed.Errorf("%s is no longer kept, and is being deleted", kept.Volume).Remedyf("look for a snapshot with berth snapshots %s", kept.Volume)
+	case retainOwn:
+		return s.Cluster.KeepVolume(ctx, kept, kept.Keep)
+	case reserve:
+		return s.Cluster.Reserve(ctx, kept)
+	case displace:
+		return s.Cluster.Displace(ctx, now.newer, kept.Name)
+	case deleteNewer:
+		return problem.NotFound.Ignore(s.Cluster.DeleteClaim(ctx, now.claim))
+	case createClaim:
+		return s.createClaim(ctx, kept)
+	case endHold:
+		return s.Cluster.EndHold(ctx, kept)
+	case finishClaim:
+		return s.Cluster.FinishUndelete(ctx, kept)
+	}
+	return nil
 }
 
 func (s Service) createClaim(ctx context.Context, kept kube.VolumeState) error {
@@ -183,17 +178,4 @@ func (s Service) createClaim(ctx context.Context, kept kube.VolumeState) error {
 		return err
 	}
 	return s.Cluster.CreateClaimFor(ctx, kept)
-}
-
-// displace deletes a newer claim, once its volume is sure to outlast it.
-func (s Service) displace(ctx context.Context, newer kube.ClaimState, kept kube.VolumeState) (v kube.VolumeState, err error) {
-	if newer.PersistentVolume != "" {
-		if v, err = s.Cluster.VolumeState(ctx, newer.PersistentVolume); err == nil && v.IsFor(newer.Claim) {
-			err = s.Cluster.Displace(ctx, v, kept.Name)
-		}
-	}
-	if problem.NotFound.Ignore(err) != nil {
-		return v, err
-	}
-	return v, problem.NotFound.Ignore(s.Cluster.DeleteClaim(ctx, newer))
 }

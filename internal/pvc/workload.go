@@ -96,8 +96,12 @@ func (*Workload) Release(context.Context, volume.Volume) error { return nil }
 
 // Stop implements [provision.Workload].
 func (w *Workload) Stop(ctx context.Context, members []provision.Replacement) error {
-	for _, c := range w.claims {
-		if err := w.changeVolume(ctx, c, "to hold new pods of", func(v kube.VolumeState) error {
+	for _, m := range members {
+		c, err := w.claimOf(m)
+		if err != nil {
+			return err
+		}
+		if err := w.changeVolume(ctx, *c, "to hold new pods of", func(v kube.VolumeState) error {
 			return w.Cluster.HoldVolume(ctx, v, kube.Hold{For: kube.ForReplace})
 		}); err != nil {
 			return err

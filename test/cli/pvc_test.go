@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/testenv/kubetest"
@@ -50,7 +51,7 @@ func TestAClaimsMoveIsRefusedFirstOrPutBack(t *testing.T) {
 	s.Berth("move", theClaim, "--zone", sim.Region+"c", "--yes").Expect(3, "no node")
 	s.Berth("move", theClaim, string(old), "--encrypted").Expect(2, "some are not")
 	s.Berth("move", "pvc/data", "--encrypted").Expect(2, "pvc/NAMESPACE/NAME")
-	s.Berth("delete", "pvc/shop/other", "--yes").Expect(1, "no claim shop/other")
+	s.Berth("snapshot", "pvc/shop/other").Expect(1, "no claim shop/other")
 	tainted := s.api.Node(secondZone)
 	tainted.Spec.Taints = []corev1.Taint{{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}}
 	s.api.Put(tainted)
@@ -79,7 +80,10 @@ func (s *statefulSet) loseClaim() (kept, empty volume.ID) {
 	kept, _ = s.awaitPod()
 	s.mu.Lock()
 	pv := s.volume("pv-" + string(kept))
-	s.api.Update(pv, func() { pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain })
+	s.api.Update(pv, func() {
+		pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, "berth/claim", `{"annotations":{"berth/grow-max":"1Ti"}}`)
+	})
 	s.api.Delete(s.claim())
 	s.api.Delete(kubetest.Pod("shop", "db-0", "data", ""))
 	s.mu.Unlock()
@@ -88,15 +92,76 @@ func (s *statefulSet) loseClaim() (kept, empty volume.ID) {
 }
 
 func TestAClaimIsUndeletedWhereverItIsKilled(t *testing.T) {
-	forEachWrite(t, 6, func(s *statefulSet, n int32) bool {
+	forEachWrite(t, 8, func(s *statefulSet, n int32) bool {
 		kept, empty := s.loseClaim()
 		wasKilled := s.runUntilWrite(n, "undelete", theClaim, "--yes")
 		s.Berth("undelete", theClaim, "--yes").Expect(0, string(kept))
 		if id, _ := s.awaitPod(); id != kept || s.volume("pv-"+string(empty)).Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
 			s.T.Fatalf("the pod has %s, and the displaced volume is %v", id, s.volume("pv-"+string(empty)))
 		}
+		if claim := s.claim(); !s.api.Get(claim) || claim.Annotations["berth/grow-max"] != "1Ti" || s.volume("pv-" + string(kept)).Annotations["berth/undeleting"] != "" {
+			s.T.Fatalf("the claim has %v", claim.Annotations)
+		}
 		return wasKilled
 	})
+}
+
+func (s *statefulSet) beginToDeleteClaim() {
+	claim := s.claim()
+	s.api.Update(claim, func() { claim.DeletionTimestamp = new(metav1.Now()) })
+}
+
+func TestAnUndeleteLosesNoVolumeOfAClaimThatIsBeingDeleted(t *testing.T) {
+	s := newStatefulSet(t)
+	own, _ := s.awaitPod()
+	s.beginToDeleteClaim()
+	s.Berth("undelete", theClaim, "--yes").Expect(0, string(own))
+	if claim := s.claim(); !s.api.Get(claim) || claim.DeletionTimestamp != nil || claim.Spec.VolumeName != "pv-"+string(own) {
+		t.Fatalf("the claim is %v", claim)
+	}
+
+	kept, newer := s.loseClaim()
+	s.beginToDeleteClaim()
+	s.Berth("undelete", theClaim, "--yes").Expect(0, string(kept), "kept: "+string(newer))
+	if pv := s.volume("pv-" + string(newer)); pv.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
+		t.Fatalf("the newer volume is %v", pv)
+	}
+}
+
+func TestAnUndeleteIsRefusedBeforeItStopsAPodInVain(t *testing.T) {
+	s := newStatefulSet(t)
+	_, newer := s.loseClaim()
+	job := kubetest.Pod("shop", "backup", "data", sim.Zone)
+	job.Status.Phase = corev1.PodSucceeded
+	s.api.Put(job)
+	s.Berth("undelete", theClaim, "--yes").Expect(3, "kubectl delete pod --namespace shop backup")
+	s.api.Delete(job)
+
+	wal := s.addSecondClaim()
+	s.api.Update(wal, func() {
+		wal.Spec.PersistentVolumeReclaimPolicy, wal.Spec.ClaimRef.UID, wal.Status.Phase = corev1.PersistentVolumeReclaimRetain, "deleted", corev1.VolumeReleased
+	})
+	both := kubetest.Pod("shop", "both", "data", "")
+	both.Spec.Volumes = append(both.Spec.Volumes, kubetest.Pod("shop", "both", "wal", "").Spec.Volumes...)
+	s.api.Put(both)
+	s.Berth("undelete", theClaim, "--yes").Expect(3, "name pvc/shop/wal too")
+	s.Berth("delete", theClaim, "--yes").Expect(3, "kubectl delete pvc")
+	if id, _ := s.awaitPod(); id != newer {
+		t.Fatalf("the pod has %s", id)
+	}
+}
+
+func TestAMoveHoldsOnlyTheClaimsThatMove(t *testing.T) {
+	s := newStatefulSet(t)
+	wal := s.addSecondClaim()
+	move := []string{"move", theClaim, "pvc/shop/wal", "--encrypted", "--yes"}
+	s.api.Fail("POST eviction", http.StatusTooManyRequests)
+	s.Berth(append(move, "--wait=1s")...).Expect(1, "can be used as before")
+	if s.api.Get(wal); wal.Annotations["berth/held"] != "" {
+		t.Fatalf("the claim that is as asked has %v", wal.Annotations)
+	}
+	s.api.Fail("POST eviction", 0)
+	s.Berth(move...).Expect(0, "already as asked")
 }
 
 func TestAnUndeleteChoosesNoVolumeByItself(t *testing.T) {

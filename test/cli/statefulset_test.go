@@ -73,11 +73,22 @@ func (s *statefulSet) volume(name string) *corev1.PersistentVolume {
 	return pv
 }
 
+// addSecondClaim makes an encrypted one, which the stand-in leaves alone.
+func (s *statefulSet) addSecondClaim() *corev1.PersistentVolume {
+	spec := testenv.Spec("wal", 1)
+	spec.Encrypted = true
+	pv, claim := kubetest.Bound(testenv.Value(s.Client(s.Self).Create(context.Background(), spec)).ID, "shop", "wal", 1)
+	pv.Name, claim.Spec.VolumeName = "wal", "wal"
+	s.api.Put(pv)
+	s.api.Put(claim)
+	return pv
+}
+
 // bind does as the PersistentVolume controller and the provisioner.
 func (s *statefulSet) bind() {
 	claim := s.claim()
 	exists, bound := s.api.Get(claim), ""
-	for _, name := range s.api.Names("persistentvolumes") {
+	for _, name := range slices.DeleteFunc(s.api.Names("persistentvolumes"), func(name string) bool { return name == "wal" }) {
 		pv := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}}
 		s.api.Update(pv, func() {
 			pv.Finalizers = []string{"kubernetes.io/pv-protection"}
@@ -159,7 +170,7 @@ func (s *statefulSet) runUntilWrite(n int32, args ...string) bool {
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
 	started := make(chan struct{})
-	for _, request := range []string{"PATCH persistentvolumes", "DELETE persistentvolumes", "POST persistentvolumes", "POST configmaps", "DELETE configmaps", "POST eviction", "DELETE persistentvolumeclaims"} {
+	for _, request := range []string{"PATCH persistentvolumes", "DELETE persistentvolumes", "POST persistentvolumes", "POST configmaps", "DELETE configmaps", "POST eviction", "DELETE persistentvolumeclaims", "PATCH persistentvolumeclaims"} {
 		s.api.Before(request, func() {
 			if <-started; writes.Add(1) == n {
 				_ = cmd.Process.Kill() // it is waiting for the answer

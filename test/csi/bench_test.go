@@ -72,6 +72,7 @@ func newLargeCluster(b *testing.B, claims int) *largeCluster {
 		creating.Go(func() error {
 			names[i] = fmt.Sprint("data-postgres-", i)
 			spec := testenv.Spec(names[i], 1)
+			spec.NameTag = volume.TagCSIVolumeName
 			spec.Key, spec.Tags = benchKey, spec.Tags.Changed(volume.Tags{"app": "db", "team": "shop", volume.TagFromLabels: "app team"}, nil)
 			v, err := client.Create(b.Context(), spec)
 			ids[i] = v.ID
@@ -90,7 +91,7 @@ func newLargeCluster(b *testing.B, claims int) *largeCluster {
 func (c *largeCluster) addClaim(id volume.ID, name string) {
 	pv, claim := kubetest.Bound(id, "production", name, 1)
 	pv.Spec.PersistentVolumeReclaimPolicy, pv.Spec.StorageClassName = corev1.PersistentVolumeReclaimRetain, "database"
-	pv.Annotations = map[string]string{"berth/retained": string(pv.UID), "berth/keep-after-delete": "7d"}
+	pv.Annotations = map[string]string{"berth/retained": string(pv.UID), "berth/keep-after-delete": "7d", "berth/claim": `{"labels":{"app":"db"}}`}
 	claim.Labels, claim.Spec.StorageClassName = map[string]string{"app": "db"}, new("database")
 	c.api.Put(pv)
 	c.api.Put(claim)

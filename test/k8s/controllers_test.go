@@ -36,7 +36,8 @@ func TestEitherASteadyWriterNeverSeesAFullDisk(t *testing.T) {
 
 func TestEitherADeletedClaimComesBack(t *testing.T) {
 	ns := newNamespace(t)
-	db := ns.startDatabase("berth/keep-after-delete: 1h")
+	db := ns.startDatabase("berth/grow-max: 2Gi")
+	ns.kubectl("annotate", "pvc/"+databaseClaim, "berth/keep-after-delete=1h") // a claim that the StatefulSet makes will lack it
 	pv, id := db.persistentVolume(), *ns.volume(databaseClaim).VolumeId
 	ns.awaitField(pv, ".spec.persistentVolumeReclaimPolicy", "Retain")
 	written := db.acknowledged()
@@ -51,16 +52,24 @@ func TestEitherADeletedClaimComesBack(t *testing.T) {
 	ns.runBerth("undelete", db.claim, "--yes").Expect(0, id)
 	db.checkHas(written)
 
+	// The pod keeps its claim from going.
+	ns.kubectl("delete", "pvc/"+databaseClaim, "--wait=false")
+	ns.runBerth("undelete", db.claim, "--yes").Expect(0, id)
+	db.checkHas(written)
+	if keep := ns.get("pvc/"+databaseClaim, ".metadata.annotations.berth/keep-after-delete"); keep != "1h" {
+		t.Fatalf("the claim is kept for %q", keep)
+	}
+
 	ns.kubectl("delete", "namespace", ns.name)
 	ns.awaitField(pv, ".status.phase", "Released")
 	ns.runBerth("undelete", db.claim, "--yes").Expect(0, id)
-	ns.startDatabase("berth/keep-after-delete: 1h").checkHas(written)
+	ns.startDatabase("berth/grow-max: 2Gi").checkHas(written)
 	if label := ns.get("pvc/"+databaseClaim, ".metadata.labels.app"); label != "db" {
 		t.Errorf("the claim's label is %q", label)
 	}
 
 	const kept = 30 * time.Second
-	ns.kubectl("annotate", "pvc/"+databaseClaim, "berth/keep-after-delete="+kept.String())
+	ns.kubectl("annotate", "pvc/"+databaseClaim, "berth/keep-after-delete="+kept.String(), "--overwrite")
 	ns.awaitField(pv, ".metadata.annotations.berth/keep-after-delete", kept.String())
 	ns.stopPods()
 	ns.kubectl("delete", "pvc/"+databaseClaim)
@@ -73,6 +82,9 @@ func TestEitherADeletedClaimComesBack(t *testing.T) {
 	t.Log("the volume went after", time.Since(deleted).Round(time.Second))
 
 	ns.runBerth("delete", empty, "--yes").Expect(0, "is deleted") // it has outlasted all this
+	for displaced := range strings.FieldsSeq(ns.kubectl("get", "pv", "--output=jsonpath={.items[*].spec.csi.volumeHandle}")) {
+		ns.runBerth("delete", displaced, "--yes").Expect(0)
+	}
 	ns.kubectl("delete", "pv", "--all")
 }
 

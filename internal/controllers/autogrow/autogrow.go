@@ -44,12 +44,20 @@ type controller struct {
 
 	// usage is each node's last answer, which stands while it gives none.
 	usage  map[string]map[kube.Claim]volume.Usage
-	meters map[volume.ID]*volume.FillMeter
+	meters map[volume.ID]*meter
+}
+
+// A meter is what has been seen of one claim that may grow.
+type meter struct {
+	volume.FillMeter
+	// capacity is the claim's, and since when that has been seen.
+	capacity volume.Bytes
+	since    time.Time
 }
 
 func (c *controller) pass(ctx context.Context, findings volumehealth.Findings) (time.Duration, error) {
 	failure := c.measureAll(ctx)
-	meters := map[volume.ID]*volume.FillMeter{}
+	meters := map[volume.ID]*meter{}
 	for _, claims := range c.usage {
 		for name, usage := range claims {
 			b, isOurs := c.Cache.BoundClaim(name)
@@ -61,8 +69,8 @@ func (c *controller) pass(ctx context.Context, findings volumehealth.Findings) (
 				findings.Add(b, health.LowOnRoom, problem.WithRemedy(err, "%s", remedyFor(policy)))
 			}
 			if id := b.Volume.Volume; policy != nil && meters[id] == nil {
-				meters[id] = cmp.Or(c.meters[id], &volume.FillMeter{})
-				reason, err := c.grow(ctx, b, *policy, usage, meters[id].Observe(time.Now(), usage))
+				meters[id] = cmp.Or(c.meters[id], &meter{})
+				reason, err := c.grow(ctx, b, *policy, usage, meters[id])
 				findings.Add(b, reason, err)
 			}
 		}

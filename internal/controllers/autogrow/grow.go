@@ -32,11 +32,15 @@ func recordOf(claim kube.ClaimState) (r record) {
 }
 
 // grow enlarges a claim if that is due, or says why it cannot.
-func (c *controller) grow(ctx context.Context, b kube.BoundClaim, policy volume.GrowPolicy, usage volume.Usage, fill volume.Fill) (health.Reason, error) {
+func (c *controller) grow(ctx context.Context, b kube.BoundClaim, policy volume.GrowPolicy, usage volume.Usage, m *meter) (health.Reason, error) {
 	claim, past := b.Claim, recordOf(b.Claim)
 	size := volume.SizeFor(max(claim.Requested, claim.Capacity))
-	// A file system takes a few percent for itself. One that is far smaller was measured before somebody else's resize.
-	isOutdated := usage.Size == past.From || usage.Size < claim.Capacity/5*4
+	if m.capacity != claim.Capacity {
+		m.capacity, m.since = claim.Capacity, time.Now()
+	}
+	// A file system takes a few percent for itself. One that is far smaller may have been measured before somebody else's resize.
+	mayBeOutdated := (usage.Size == past.From || usage.Size < claim.Capacity/5*4) && time.Since(m.since) < 2*delay
+	fill := m.Observe(time.Now(), usage)
 	next, err := policy.NextSize(size, fill, delay)
 	switch other := b.Settings.OtherGrower(); {
 	case other != "":
@@ -44,8 +48,10 @@ func (c *controller) grow(ctx context.Context, b kube.BoundClaim, policy volume.
 			Remedyf("remove its annotations, or set %s: off", annotation.GrowMax)
 	case claim.Requested > claim.Capacity:
 		return judgeResize(claim)
-	case isOutdated, claim.Deleting, b.Volume.Hold != nil:
+	case mayBeOutdated, claim.Deleting, b.Volume.Hold != nil:
 		return "", nil
+	case usage.Size == past.From:
+		return health.GrowthFailed, problem.Failed.Errorf("the claim has grown to %s, and its file system has not", size).Remedyf("see berth doctor pvc/%s", claim.Claim)
 	case errors.Is(err, volume.ErrAtMax):
 		return health.AtMaximum, problem.WithRemedy(err, "free some room, or raise the annotation %s", annotation.GrowMax)
 	case next == 0:

@@ -40,8 +40,8 @@ type controller struct{ sweep.Env }
 func (c controller) follow(ctx context.Context, b kube.BoundClaim) error {
 	v := b.Volume
 	switch period, keeps := b.Settings.Keep(); {
-	case v.Hold != nil, v.Retain && !v.RetainedByBerth:
-	case keeps && (!v.Retain || v.Keep != period):
+	case v.Hold != nil, v.Undeleting, v.Retain && !v.RetainedByBerth:
+	case keeps && (!v.Retain || v.Keep != period || !v.HasSaved(b.Claim)):
 		return c.Cluster.KeepVolume(ctx, v, period)
 	// A class is often deleted together with its claims, or in order to be made anew.
 	case !keeps && v.RetainedByBerth && !b.Claim.Deleting && !b.LacksClass:

@@ -89,3 +89,17 @@ func TestAClaimIsToldWhyItCannotGrow(t *testing.T) {
 		testenv.Mentions(t, refused.told("OutOfChanges"), "VolumeModificationRateExceeded")
 	})
 }
+
+func TestAFileSystemThatIsFarSmallerThanItsClaimStillGrowsOrSaysWhyNot(t *testing.T) {
+	play(t, func(t *testing.T, c *cluster) {
+		db := c.bind("db", pairs{annotation.GrowMax: "1Ti"})
+		db.fill(74, 86, 1)
+		db.asks(100)
+		time.Sleep(10 * time.Minute)
+		db.asks(125)
+		db.resize()
+		time.Sleep(time.Hour)
+		db.asks(125)
+		testenv.Mentions(t, db.told("GrowthFailed"), "its file system has not")
+	})
+}

@@ -96,3 +96,19 @@ func TestAnExpiryLosesToAnUndeleteThatItHasNotSeen(t *testing.T) {
 		}
 	})
 }
+
+func TestTheSavedClaimIsCurrentAndOutlastsAnUnfinishedUndelete(t *testing.T) {
+	play(t, func(t *testing.T, c *cluster) {
+		db := c.bind("db", pairs{annotation.KeepAfterDelete: "1h"})
+		settle()
+		db.annotate(annotation.GrowMax, "1Ti")
+		patches := c.api.Calls()["PATCH persistentvolumes"]
+		db.changeVolume(func(pv *corev1.PersistentVolume) { pv.Annotations["berth/undeleting"] = "true" })
+		db.change(func(pvc *corev1.PersistentVolumeClaim) { pvc.Annotations = nil }) // as a StatefulSet makes it
+		time.Sleep(time.Hour)
+		db.hasPolicy(retain)
+		if testenv.Mentions(t, db.pv().Annotations["berth/claim"], annotation.GrowMax); patches != 2 {
+			t.Errorf("two changes took %d patches", patches)
+		}
+	})
+}

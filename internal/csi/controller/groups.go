@@ -44,8 +44,8 @@ func (s *Service) GetVolumeGroupSnapshot(ctx context.Context, request *csi.GetVo
 		return nil, err
 	}
 	members, err := s.Cloud.Group(ctx, id, expected)
-	if err == nil && len(members) == 0 {
-		err = problem.NotFound.Errorf("%s does not exist in %s", id, s.Cloud.Region())
+	if err == nil && len(members) < max(len(expected), 1) {
+		err = problem.NotFound.Errorf("%s, or a member of it, does not exist in %s", id, s.Cloud.Region())
 	}
 	if err != nil {
 		return nil, err

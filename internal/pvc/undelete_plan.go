@@ -1,0 +1,193 @@
+package pvc
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/annotation"
+	"github.com/berth-ebs/berth/internal/kube"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// An Undeletion says what brings one deleted claim back.
+type Undeletion struct {
+	Name kube.Claim
+	// Kept is the PersistentVolume that the claim gets, and Volume its volume.
+	Kept   kube.VolumeState
+	Volume volume.Volume
+	// Displaced are the PersistentVolumes of newer claims of that name: the present one's in a plan, and afterwards all that are kept.
+	Displaced []kube.VolumeState
+	// Steps is empty if the claim is back already.
+	Steps []string
+}
+
+// PlanUndelete changes nothing. Each of from, if given, is the name of a PersistentVolume or the ID of its volume.
+func (s Service) PlanUndelete(ctx context.Context, names []kube.Claim, from []string) (plan []Undeletion, _ error) {
+	if len(from) > 0 && len(from) != len(names) {
+		return nil, problem.Invalid.Errorf("%d claims are named, and %d volumes", len(names), len(from)).Remedyf("give %s once for each claim, in their order", problem.Setting("from"))
+	}
+	all, err := s.Cluster.VolumeStates(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for i, name := range names {
+		u, chosen := Undeletion{Name: name}, ""
+		if slices.Index(names, name) < i {
+			return nil, problem.Invalid.Errorf("the claim %s is named twice", name).Remedyf("name each once")
+		} else if len(from) > 0 {
+			chosen = from[i]
+		}
+		if u.Kept, err = chooseKept(all, name, chosen); err != nil {
+			return nil, err
+		} else if u.Volume, err = s.checkKept(ctx, u.Kept, all); err != nil {
+			return nil, err
+		} else if err := s.planSteps(ctx, &u, func(other kube.Claim) bool { return !slices.Contains(names, other) && hasKept(all, other) }); err != nil {
+			return nil, err
+		}
+		plan = append(plan, u)
+	}
+	return plan, nil
+}
+
+func isReservedFor(v kube.VolumeState, name kube.Claim) bool {
+	return v.ReservedFor != nil && *v.ReservedFor == name
+}
+
+func isKeptFor(v kube.VolumeState, name kube.Claim) bool {
+	return v.Release != nil && v.Release.Claim.Named() == name && v.Retain && !v.Deleting
+}
+
+func hasKept(all []kube.VolumeState, name kube.Claim) bool {
+	return slices.ContainsFunc(all, func(v kube.VolumeState) bool { return isKeptFor(v, name) && !v.Displaced || isReservedFor(v, name) })
+}
+
+// chooseKept goes on with an undelete that has begun. It passes over a volume that one has displaced, so that a repeat does not swap them back.
+func chooseKept(all []kube.VolumeState, name kube.Claim, from string) (kube.VolumeState, error) {
+	isAsked := func(v kube.VolumeState) bool { return from == "" || from == v.Name || from == string(v.Volume) }
+	where := func(test func(kube.VolumeState) bool) []kube.VolumeState {
+		return slices.DeleteFunc(slices.Clone(all), func(v kube.VolumeState) bool { return v.Deleting || !test(v) })
+	}
+	reserved := where(func(v kube.VolumeState) bool { return isReservedFor(v, name) })
+	released := where(func(v kube.VolumeState) bool { return isKeptFor(v, name) && isAsked(v) && (!v.Displaced || from != "") })
+	bound := where(func(v kube.VolumeState) bool { return v.Claim.Named() == name && isAsked(v) })
+	isBack := len(bound) > 0 && bound[0].Undeleted
+	switch {
+	case len(reserved) > 0 && !isAsked(reserved[0]):
+		return reserved[0], problem.Conflict.Errorf("an unfinished undelete has reserved %s for the claim %s", reserved[0].Name, name).Remedyf("finish that first, by leaving out %s", problem.Setting("from"))
+	case len(reserved) > 0:
+		return reserved[0], nil
+	case len(released) == 1 && !isBack:
+		return released[0], nil
+	case len(released) > 0:
+		return kube.VolumeState{}, problem.Conflict.Errorf("more than one volume has been the claim %s's: %s", name, describeAll(append(released, bound...))).
+			Remedyf("choose one with %s", problem.Setting("from"))
+	case len(bound) > 0: // its claim may be about to go
+		return bound[0], nil
+	case from != "":
+		return kube.VolumeState{}, problem.NotFound.Errorf("%.80q is no kept volume of a claim %s", from, name).Remedyf("see kubectl get pv")
+	}
+	return kube.VolumeState{}, noneKept(name)
+}
+
+func noneKept(name kube.Claim) error {
+	return problem.NotFound.Errorf("the cluster has kept no volume of a deleted claim %s", name).
+		Remedyf("check the name and the context; only a claim with %s, or with the reclaim policy Retain, can come back", annotation.KeepAfterDelete)
+}
+
+func describeAll(volumes []kube.VolumeState) string {
+	var words []string
+	for _, v := range volumes {
+		state := "in use now"
+		if v.Release != nil {
+			state = "released"
+		}
+		if v.Release != nil && !v.Release.At.IsZero() {
+			state += " " + v.Release.At.UTC().Format(time.DateTime) + " UTC"
+		}
+		words = append(words, fmt.Sprintf("%s (%s, %s, %s)", v.Volume, v.Name, volume.SizeFor(v.Capacity), state))
+	}
+	return strings.Join(words, "; ")
+}
+
+func (s Service) checkKept(ctx context.Context, kept kube.VolumeState, all []kube.VolumeState) (volume.Volume, error) {
+	v, err := s.Cloud.Volume(ctx, kept.Volume)
+	if err != nil {
+		return v, problem.WithRemedy(err, "check the region; if the volume is deleted, look for a snapshot with berth snapshots %s", kept.Volume)
+	} else if err := v.CheckNotReplaced(); err != nil && !v.IsRetired() {
+		return v, problem.WithRemedy(err, "end that first, with berth move %s --abort", v.ID)
+	} else if err != nil {
+		return v, err
+	}
+	for _, other := range all {
+		if other.Volume == kept.Volume && other.Name != kept.Name && other.Claim.UID != "" && kept.Release != nil {
+			return v, problem.Refused.Errorf("%s is in use again, by the claim %s", kept.Volume, other.Claim).Remedyf("use that claim")
+		}
+	}
+	return v, nil
+}
+
+// planSteps is told whether another claim has a kept volume, and has not been named.
+func (s Service) planSteps(ctx context.Context, u *Undeletion, isLeftOut func(kube.Claim) bool) error {
+	now, err := s.readUndelete(ctx, *u)
+	if err != nil {
+		return err
+	}
+	switch now.next() {
+	case undeleteDone:
+		if !u.Kept.Undeleted {
+			return noneKept(u.Name)
+		}
+		return nil
+	case finishClaim, endHold:
+		u.Steps = []string{"finish: the claim " + u.Name.String() + ", which has its volume"}
+		return nil
+	}
+	u.Steps = []string{fmt.Sprintf("reserve: the PersistentVolume %s for the claim %s", u.Kept.Name, u.Name)}
+	switch isDeleting, err := s.Cluster.NamespaceIsDeleting(ctx, u.Name.Namespace); {
+	case problem.KindOf(err) == problem.NotFound:
+		u.Steps = append(u.Steps, "create: the namespace "+u.Name.Namespace+", with no labels")
+	case err != nil:
+		return err
+	case isDeleting:
+		return problem.Unavailable.Errorf("the namespace %s is still being deleted", u.Name.Namespace).Remedyf("wait until it has gone")
+	}
+	if now.hasClaim() && (!now.isOwn() || now.claim.Deleting) {
+		users, err := s.checkMayRemove(ctx, now, isLeftOut)
+		if err != nil {
+			return err
+		} else if now.newer.Volume != "" {
+			u.Displaced = []kube.VolumeState{now.newer}
+			u.Steps = append(u.Steps, fmt.Sprintf("keep: %s, which the newer claim has, until you delete it", now.newer.Volume))
+		}
+		u.Steps = slices.Concat(u.Steps, []string{"delete: the present claim " + u.Name.String()}, evictionSteps(users))
+	}
+	u.Steps = append(u.Steps, fmt.Sprintf("create: the claim %s, on %s", u.Name, u.Kept.Volume))
+	return s.Cluster.CheckMayUndelete(ctx, u.Name.Namespace)
+}
+
+// checkMayRemove returns the pods of the present claim. It fails if that would not go, or if they would come back without all their data.
+func (s Service) checkMayRemove(ctx context.Context, now undeleteState, isLeftOut func(kube.Claim) bool) ([]kube.ClaimUser, error) {
+	name := now.claim.Named()
+	users, err := s.checkMayEvict(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	for _, user := range users {
+		for _, other := range user.Claims {
+			if other := (kube.Claim{Namespace: name.Namespace, Name: other}); isLeftOut(other) {
+				return nil, problem.Refused.Errorf("the pod %s also has the claim %s, which has a kept volume too, so it would start on part of its data", user.Pod, other).
+					Remedyf("name pvc/%s too, or scale its workload to zero first", other)
+			}
+		}
+	}
+	ended, err := s.Cluster.EndedUsersOf(ctx, name)
+	if len(ended) > 0 {
+		return nil, problem.Refused.Errorf("the pod %s has ended, and would keep the present claim from going", ended[0]).
+			Remedyf("run kubectl delete pod --namespace %s %s", name.Namespace, ended[0].Name)
+	}
+	return users, err
+}
