@@ -19,6 +19,8 @@ type caller struct{ timeout, firstPause time.Duration }
 var (
 	provisioner = caller{timeout: time.Minute, firstPause: time.Second}
 	attacher    = caller{timeout: 6 * time.Minute, firstPause: time.Second}
+	snapshotter = caller{timeout: time.Minute, firstPause: time.Second}
+	resizer     = caller{timeout: time.Minute, firstPause: time.Second}
 	kubelet     = caller{timeout: 2 * time.Minute, firstPause: 500 * time.Millisecond}
 )
 
@@ -47,6 +49,7 @@ var ext4 = &csi.VolumeCapability{
 // A claim is what Kubernetes remembers of one volume.
 type claim struct {
 	name, instance string
+	source         *csi.VolumeContentSource
 
 	id                            string
 	volumeContext, publishContext map[string]string
@@ -67,6 +70,7 @@ func (t *trial) create(ctx context.Context, c *claim) error {
 		Name:                      c.name,
 		CapacityRange:             &csi.CapacityRange{RequiredBytes: 1 << 30},
 		VolumeCapabilities:        []*csi.VolumeCapability{ext4},
+		VolumeContentSource:       c.source,
 		Parameters:                map[string]string{"type": "gp3"},
 		AccessibilityRequirements: &csi.TopologyRequirement{Requisite: zone, Preferred: zone},
 	})

@@ -37,6 +37,8 @@ type scenario struct {
 var scenarios = []scenario{
 	{"solo", solo, true},
 	{"burst", burst, false},
+	{"restarts", restarts, true},
+	{"operations", operations, true},
 	{"raised", raised, true},
 	{"neighbour", neighbour, true},
 	{"churn", churn, true},
@@ -56,7 +58,7 @@ func run() error {
 	var b bench
 	berth := flag.String("berth", "bin/berth", "the berth `binary`")
 	peer := flag.String("peer", "", "the `binary` of aws-ebs-csi-driver, or of any driver that takes its flags")
-	names := flag.String("scenarios", "solo,burst,raised,neighbour,stage,crowd", "a `list` from "+scenarioNames()+", or all")
+	names := flag.String("scenarios", "solo,burst,restarts,operations,raised,neighbour,stage,crowd", "a `list` from "+scenarioNames()+", or all")
 	chartFile := flag.String("chart", "", "draw solo and burst in this SVG `file`")
 	flag.IntVar(&b.seeds, "seeds", 3, "how many seeds to take the median of")
 	flag.IntVar(&b.fleet, "fleet", 50_000, "how many `volumes` scale ends with; it begins with a tenth")

@@ -24,7 +24,7 @@ const (
 )
 
 // fleetDelays are a tenth of the usual ones, so that the run takes minutes and not hours.
-var fleetDelays = delays{usualDelays.create / 10, usualDelays.attach / 10, usualDelays.detach / 10}
+var fleetDelays = delays{usualDelays.create / 10, usualDelays.attach / 10, usualDelays.detach / 10, false}
 
 type fleetOutcome struct {
 	outcome

@@ -29,31 +29,32 @@ var burstOfLives = inWaves(burstWorkers, lifeSteps...)
 
 // solo measures one volume at a time, from a cold start.
 func solo(ctx context.Context, b bench) ([]table, error) {
-	return sideBySide([]delays{usualDelays, otherDelays}, func(d delays) (table, error) {
+	return sideBySide([]delays{realistic, usualDelays, otherDelays}, func(d delays) (table, error) {
 		c, err := compete(b, func(driver driver, seed uint64) (outcome, error) {
 			return b.runController(ctx, driver, d.settings(seed), oneAtATime, soloVolumes)
 		})
 		if err != nil {
 			return table{}, err
 		}
-		return table{"One at a time, delays of " + d.String(), peerAndBerth, append(
-			[]row{c.row("Median lag", seconds, ratio(1, 6), byStep(lag, 0.5)...)},
-			apiRows(c)...)}, nil
+		return table{"One at a time, " + d.String(), peerAndBerth, append([]row{
+			c.row("Median lag", seconds, d.goal(ratio(1, 5), ratio(1, 6)), byStep(lag, 0.5)...),
+			c.row("p99 lag", seconds, ratio(1, 1), byStep(lag, 0.99)...),
+		}, apiRows(c)...)}, nil
 	})
 }
 
 // burst measures many volumes at once, under AWS's default limits.
 func burst(ctx context.Context, b bench) ([]table, error) {
-	return sideBySide([]delays{usualDelays, otherDelays}, func(d delays) (table, error) {
+	return sideBySide([]delays{realistic, usualDelays, otherDelays}, func(d delays) (table, error) {
 		c, err := compete(b, func(driver driver, seed uint64) (outcome, error) {
 			return b.runController(ctx, driver, d.settings(seed), burstOfLives, burstVolumes)
 		})
 		if err != nil {
 			return table{}, err
 		}
-		return table{fmt.Sprintf("%d volumes, delays of %s", burstVolumes, d), peerAndBerth, append([]row{
-			c.row("Median notice", seconds, ratio(1, 5), byStep(notice, 0.5)...),
-			c.row("p99 notice", seconds, ratio(1, 8), byStep(notice, 0.99)...),
+		return table{fmt.Sprintf("%d volumes, %s", burstVolumes, d), peerAndBerth, append([]row{
+			c.row("Median notice", seconds, d.goal(ratio(1, 1), ratio(1, 5)), byStep(notice, 0.5)...),
+			c.row("p99 notice", seconds, d.goal(ratio(1, 1), ratio(1, 8)), byStep(notice, 0.99)...),
 			c.row("Throttled calls", count, ratio(1, 10), outcome.throttled),
 			c.row("Wall time", wholeSeconds, ratio(1, 1), outcome.wallSeconds),
 			c.row("Peak resident memory", mebibytes, ratio(1, 1), func(o outcome) float64 { return o.peakMiB }),
@@ -61,6 +62,13 @@ func burst(ctx context.Context, b bench) ([]table, error) {
 			c.row("CPU, average", millicores, atMost(maxMillicores), outcome.millicores),
 		}, apiRows(c)...)}, nil
 	})
+}
+
+func (d delays) goal(ifRealistic, ifPlain goal) goal {
+	if d.realistic {
+		return ifRealistic
+	}
+	return ifPlain
 }
 
 // runController puts a new controller through a workload, then watches it do nothing.
@@ -71,6 +79,9 @@ func (b bench) runController(ctx context.Context, d driver, settings sim.Setting
 	}
 	defer t.end(&err)
 	instances, err := t.addInstances(burstInstances)
+	if err == nil && settings.EncryptByDefault {
+		err = t.useKey(ctx)
+	}
 	if err != nil {
 		return o, err
 	}

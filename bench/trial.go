@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/sim"
 )
 
@@ -26,7 +27,9 @@ type trial struct {
 	access sim.Access
 	dir    string
 
+	argv       []string
 	process    *exec.Cmd
+	identity   csi.IdentityClient
 	controller csi.ControllerClient
 	node       csi.NodeClient
 
@@ -60,22 +63,12 @@ func (t *trial) serve(instance string) error {
 
 // start runs a driver with the flags that its chart would give it, and waits until it serves.
 func (t *trial) start(ctx context.Context, argv []string) error {
-	log, err := os.Create(filepath.Join(t.dir, "log"))
-	if err != nil {
-		return err
-	}
-	defer log.Close()
 	endpoint := "unix://" + filepath.Join(t.dir, "csi.sock")
-	t.process = command(t.access, append(argv, "--endpoint="+endpoint, "--batching=true", "--v=2")...)
-	t.process.Stdout, t.process.Stderr = log, log
-	if err := t.process.Start(); err != nil {
+	t.argv = append(argv, "--endpoint="+endpoint, "--batching=true", "--v=2")
+	if err := t.spawn(); err != nil {
 		return err
 	}
-	t.undo = append(t.undo, func() error {
-		err := t.process.Process.Kill()
-		_ = t.process.Wait() // it reports the kill
-		return err
-	})
+	t.undo = append(t.undo, t.kill)
 
 	const redial = 50 * time.Millisecond
 	connection, err := grpc.NewClient(endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()),
@@ -84,14 +77,61 @@ func (t *trial) start(ctx context.Context, argv []string) error {
 		return err
 	}
 	t.undo = append(t.undo, connection.Close)
-	t.controller, t.node = csi.NewControllerClient(connection), csi.NewNodeClient(connection)
+	t.identity, t.controller, t.node = csi.NewIdentityClient(connection), csi.NewControllerClient(connection), csi.NewNodeClient(connection)
+	return t.probe(ctx)
+}
 
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	if _, err := csi.NewIdentityClient(connection).Probe(ctx, &csi.ProbeRequest{}, grpc.WaitForReady(true)); err != nil {
-		return fmt.Errorf("probe the driver whose log is %s: %w", log.Name(), err)
+func (t *trial) logFile() string { return filepath.Join(t.dir, "log") }
+
+func (t *trial) spawn() error {
+	log, err := os.OpenFile(t.logFile(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	process := command(t.access, t.argv...)
+	process.Stdout, process.Stderr = log, log
+	if err = process.Start(); err == nil {
+		t.process = process
+	}
+	return err
+}
+
+func (t *trial) kill() error {
+	err := t.process.Process.Kill()
+	_ = t.process.Wait() // it reports the kill
+	return err
+}
+
+// probe is repeated, since the first may be sent to a driver that has just been killed.
+func (t *trial) probe(ctx context.Context) error {
+	if err := (caller{timeout: 30 * time.Second, firstPause: 10 * time.Millisecond}).call(ctx, func(ctx context.Context) error {
+		_, err := t.identity.Probe(ctx, &csi.ProbeRequest{}, grpc.WaitForReady(true))
+		return err
+	}); err != nil {
+		return fmt.Errorf("probe the driver whose log is %s: %w", t.logFile(), err)
 	}
 	return nil
+}
+
+// restart kills the driver, and waits until a new one serves.
+func (t *trial) restart(ctx context.Context) error {
+	if err := t.kill(); err != nil {
+		return err
+	} else if err := t.spawn(); err != nil {
+		return err
+	}
+	return t.probe(ctx)
+}
+
+// useKey gives the cluster an encrypted volume that is in use, and then a driver that has not seen it.
+func (t *trial) useKey(ctx context.Context) error {
+	if _, err := t.measure(ctx, inWaves(1, waitingSteps[:2]...), newClaims("earlier", 1, []string{t.access.InstanceID})); err != nil {
+		return err
+	} else if err := pause.For(ctx, t.cloud.Settings().ReadLag); err != nil {
+		return err
+	}
+	return t.restart(ctx)
 }
 
 // end frees all that the trial holds, and adds any failure to *err.

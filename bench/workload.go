@@ -12,23 +12,35 @@ import (
 	"github.com/berth-ebs/berth/internal/sim"
 )
 
-// delays are the medians of EC2's own transitions.
-type delays struct{ create, attach, detach time.Duration }
+// delays are the medians of EC2's own transitions. With realistic, volumes are encrypted, and reads lag and go back in time.
+type delays struct {
+	create, attach, detach time.Duration
+	realistic              bool
+}
 
 var (
-	usualDelays = delays{2 * time.Second, 1500 * time.Millisecond, 4 * time.Second}
-	otherDelays = delays{1500 * time.Millisecond, 4 * time.Second, 8 * time.Second}
+	realistic   = delays{2 * time.Second, 1500 * time.Millisecond, 4 * time.Second, true}
+	usualDelays = delays{2 * time.Second, 1500 * time.Millisecond, 4 * time.Second, false}
+	otherDelays = delays{1500 * time.Millisecond, 4 * time.Second, 8 * time.Second, false}
 )
 
 func (d delays) String() string {
-	return fmt.Sprintf("%g, %g and %g s", d.create.Seconds(), d.attach.Seconds(), d.detach.Seconds())
+	if d.realistic {
+		return "realistic"
+	}
+	return fmt.Sprintf("plain, delays of %g, %g and %g s", d.create.Seconds(), d.attach.Seconds(), d.detach.Seconds())
 }
 
 func (d delays) settings(seed uint64) sim.Settings {
-	return sim.Settings{
+	s := sim.Settings{
 		Seed: seed, Latency: 50 * time.Millisecond, Throttle: true,
 		Create: d.create, Attach: d.attach, Detach: d.detach, Sigma: 0.4,
 	}
+	if d.realistic {
+		s.EncryptByDefault, s.ReadLag, s.Flicker = true, 500*time.Millisecond, true
+		s.Modify, s.Optimize, s.Snapshot = 3*time.Second, time.Hour, 5*time.Second
+	}
+	return s
 }
 
 // A step is a CSI call, with the states that begin and end the cloud's part in it.

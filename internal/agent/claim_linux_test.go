@@ -1,9 +1,12 @@
 package agent
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/awsconfig"
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/sim"
@@ -121,13 +124,14 @@ func TestVolumeIsRestoredFromTheNewestSnapshot(t *testing.T) {
 func TestFillingVolumeGrowsWithinTheRation(t *testing.T) {
 	play(t, sim.Realistic(), func(w *fleet) {
 		id := w.volume("data", pooled)
-		n := w.node(sim.InstanceSpec{}).start(w.claims("data: {tags: {role: db}, dir: /mnt/data, grow: {at: 85%, by: 25%, max: 40}}"))
+		n := w.node(sim.InstanceSpec{}).start(w.claims("data: {tags: {role: db}, dir: /mnt/data, grow: {at: 85%, by: 25%, max: 16TiB}}"))
 		n.says(ready)
-		for _, step := range []struct{ used, want volume.GiB }{{8, 10}, {9, 13}, {12, 17}, {16, 22}, {21, 28}, {27, 28}} {
-			n.fill(step.used)
+		for change := range volume.ChangesPerDay + 1 {
+			before := n.diskSize(id)
+			n.fill(volume.SizeFor(before / 10 * 9))
 			time.Sleep(15 * time.Minute)
-			if got := n.diskSize(id); got != step.want.Bytes() {
-				w.T.Fatalf("with %s used the disk has %s, want %s", step.used, volume.SizeFor(got), step.want)
+			if after := n.diskSize(id); (after > before) != (change < volume.ChangesPerDay) || after > 5*before {
+				w.T.Fatalf("change %d took the disk from %s to %s", change+1, volume.SizeFor(before), volume.SizeFor(after))
 			}
 		}
 		n.says("four changes")
@@ -135,5 +139,32 @@ func TestFillingVolumeGrowsWithinTheRation(t *testing.T) {
 		if sent := w.CallCount("ModifyVolume"); sent > 6 {
 			w.T.Errorf("%d changes were asked for", sent)
 		}
+	})
+}
+
+func TestWaitingClaimsKeepWithinThePollRateAndStillFollow(t *testing.T) {
+	play(t, sim.Settings{Latency: 50 * time.Millisecond}, func(w *fleet) {
+		const count = 24
+		var claims []string
+		var last volume.ID
+		var holder *node
+		for i := range count {
+			holder, last = w.node(sim.InstanceSpec{}), w.volume(fmt.Sprint("data-", i), volume.Tags{"shard": fmt.Sprint(i), "role": "db"})
+			w.attach(last, holder)
+			selector := []string{fmt.Sprintf("tags: {Name: data-%d}", i), fmt.Sprintf("tags: {role: db, shard: '%d'}", i), "volume: " + string(last)}[i%3]
+			claims = append(claims, fmt.Sprintf("c%d: {%s, dir: /mnt/shard%[1]d}", i, selector))
+		}
+		n := w.node(sim.InstanceSpec{}).start(w.claims(strings.Join(claims, ", ")))
+		time.Sleep(30 * time.Second)
+		before := w.Calls()
+		time.Sleep(time.Minute)
+		for action, calls := range w.Calls() {
+			if perSecond := float64(calls.Total-before[action].Total) / 60; perSecond > awsconfig.DefaultTiming.PollRate {
+				w.T.Errorf("%s is called %.1f times a second", action, perSecond)
+			}
+		}
+		w.Must(w.admin.Detach(w.T.Context(), ebs.DetachRequest{Volume: last, Instance: holder.id}))
+		time.Sleep(5 * time.Second)
+		n.has(last)
 	})
 }

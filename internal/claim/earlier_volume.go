@@ -84,8 +84,8 @@ func (r *Reconciler) isFreeOrOnReplacedInstance(ctx context.Context, v volume.Vo
 		return v.IsFree(), nil
 	}
 	holder, err := r.holderOf(ctx, v.Attachments[0])
-	group := r.view.self.Tags[volume.TagAutoScalingGroup]
-	return holder.IsGoingDown() || group != "" && holder.Tags[volume.TagAutoScalingGroup] == group, err
+	group := r.view.self.AutoScalingGroup()
+	return holder.IsGoingDown() || group != "" && holder.AutoScalingGroup() == group, err
 }
 
 // isLeftByGroup reports whether this auto-scaling group has had data on a volume that no member keeps: for a claim that was written

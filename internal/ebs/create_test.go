@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/testenv"
@@ -83,6 +84,46 @@ func TestOnlyTheFirstVolumeUnderAKeyPaysToSettle(t *testing.T) {
 		if took := time.Since(began); took > usual.Create+time.Second {
 			w.T.Errorf("the second volume took %s", took)
 		}
+	})
+}
+
+func TestAVolumeOfTheClusterShowsThatItsKeyWorks(t *testing.T) {
+	play(t, usual, func(w *account) {
+		w.Must(w.SetKey(sim.Key{Alias: "alias/other"}))
+		inCluster := func(name, cluster string, key volume.Key) volume.Spec {
+			s := keyed(name, key)
+			s.NameTag, s.Tags = volume.TagCSIVolumeName, volume.Tags{volume.TagCSIManaged: "true", volume.TagCSICluster: cluster, volume.TagClusterPrefix + cluster: "owned"}
+			return s
+		}
+		settles := func(s volume.Spec) bool {
+			w.restart()
+			began := time.Now()
+			w.create(s)
+			return time.Since(began) > usual.Create+time.Second
+		}
+		first := w.create(inCluster("first", "a", "alias/good"))
+		w.create(inCluster("spare", "a", "alias/other"))
+		snapshot := testenv.Value(w.client.CreateSnapshot(w.ctx, ebs.SnapshotRequest{Volume: first, Name: "backup"}))
+		time.Sleep(time.Hour)
+		restore := func(name string, key volume.Key) volume.Spec {
+			s := inCluster(name, "a", key)
+			s.Source.Snapshot = snapshot.ID
+			return s
+		}
+		for name, c := range map[string]struct{ got, want bool }{
+			"the same cluster":     {settles(inCluster("second", "a", "alias/good")), false},
+			"another cluster":      {settles(inCluster("third", "b", "alias/good")), true},
+			"a restore":            {settles(restore("fourth", "alias/good")), false},
+			"one that changes key": {settles(restore("fifth", "alias/other")), true},
+		} {
+			if c.got != c.want {
+				t.Errorf("%s: it settles: %t", name, c.got)
+			}
+		}
+		w.Must(w.SetKey(sim.Key{Alias: "alias/good", Access: sim.KeyDenied}))
+		w.restart()
+		_, err := w.client.Create(w.ctx, inCluster("doomed", "a", "alias/good"))
+		testenv.Fails(w.T, err, problem.KeyUnusable, "alias/good")
 	})
 }
 

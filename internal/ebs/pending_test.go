@@ -1,6 +1,8 @@
 package ebs_test
 
 import (
+	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -53,6 +55,30 @@ func TestAttachAfterARestartDoesNotAcceptAnAttachmentThatIsEnding(t *testing.T) 
 		w.restart()
 		w.attach(id, w.a)
 	})
+}
+
+func TestARestartHoldsUpNoAttachThatWasWantedAllAlong(t *testing.T) {
+	for _, isRenewed := range []bool{false, true} {
+		t.Run(fmt.Sprint(isRenewed), func(t *testing.T) {
+			settings := usual
+			settings.ReadLag = map[bool]time.Duration{false: time.Second, true: 10 * time.Second}[isRenewed]
+			play(t, settings, func(w *account) {
+				id := w.create(spec("data"))
+				if time.Sleep(time.Minute); isRenewed { // reads go on showing an earlier attachment
+					w.attach(id, w.a)
+					time.Sleep(time.Minute)
+					_ = w.client.Detach(testenv.Within(w.T, usual.Detach+time.Second), ebs.DetachRequest{Volume: id, Instance: w.a})
+				}
+				wanted := time.Now()
+				_, _ = w.client.Attach(testenv.Within(w.T, 500*time.Millisecond), ebs.AttachRequest{Volume: id, Instance: w.a})
+				w.restart()
+				w.client.KnowWantedAttachments(func(context.Context, volume.ID, volume.InstanceID) time.Time { return wanted.Truncate(time.Second) })
+				if w.attach(id, w.a); time.Since(wanted) > usual.Attach+settings.ReadLag+time.Second {
+					t.Errorf("the attach took %s", time.Since(wanted))
+				}
+			})
+		})
+	}
 }
 
 func TestModifyAfterARestartWaitsUntilTheChangeCanBeUsed(t *testing.T) {

@@ -48,9 +48,13 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 		match.Record.Unmounted = m.host.UnmountedLastOn(p.dir)
 	}
 	// While the last volume exists, a person has moved its name on purpose, and has had to unmount the directory.
-	if last.Name != "" && last.Name == r.Volume.Name && last.Volume != v.ID && !slices.Contains(v.Predecessors(), last.Volume) {
+	isByNewID := r.Volume.Name == "" && r.Stage.IsWritable() && last.Expected() != "" && last.Name == v.Name() // as Terraform passes one on
+	if (last.Name != "" && last.Name == r.Volume.Name || isByNewID) && last.Volume != v.ID && !slices.Contains(v.Predecessors(), last.Volume) {
 		if _, err := m.Cloud.Volume(ctx, last.Volume); problem.KindOf(err) == problem.NotFound {
 			match.Record.Volume, match.Record.Created = last.Volume, time.UnixMilli(last.Created)
+			if isByNewID {
+				match.DirUse, match.Record.IsEdited = stale.Unsure, true
+			}
 		} else if err != nil {
 			return err
 		}

@@ -39,10 +39,20 @@ func (m LastMount) FromTemplate(template fmt.Stringer, self Instance) LastMount 
 
 // OnInstance returns the mount with the instance's auto-scaling group.
 func (m LastMount) OnInstance(self Instance) LastMount {
-	if m.Group = fmt.Sprintf("%.200s", self.Tags[TagAutoScalingGroup]); !IsText(m.Group) {
+	if m.Group = fmt.Sprintf("%.200s", self.AutoScalingGroup()); !IsText(m.Group) {
 		m.Group = ""
 	}
 	return m
+}
+
+// AutoScalingGroup names the instance's, if it is in one. CloudFormation gives a group a new name
+// whenever it replaces it, so such a group goes by its stack and its name in the template.
+func (i Instance) AutoScalingGroup() string {
+	name, stack, resource := i.Tags[TagAutoScalingGroup], i.Tags["aws:cloudformation:stack-name"], i.Tags["aws:cloudformation:logical-id"]
+	if name != "" && stack != "" && resource != "" {
+		return stack + "/" + resource
+	}
+	return name
 }
 
 // Digest is a short name for a selector, which is the same on every host.

@@ -325,3 +325,26 @@ func TestAMountDoesNotGrowOverRandomBytesOnAnUnencryptedVolume(t *testing.T) {
 		t.Errorf("the doctor grew it: %s", usage)
 	}
 }
+
+func TestAMountReadsEC2FewTimesWhileItsDiskIsOnItsWay(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("data")
+	sh.Berth("unmount", "data").Expect(0)
+	sh.Set(func(s *sim.Settings) { s.Attach = 1500 * time.Millisecond })
+	describes := func() (n int) {
+		for action, calls := range sh.Calls() {
+			if strings.HasPrefix(action, "Describe") {
+				n += calls.Total
+			}
+		}
+		return n
+	}
+	for _, on := range []testenv.Shell{sh, newHost(sh)} {
+		before := describes()
+		on.Berth("mount", "data", sh.Path("data")).Expect(0)
+		if n := describes() - before; n > 8 {
+			t.Errorf("the mount made %d Describe calls; in all there were %v", n, sh.Calls())
+		}
+		on.Berth("unmount", "data").Expect(0)
+	}
+}
