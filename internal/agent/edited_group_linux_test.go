@@ -68,3 +68,18 @@ func TestClaimsDoNotRestoreWhatAMoveCopiedOfThemAtDifferentInstants(t *testing.T
 		testenv.Fails(w.T, w.node(sim.InstanceSpec{}).once(both), problem.Refused, "different instants")
 	})
 }
+
+func TestAGroupThatCloudFormationHasReplacedIsTheSameGroup(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		inStack := func(stack, group string) *node {
+			spec := inGroup(group)
+			spec.Tags["aws:cloudformation:stack-name"], spec.Tags["aws:cloudformation:logical-id"] = stack, "Database"
+			return w.node(spec)
+		}
+		old := inStack("shop", "shop-Database-1")
+		w.Must(old.once(w.claims(plainCreate)))
+		edited := w.claims("data: {tags: {role: orders}, dir: /mnt/data, create: {size: 1}}")
+		testenv.Fails(w.T, inStack("shop", "shop-Database-2").once(edited), problem.Refused, string(old.mounts["/mnt/data"]))
+		w.Must(inStack("search", "search-Database-1").once(edited))
+	})
+}

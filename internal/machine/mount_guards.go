@@ -265,7 +265,7 @@ func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() erro
 		return problem.Refused.Errorf("%s has no file system, and %s is a snapshot of %s, which had its name", v.ID, newest.ID, newest.Volume).
 			Remedyf("delete the blank volume and restore that snapshot; to start empty, add %s", filesystem.SettingAssumeNew)
 	}
-	if p.attach && v.MayBeUnused() && time.Since(v.Created) < time.Minute {
+	if p.attach && v.MayBeUnused() && !v.HasBeenMounted() && time.Since(v.Created) < time.Minute {
 		early := inBackground(check)
 		return func() error {
 			if early() == nil {
