@@ -64,7 +64,7 @@ func (t *trial) serve(instance string) error {
 // start runs a driver with the flags that its chart would give it, and waits until it serves.
 func (t *trial) start(ctx context.Context, argv []string) error {
 	endpoint := "unix://" + filepath.Join(t.dir, "csi.sock")
-	t.argv = append(argv, "--endpoint="+endpoint, "--batching=true", "--v=2")
+	t.argv = slices.Concat(argv, []string{"--endpoint=" + endpoint, "--batching=true", "--v=2"})
 	if err := t.spawn(); err != nil {
 		return err
 	}

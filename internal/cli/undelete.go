@@ -54,11 +54,12 @@ type undeleteDocument struct {
 
 func (a *app) undelete(ctx context.Context, args []string, o undeleteOptions) error {
 	names, err := parseClaims(args)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if len(names) == 0 {
+	case len(names) == 0:
 		return problem.Invalid.Errorf("%.80q names no Kubernetes claim", args[0]).Remedyf("write pvc/NAMESPACE/NAME; to bring any other volume back, use berth restore")
-	} else if slices.Contains(o.from, "") {
+	case slices.Contains(o.from, ""):
 		return problem.Invalid.Errorf("--from is empty").Remedyf("give a volume's ID, or leave it out")
 	}
 	m, claims, err := a.claimService(ctx)

@@ -168,7 +168,7 @@ func inZone(affinity *corev1.VolumeNodeAffinity, zone volume.Zone) *corev1.Volum
 	replaced := []string{corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone, corev1.LabelFailureDomainBetaRegion, driverZoneLabel, zoneIDLabel}
 	for i, term := range terms {
 		others := slices.DeleteFunc(term.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool { return slices.Contains(replaced, r.Key) })
-		terms[i].MatchExpressions = append(others, corev1.NodeSelectorRequirement{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{string(zone)}})
+		terms[i].MatchExpressions = slices.Concat(others, []corev1.NodeSelectorRequirement{{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{string(zone)}}})
 	}
 	return &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: terms}}
 }

@@ -57,7 +57,7 @@ func (s undeleteState) next() undeleteStep {
 		return awaitCluster
 	case s.isOwn():
 		return s.nextForOwnClaim()
-	case s.newer.Name != "" && !(s.newer.Displaced && s.newer.Retain):
+	case s.newer.Name != "" && (!s.newer.Displaced || !s.newer.Retain):
 		return displace
 	case !s.claim.Deleting:
 		return deleteNewer

@@ -27,7 +27,10 @@ type GrowPolicy struct {
 var ErrAtMax = errors.New("has reached its max")
 
 // EC2 allows this many changes to a volume in any such window.
-const ChangesPerDay, ChangeWindow = 4, 24 * time.Hour
+const (
+	ChangesPerDay = 4
+	ChangeWindow  = 24 * time.Hour
+)
 
 const (
 	// mostGrowthByRate bounds what a short burst of writes can cost, since a volume cannot shrink again.
