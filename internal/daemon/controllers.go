@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
+
 	"github.com/berth-ebs/berth/internal/annotation"
 	"github.com/berth-ebs/berth/internal/controllers/autogrow"
 	"github.com/berth-ebs/berth/internal/controllers/failover"
@@ -39,6 +41,9 @@ func (c Controllers) needClaims() bool {
 
 func (c Controllers) needCluster() bool { return c.Failover || c.needClaims() }
 
+// heapShare leaves room in a container's memory limit for the program's own file.
+const heapShare = 0.75
+
 // A leader runs the controllers in the one replica that holds a Lease.
 type leader struct {
 	Controllers
@@ -53,6 +58,8 @@ type leader struct {
 
 // prepare returns what takes part in the election until its context ends. The further controllers run in the leader too.
 func (l leader) prepare(lease string, further ...func(context.Context)) (lead func(context.Context), err error) {
+	// The heap grows with the cluster. Left alone, Go lets it double between collections, whatever the container's limit.
+	_, _ = memlimit.Set(memlimit.WithRatio(heapShare)) // it fails where there is no cgroup
 	if l.Claims.Grow {
 		l.kubelets, err = l.cluster.Kubelets(l.Kubelet)
 	}

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"sync"
 
@@ -33,6 +34,8 @@ type Cache struct {
 	waits   []func(context.Context) error
 	mu      sync.Mutex
 	changed chan struct{}
+	// recent has the labels and annotations of recent claims, by their text.
+	recent map[string]map[string]string
 }
 
 // NewCache sends nothing until it is run, which it can be once.
@@ -43,7 +46,9 @@ func (c *Client) NewCache(config CacheConfig) *Cache {
 		cache.claims = follow(cache, resource[*corev1.PersistentVolumeClaim, ClaimState]{
 			group: c.core, name: "persistentvolumeclaims",
 			convert: func(object *corev1.PersistentVolumeClaim) (ClaimState, bool) {
-				return toClaimState(object, config.Labels.Claim), true
+				claim := toClaimState(object, config.Labels.Claim)
+				claim.Labels, claim.Annotations = cache.shared(claim.Labels), cache.shared(claim.Annotations)
+				return claim, true
 			},
 		}, cache.notify)
 		cache.classes = follow(cache, resource[*storagev1.StorageClass, map[string]string]{
@@ -66,6 +71,21 @@ func (c *Client) NewCache(config CacheConfig) *Cache {
 		cache.DeadMounts = follow(cache, c.deadMounts(), cache.notify)
 	}
 	return cache
+}
+
+// shared returns an equal map that another claim has, if there is one. Even a small map takes as much room as the rest of a claim.
+func (c *Cache) shared(pairs map[string]string) map[string]string {
+	const mostRecent = 1000
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	text := fmt.Sprintf("%q", pairs)
+	if equal, found := c.recent[text]; found {
+		return equal
+	} else if c.recent == nil || len(c.recent) == mostRecent {
+		c.recent = map[string]map[string]string{}
+	}
+	c.recent[text] = pairs
+	return pairs
 }
 
 func follow[Object runtime.Object, Value any](cache *Cache, r resource[Object, Value], changed func()) *Informer[Value] {

@@ -12,6 +12,7 @@ import (
 	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -32,10 +33,20 @@ type Informer[Value any] struct {
 // entry is all that an informer keeps of an object. Objects are reduced to it as each
 // page or event arrives, so that a cluster's worth of them is never held whole.
 type entry[Value any] struct {
-	metav1.PartialObjectMetadata
-	value Value
-	ours  bool
+	name, namespace, version string
+	value                    Value
+	ours                     bool
 }
+
+// These three make it an object to client-go, in a fifth of the room that an ObjectMeta takes.
+
+func (e *entry[Value]) GetObjectMeta() metav1.Object {
+	return &metav1.ObjectMeta{Name: e.name, Namespace: e.namespace, ResourceVersion: e.version}
+}
+
+func (*entry[Value]) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+
+func (e *entry[Value]) DeepCopyObject() runtime.Object { return new(*e) } // nothing changes a value
 
 func (r resource[Object, Value]) reduce(object runtime.Object) runtime.Object {
 	full, ok := object.(Object)
@@ -43,7 +54,7 @@ func (r resource[Object, Value]) reduce(object runtime.Object) runtime.Object {
 		return object // it has been reduced already
 	}
 	e, about := &entry[Value]{}, object.(metav1.Object)
-	e.Name, e.Namespace, e.ResourceVersion = about.GetName(), about.GetNamespace(), about.GetResourceVersion()
+	e.name, e.namespace, e.version = about.GetName(), about.GetNamespace(), about.GetResourceVersion()
 	e.value, e.ours = r.convert(full)
 	return e
 }

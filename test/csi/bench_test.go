@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -129,9 +130,8 @@ func (c *largeCluster) measure(b *testing.B, env []string) {
 	address, callsBefore := testenv.FreeAddress(b), c.cloudCalls()
 	cmd := exec.Command(testenv.Berth(b), "companion", "--kubeconfig="+c.api.Kubeconfig(), "--http-endpoint="+address, "--failover", "--auto-grow", "--kubelet-insecure-tls",
 		"--keep-after-delete", "--restart-on-dead-mount", "--tags-from-claim-labels=app", "--tags-from-namespace-labels=team")
-	cmd.Env = append(os.Environ(), env...)
+	cmd.Env = slices.Concat(os.Environ(), env, []string{"GOMEMLIMIT=192MiB"}) // what it takes from the chart's limit of 256Mi
 	companion, began := testenv.Start(b, cmd), time.Now()
-	defer companion.Stop()
 	awaitAll := func(metric string) {
 		for deadline := time.Now().Add(10 * time.Minute); time.Now().Before(deadline); {
 			time.Sleep(scrapeEvery)
@@ -164,4 +164,6 @@ func (c *largeCluster) measure(b *testing.B, env []string) {
 		awaitAll("berth_volume_problem")
 	}
 	b.ReportMetric(companion.Memory("VmHWM"), "unhealthy-MiB")
+	companion.Stop()
+	b.ReportMetric(1000*(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()).Seconds()/time.Since(began).Seconds(), "millicores")
 }
