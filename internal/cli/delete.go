@@ -50,7 +50,7 @@ Given a snapshot's ID or name, delete that snapshot. Given a group's, delete all
 func (a *app) delete(ctx context.Context, argument string, o deleteOptions) error {
 	if name, isClaim, err := pvc.ParseName(argument); isClaim && err == nil {
 		return problem.Refused.Errorf("the claim %s would be left with no volume, and nothing would keep that for an undelete", name).
-			Remedyf("run kubectl delete pvc --namespace %s %s", name.Namespace, name.Name)
+			Remedyf("if you may want its data, run berth snapshot pvc/%s; then kubectl delete pvc --namespace %s %s", name, name.Namespace, name.Name)
 	}
 	began := time.Now()
 	ref, err := a.parseVolume(ctx, argument)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/machine"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/pvc"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -67,6 +68,17 @@ func (a *app) undelete(ctx context.Context, args []string, o undeleteOptions) er
 		return err
 	}
 	claims.Wait = max(o.wait, 0)
+	atRisk, err := claims.Rescue(ctx, names, o.dryRun)
+	for _, id := range atRisk {
+		if o.dryRun {
+			progress.Notef(ctx, "%s will be deleted as soon as its pod stops; before anything else, run this without --dry-run", id)
+		} else {
+			progress.Notef(ctx, "%s is now set to Retain, so it outlasts its claim whatever happens next", id)
+		}
+	}
+	if err != nil {
+		return err
+	}
 	plan, err := claims.PlanUndelete(ctx, names, o.from)
 	if err != nil {
 		return err
@@ -91,6 +103,11 @@ func (a *app) undelete(ctx context.Context, args []string, o undeleteOptions) er
 	}
 	done, err := claims.Undelete(ctx, plan)
 	if err != nil {
+		for _, u := range done {
+			for _, v := range u.Displaced {
+				progress.Notef(ctx, "%s is displaced, and kept until you delete it", v.Volume)
+			}
+		}
 		return err
 	}
 	return a.reportUndeleted(m, done)

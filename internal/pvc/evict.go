@@ -11,8 +11,14 @@ import (
 )
 
 // checkMayEvict returns a claim's pods, and fails if one would not come back, or may not be evicted now.
-func (s Service) checkMayEvict(ctx context.Context, claim kube.Claim) ([]kube.ClaimUser, error) {
+// The command sees to the volumes of the named claims.
+func (s Service) checkMayEvict(ctx context.Context, claim kube.Claim, named []kube.Claim) ([]kube.ClaimUser, error) {
 	users, err := s.Cluster.UsersOf(ctx, claim)
+	for _, user := range users { // first, since any other refusal has a person stop the pod
+		if err := s.checkKeepsNoOtherClaim(ctx, user, named); err != nil {
+			return nil, err
+		}
+	}
 	for _, user := range users {
 		switch {
 		case slices.Contains(user.Ephemeral, claim.Name):
@@ -31,6 +37,23 @@ func (s Service) checkMayEvict(ctx context.Context, claim kube.Claim) ([]kube.Cl
 		}
 	}
 	return users, err
+}
+
+// checkKeepsNoOtherClaim fails if only the pod keeps a deleted claim, and so its volume, from going.
+func (s Service) checkKeepsNoOtherClaim(ctx context.Context, user kube.ClaimUser, named []kube.Claim) error {
+	for _, name := range user.Claims {
+		other := kube.Claim{Namespace: user.Namespace, Name: name}
+		if slices.Contains(named, other) || slices.Contains(user.Ephemeral, name) {
+			continue
+		}
+		if claim, err := s.Cluster.ClaimState(ctx, other); problem.NotFound.Ignore(err) != nil {
+			return err
+		} else if claim.Deleting {
+			return problem.Refused.Errorf("the pod %s also has the claim %s, which is being deleted, and would go with its data once the pod stops", user.Pod, other).
+				Remedyf("leave the pod running, and name pvc/%s in a berth undelete", other)
+		}
+	}
+	return nil
 }
 
 func evictionSteps(users []kube.ClaimUser) (steps []string) {

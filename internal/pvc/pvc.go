@@ -75,7 +75,11 @@ func Find(ctx context.Context, cluster *kube.Client, name kube.Claim) (b Bound, 
 }
 
 // await repeats a step until it has nothing left to wait for, which it otherwise names. An object that has just changed is no failure.
-func await(ctx context.Context, limit time.Duration, what string, step func() (waitingFor string, _ error)) (err error) {
+func await(ctx context.Context, limit time.Duration, what string, step func() (waitingFor string, _ error)) error {
+	return awaitEvery(ctx, pollEvery, limit, what, step)
+}
+
+func awaitEvery(ctx context.Context, interval, limit time.Duration, what string, step func() (string, error)) (err error) {
 	end := progress.Beginf(ctx, progress.Wait, "%s", what)
 	defer func() { end(err) }()
 	for deadline := time.Now().Add(limit); ; {
@@ -87,7 +91,7 @@ func await(ctx context.Context, limit time.Duration, what string, step func() (w
 		}
 		if time.Now().After(deadline) {
 			return problem.Unavailable.Errorf("waited %s %s: %s", limit, what, waitingFor)
-		} else if err := pause.For(ctx, pollEvery); err != nil {
+		} else if err := pause.For(ctx, interval); err != nil {
 			return err
 		}
 	}

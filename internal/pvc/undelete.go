@@ -104,7 +104,8 @@ func (s Service) Undelete(ctx context.Context, plan []Undeletion) ([]Undeletion,
 	for i := range done {
 		done[i].Displaced = nil
 	}
-	err := await(ctx, patience+s.Wait, "for each claim to have its volume", func() (waitingFor string, err error) {
+	// It looks often, to be ahead of a workload that makes its claim again.
+	err := awaitEvery(ctx, pollEvery/4, patience+s.Wait, "for each claim to have its volume", func() (waitingFor string, err error) {
 		states := make([]undeleteState, len(done))
 		for i, u := range done {
 			if states[i], err = s.readUndelete(ctx, u); err != nil {

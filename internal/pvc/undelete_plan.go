@@ -25,6 +25,32 @@ type Undeletion struct {
 	Steps []string
 }
 
+// Rescue sets the volumes of claims that are being deleted to Retain. It comes before any question
+// or refusal, since such a volume goes as soon as its pod stops. It returns those that it has set, or would.
+func (s Service) Rescue(ctx context.Context, names []kube.Claim, dryRun bool) (atRisk []volume.ID, _ error) {
+	for _, name := range names {
+		if err := await(ctx, time.Minute, "to see that the volume of "+name.String()+" is safe", func() (string, error) {
+			claim, err := s.Cluster.ClaimState(ctx, name)
+			if err != nil || !claim.Deleting || claim.PersistentVolume == "" {
+				return "", problem.NotFound.Ignore(err)
+			}
+			v, err := s.Cluster.VolumeState(ctx, claim.PersistentVolume)
+			if err != nil || v.Retain || v.Deleting || !v.IsFor(claim.Claim) {
+				return "", problem.NotFound.Ignore(err)
+			} else if !dryRun {
+				err = s.Cluster.KeepVolume(ctx, v, v.Keep)
+			}
+			if err == nil {
+				atRisk = append(atRisk, v.Volume)
+			}
+			return "", err
+		}); err != nil {
+			return atRisk, err
+		}
+	}
+	return atRisk, nil
+}
+
 // PlanUndelete changes nothing. Each of from, if given, is the name of a PersistentVolume or the ID of its volume.
 func (s Service) PlanUndelete(ctx context.Context, names []kube.Claim, from []string) (plan []Undeletion, _ error) {
 	if len(from) > 0 && len(from) != len(names) {
@@ -41,11 +67,14 @@ func (s Service) PlanUndelete(ctx context.Context, names []kube.Claim, from []st
 		} else if len(from) > 0 {
 			chosen = from[i]
 		}
-		if u.Kept, err = chooseKept(all, name, chosen); err != nil {
+		present, err := s.Cluster.ClaimState(ctx, name)
+		if problem.NotFound.Ignore(err) != nil {
+			return nil, err
+		} else if u.Kept, err = chooseKept(all, name, chosen, present.Deleting); err != nil {
 			return nil, err
 		} else if u.Volume, err = s.checkKept(ctx, u.Kept, all); err != nil {
 			return nil, err
-		} else if err := s.planSteps(ctx, &u, func(other kube.Claim) bool { return !slices.Contains(names, other) && hasKept(all, other) }); err != nil {
+		} else if err := s.planSteps(ctx, &u, names, all); err != nil {
 			return nil, err
 		}
 		plan = append(plan, u)
@@ -66,7 +95,7 @@ func hasKept(all []kube.VolumeState, name kube.Claim) bool {
 }
 
 // chooseKept goes on with an undelete that has begun. It passes over a volume that one has displaced, so that a repeat does not swap them back.
-func chooseKept(all []kube.VolumeState, name kube.Claim, from string) (kube.VolumeState, error) {
+func chooseKept(all []kube.VolumeState, name kube.Claim, from string, isDeleting bool) (kube.VolumeState, error) {
 	isAsked := func(v kube.VolumeState) bool { return from == "" || from == v.Name || from == string(v.Volume) }
 	where := func(test func(kube.VolumeState) bool) []kube.VolumeState {
 		return slices.DeleteFunc(slices.Clone(all), func(v kube.VolumeState) bool { return v.Deleting || !test(v) })
@@ -74,13 +103,13 @@ func chooseKept(all []kube.VolumeState, name kube.Claim, from string) (kube.Volu
 	reserved := where(func(v kube.VolumeState) bool { return isReservedFor(v, name) })
 	released := where(func(v kube.VolumeState) bool { return isKeptFor(v, name) && isAsked(v) && (!v.Displaced || from != "") })
 	bound := where(func(v kube.VolumeState) bool { return v.Claim.Named() == name && isAsked(v) })
-	isBack := len(bound) > 0 && bound[0].Undeleted
+	mayBeMeant := len(bound) > 0 && (bound[0].Undeleted || isDeleting)
 	switch {
 	case len(reserved) > 0 && !isAsked(reserved[0]):
 		return reserved[0], problem.Conflict.Errorf("an unfinished undelete has reserved %s for the claim %s", reserved[0].Name, name).Remedyf("finish that first, by leaving out %s", problem.Setting("from"))
 	case len(reserved) > 0:
 		return reserved[0], nil
-	case len(released) == 1 && !isBack:
+	case len(released) == 1 && !mayBeMeant:
 		return released[0], nil
 	case len(released) > 0:
 		return kube.VolumeState{}, problem.Conflict.Errorf("more than one volume has been the claim %s's: %s", name, describeAll(append(released, bound...))).
@@ -130,8 +159,7 @@ func (s Service) checkKept(ctx context.Context, kept kube.VolumeState, all []kub
 	return v, nil
 }
 
-// planSteps is told whether another claim has a kept volume, and has not been named.
-func (s Service) planSteps(ctx context.Context, u *Undeletion, isLeftOut func(kube.Claim) bool) error {
+func (s Service) planSteps(ctx context.Context, u *Undeletion, named []kube.Claim, all []kube.VolumeState) error {
 	now, err := s.readUndelete(ctx, *u)
 	if err != nil {
 		return err
@@ -156,7 +184,7 @@ func (s Service) planSteps(ctx context.Context, u *Undeletion, isLeftOut func(ku
 		return problem.Unavailable.Errorf("the namespace %s is still being deleted", u.Name.Namespace).Remedyf("wait until it has gone")
 	}
 	if now.hasClaim() && (!now.isOwn() || now.claim.Deleting) {
-		users, err := s.checkMayRemove(ctx, now, isLeftOut)
+		users, err := s.checkMayRemove(ctx, now, named, all)
 		if err != nil {
 			return err
 		} else if now.newer.Volume != "" {
@@ -164,21 +192,24 @@ func (s Service) planSteps(ctx context.Context, u *Undeletion, isLeftOut func(ku
 			u.Steps = append(u.Steps, fmt.Sprintf("keep: %s, which the newer claim has, until you delete it", now.newer.Volume))
 		}
 		u.Steps = slices.Concat(u.Steps, []string{"delete: the present claim " + u.Name.String()}, evictionSteps(users))
+		if now.isOwn() && len(users) > 0 {
+			u.Steps = append(u.Steps, "replace: any new claim that its workload makes meanwhile, on whose empty volume a pod may start for a moment")
+		}
 	}
 	u.Steps = append(u.Steps, fmt.Sprintf("create: the claim %s, on %s", u.Name, u.Kept.Volume))
 	return s.Cluster.CheckMayUndelete(ctx, u.Name.Namespace)
 }
 
 // checkMayRemove returns the pods of the present claim. It fails if that would not go, or if they would come back without all their data.
-func (s Service) checkMayRemove(ctx context.Context, now undeleteState, isLeftOut func(kube.Claim) bool) ([]kube.ClaimUser, error) {
+func (s Service) checkMayRemove(ctx context.Context, now undeleteState, named []kube.Claim, all []kube.VolumeState) ([]kube.ClaimUser, error) {
 	name := now.claim.Named()
-	users, err := s.checkMayEvict(ctx, name)
+	users, err := s.checkMayEvict(ctx, name, named)
 	if err != nil {
 		return nil, err
 	}
 	for _, user := range users {
 		for _, other := range user.Claims {
-			if other := (kube.Claim{Namespace: name.Namespace, Name: other}); isLeftOut(other) {
+			if other := (kube.Claim{Namespace: name.Namespace, Name: other}); !slices.Contains(named, other) && hasKept(all, other) {
 				return nil, problem.Refused.Errorf("the pod %s also has the claim %s, which has a kept volume too, so it would start on part of its data", user.Pod, other).
 					Remedyf("name pvc/%s too, or scale its workload to zero first", other)
 			}

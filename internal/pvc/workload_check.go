@@ -46,7 +46,7 @@ func (w *Workload) Check(ctx context.Context, members []provision.Replacement) (
 func (w *Workload) checkClaim(ctx context.Context, c claimed, m provision.Replacement, placement kube.Placement) ([]kube.ClaimUser, error) {
 	zone := m.Spec.Zone
 	if c.Claim.Deleting {
-		return nil, problem.Refused.Errorf("the claim %s is being deleted, and would go once its pods are evicted", c.Claim).Remedyf("take a snapshot of it first")
+		return nil, problem.Refused.Errorf("the claim %s is being deleted, and would go once its pods are evicted", c.Claim).Remedyf("run berth undelete pvc/%s first", c.Claim)
 	} else if zone != m.Old.Zone && len(placement[zone]) == 0 {
 		return nil, problem.Refused.Errorf("%s has no node that takes pods", zone).Remedyf("add one there first")
 	}
@@ -58,7 +58,7 @@ func (w *Workload) checkClaim(ctx context.Context, c claimed, m provision.Replac
 	}); i >= 0 {
 		return nil, problem.Refused.Errorf("the claim %s has %s too, and would be left with the retired volume", all[i].Claim, c.Volume.Volume).Remedyf("delete one of the two claims first, with the reclaim policy Retain")
 	}
-	users, err := w.checkMayEvict(ctx, c.Claim.Claim)
+	users, err := w.checkMayEvict(ctx, c.Claim.Claim, nil)
 	if err != nil || zone == m.Old.Zone {
 		return users, err
 	}

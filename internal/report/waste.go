@@ -38,7 +38,10 @@ func (j judge) waste(s subject) verdict {
 // unbound is for a volume whose PersistentVolume has no claim.
 func (j judge) unbound(s subject) verdict {
 	v := verdict{kind: Released, detail: "its claim was deleted", remedy: []Command{s.delete(), kubectlDelete("pv", s.pv.Name)}}
-	if s.pv.Release == nil {
+	if name := s.pv.ReservedFor; name != nil {
+		undelete := Command{Tool: BerthInCluster, Args: []string{"undelete", claimArgument(name.Namespace, name.Name)}}
+		return verdict{kind: Kept, detail: "an undelete of it has not finished", remedy: []Command{undelete}}
+	} else if s.pv.Release == nil {
 		v.kind, v.detail = Unused, "no claim is bound to its PersistentVolume"
 		return v
 	}

@@ -122,7 +122,8 @@ func TestAnUndeleteLosesNoVolumeOfAClaimThatIsBeingDeleted(t *testing.T) {
 
 	kept, newer := s.loseClaim()
 	s.beginToDeleteClaim()
-	s.Berth("undelete", theClaim, "--yes").Expect(0, string(kept), "kept: "+string(newer))
+	s.Berth("undelete", theClaim, "--yes").Expect(1, string(kept), string(newer), "--from")
+	s.Berth("undelete", theClaim, "--from", string(kept), "--yes").Expect(0, string(kept), "kept: "+string(newer))
 	if pv := s.volume("pv-" + string(newer)); pv.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
 		t.Fatalf("the newer volume is %v", pv)
 	}
@@ -148,6 +149,28 @@ func TestAnUndeleteIsRefusedBeforeItStopsAPodInVain(t *testing.T) {
 	s.Berth("delete", theClaim, "--yes").Expect(3, "kubectl delete pvc")
 	if id, _ := s.awaitPod(); id != newer {
 		t.Fatalf("the pod has %s", id)
+	}
+}
+
+func TestNoPodIsStoppedWhileItKeepsAVolumeFromGoing(t *testing.T) {
+	s := newStatefulSet(t)
+	own, _ := s.awaitPod()
+	s.addSecondClaim()
+	wal, both := s.claim(), kubetest.Pod("shop", "both", "data", sim.Zone)
+	wal.Name, both.Spec.Volumes = "wal", append(both.Spec.Volumes, kubetest.Pod("shop", "both", "wal", "").Spec.Volumes...)
+	s.api.Put(both)
+	s.api.Update(wal, func() { wal.DeletionTimestamp = new(metav1.Now()) })
+	s.Berth("move", theClaim, "--encrypted", "--yes").Expect(3, "shop/wal, which is being deleted")
+
+	s.beginToDeleteClaim()
+	policy := func() corev1.PersistentVolumeReclaimPolicy {
+		return s.volume("pv-" + string(own)).Spec.PersistentVolumeReclaimPolicy
+	}
+	if s.Berth("undelete", theClaim, "--dry-run").Expect(3, "without --dry-run"); policy() != corev1.PersistentVolumeReclaimDelete {
+		t.Error("a dry run has changed the volume")
+	}
+	if s.Berth("undelete", theClaim, "--yes").Expect(3, "name pvc/shop/wal"); policy() != corev1.PersistentVolumeReclaimRetain {
+		t.Error("a refusal has left the volume at risk")
 	}
 }
 

@@ -80,7 +80,13 @@ func (c *controller) begin(ctx context.Context, b kube.BoundClaim, dead kube.Dea
 		return false, problem.Exhausted.Errorf("the mount on %s is dead, and its pods wait their turn: Berth restarts a claim's once in %.0f minutes, and %d claims' in a minute", dead.Node, leastBetween.Minutes(), perMinute)
 	}
 	for _, user := range users {
-		if !user.HasController {
+		if i := slices.IndexFunc(user.Claims, func(name string) bool {
+			other, _ := c.Cache.BoundClaim(kube.Claim{Namespace: user.Namespace, Name: name})
+			return other.Claim.Deleting
+		}); i >= 0 {
+			return false, problem.Refused.Errorf("the mount on %s is dead, and the claim %s is being deleted, so it would go with the pod %s", dead.Node, user.Claims[i], user.Name).
+				Remedyf("run berth undelete to keep it; otherwise delete the pod")
+		} else if !user.HasController {
 			return false, problem.Refused.Errorf("the mount on %s is dead, and nothing would make the pod %s again", dead.Node, user.Name).Remedyf("delete it, and create it anew")
 		} else if err := c.Cluster.CheckMayEvict(ctx, user.Pod); err != nil {
 			return false, problem.WithRemedy(err, "its mount is dead, so relax its disruption budget, or delete it")
