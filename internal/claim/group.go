@@ -25,8 +25,10 @@ const (
 
 // alignWithGroup returns the snapshot to restore, given the newest of the claim's volume.
 func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot) (volume.Snapshot, error) {
-	if r.record.Forgotten || len(r.view.others) == 0 || newest.IsCopy() || newest.IsLastOfMove() {
+	if r.record.Forgotten || len(r.view.others) == 0 || newest.IsCopy() {
 		return newest, nil
+	} else if newest.IsLastOfMove() {
+		return newest, r.checkNoneMovedWithItGoesOn(ctx, newest)
 	}
 	if newest.IsCopyAhead() {
 		if err := r.checkWasMovedAlone(ctx, newest); err != nil {
@@ -61,6 +63,25 @@ func (r *Reconciler) checkWasMovedAlone(ctx context.Context, own volume.Snapshot
 	if i := slices.IndexFunc(copies, own.IsCopiedWith); i >= 0 {
 		return problem.Refused.Errorf("%s and %s are what an unfinished move copied of two volumes, at different instants", own.ID, copies[i].ID).
 			Remedyf("choose with berth restore --from; or, to restore this one all the same, %s", r.claim.howToForget())
+	}
+	return err
+}
+
+// checkNoneMovedWithItGoesOn fails if another claim's volume was in the same move, and may have been written to since.
+func (r *Reconciler) checkNoneMovedWithItGoesOn(ctx context.Context, own volume.Snapshot) error {
+	together, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Tags: volume.Tags{volume.TagAttempt: own.Tags[volume.TagAttempt]}})
+	for _, s := range together {
+		i := slices.IndexFunc(r.view.others, func(other volume.Query) bool { return other.ID == "" && s.IsBackupOf(other) })
+		if i < 0 || s.ID == own.ID {
+			continue
+		}
+		matches, err := r.machine.Cloud.Find(ctx, r.view.others[i].Selector)
+		if matches = currentMatches(matches); err != nil {
+			return err
+		} else if len(matches) > 0 && (matches[0].Source.Snapshot != s.ID || string(matches[0].Attempt()) == own.Tags[volume.TagAttempt]) {
+			return problem.Refused.Errorf("%s is from a move together with another claim of this host, whose volume %s has later data", own.ID, matches[0].ID).
+				Remedyf("restore both with berth restore; or, to restore this one alone, %s", r.claim.howToForget())
+		}
 	}
 	return err
 }

@@ -64,7 +64,7 @@ berth unmount, the directory under it is sealed, so that nothing can write there
 	flags.Var(parsedFlag(&stage.Mode, "mode", host.ParseMode), "mode", "give the top directory this octal mode")
 	flags.Var(parsedFlag(&stage.Format, "policy", config.ParseFormat), "format", "when to format: if-blank or never (default if-blank)")
 	flags.BoolVar(&o.assumeNew, "assume-new", false, "vouch that the volume was never written, so that it is formatted without a proof if it looks blank")
-	flags.Var(parsedFlag(&o.request.Confirm, "ID", volume.ParseID), "confirm", "vouch that this volume, which has the name, has the current data, after a refusal that says otherwise")
+	flags.Var(parsedFlag(&o.request.Confirm, "ID", volume.ParseID), "confirm", "vouch that this volume has the current data, after a refusal that says otherwise")
 	flags.BoolVar(&stage.AllowNonEmpty, "allow-non-empty", false, "mount even if that hides files in DIR")
 	flags.DurationVar(&o.request.Wait, "wait", 0, "wait this long for another instance to release the volume, and take the volume if that one is proven down")
 	flags.DurationVar(&stage.Wait, "disk-wait", host.DefaultWait, "wait this long for the disk before attaching again")
@@ -105,8 +105,6 @@ func (o *mountOptions) validate(ref volume.Ref, creation *pflag.FlagSet) (err er
 		return problem.Invalid.Errorf("--wait cannot be negative, and --disk-wait must be above zero").Remedyf("give a time such as 10m")
 	case creationFlag != "" && !o.create:
 		return problem.Invalid.Errorf("--%s describes a new volume", creationFlag).Remedyf("add --create, or leave it out")
-	case o.request.Confirm != "" && ref.ID != "":
-		return problem.Invalid.Errorf("--confirm says which volume a name means, and %s is an ID", ref.ID).Remedyf("give the name, or leave --confirm out")
 	case o.create && ref.ID != "":
 		return problem.Invalid.Errorf("--create needs a name, because EC2 chooses a new volume's ID").Remedyf("give a name, or leave --create out")
 	case o.create:

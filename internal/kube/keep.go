@@ -109,6 +109,13 @@ func (c *Client) CreateClaimFor(ctx context.Context, v VolumeState) error {
 	return send(ctx, c.core.Post().Namespace(v.ReservedFor.Namespace).Resource("persistentvolumeclaims").Body(claim), nil, "create the claim "+v.ReservedFor.String())
 }
 
+// AssignVolume has a claim that is not yet bound take a reserved volume. It is a [problem.Conflict] if the claim has changed since it was read.
+func (c *Client) AssignVolume(ctx context.Context, claim ClaimState, v VolumeState) error {
+	patch := fields{"metadata": fields{"resourceVersion": claim.version}, "spec": fields{"volumeName": v.Name}}
+	request := c.core.Patch(types.MergePatchType).Namespace(claim.Namespace).Resource("persistentvolumeclaims").Name(claim.Name).Body(encode(patch))
+	return send(ctx, request, nil, "give the claim "+claim.String()+" its volume")
+}
+
 // FinishUndelete gives a volume's new claim the saved labels and annotations, which it lacks if a StatefulSet has made it.
 func (c *Client) FinishUndelete(ctx context.Context, v VolumeState) error {
 	pv, err := c.getVolume(ctx, v.Name)

@@ -11,7 +11,7 @@ import (
 )
 
 // An undelete reserves a released PersistentVolume for its claim's name, clears that name, and makes the claim.
-// Once it is reserved, a claim that a StatefulSet makes first gets the volume just the same, if that asks for no more.
+// A claim that a StatefulSet makes first is given the volume, unless it has got another by then.
 
 // undeleteState is all that the next step rests on.
 type undeleteState struct {
@@ -35,6 +35,7 @@ const (
 	tooLate      undeleteStep = "the volume is being deleted"
 	retainOwn    undeleteStep = "the volume has just been set to Retain"
 	reserve      undeleteStep = "the volume has just been reserved"
+	assign       undeleteStep = "the new claim has just been given the volume"
 	displace     undeleteStep = "the newer volume has just been set to Retain"
 	deleteNewer  undeleteStep = "the newer claim has just been deleted"
 	evictUsers   undeleteStep = "the present claim is still being deleted"
@@ -57,6 +58,8 @@ func (s undeleteState) next() undeleteStep {
 		return awaitCluster
 	case s.isOwn():
 		return s.nextForOwnClaim()
+	case s.claim.PersistentVolume == "" && !s.claim.Deleting:
+		return assign
 	case s.newer.Name != "" && (!s.newer.Displaced || !s.newer.Retain):
 		return displace
 	case !s.claim.Deleting:
@@ -114,7 +117,7 @@ func (s Service) Undelete(ctx context.Context, plan []Undeletion) ([]Undeletion,
 		}
 		// A pod must not come back while another of its claims is still the newer one.
 		mayEvict := !slices.ContainsFunc(states, func(now undeleteState) bool {
-			return slices.Contains([]undeleteStep{retainOwn, reserve, displace, deleteNewer}, now.next())
+			return slices.Contains([]undeleteStep{retainOwn, reserve, assign, displace, deleteNewer}, now.next())
 		})
 		for i, now := range states {
 			step, pod := now.next(), ""
@@ -135,15 +138,16 @@ func (s Service) Undelete(ctx context.Context, plan []Undeletion) ([]Undeletion,
 	return done, err
 }
 
-// noteDisplaced fails at the second newer volume, since Kubernetes has then passed the kept one over.
+// noteDisplaced fails once a workload has been first several times, since each round leaves an empty volume.
 func (u *Undeletion) noteDisplaced(now undeleteState) error {
+	const mostRounds = 3
 	switch newer := now.newer; {
-	case newer.Volume == "" || len(u.Displaced) > 0 && u.Displaced[0].Name == newer.Name:
-	case len(u.Displaced) > 0:
-		return problem.Refused.Errorf("the claim %s has been made again, and has got the empty %s in place of %s: it may ask for a larger size or another attributes class", u.Name, newer.Volume, u.Kept.Volume).
+	case newer.Volume == "" || slices.ContainsFunc(u.Displaced, func(v kube.VolumeState) bool { return v.Name == newer.Name }):
+	case len(u.Displaced) == mostRounds:
+		return problem.Refused.Errorf("the claim %s keeps being made again, and now has the empty %s in place of %s", u.Name, newer.Volume, u.Kept.Volume).
 			Remedyf("scale its workload to zero, and run this again")
 	case newer.Displaced && newer.Retain:
-		u.Displaced = []kube.VolumeState{newer}
+		u.Displaced = append(u.Displaced, newer)
 	}
 	return nil
 }
@@ -156,6 +160,8 @@ func (s Service) take(ctx context.Context, step undeleteStep, now undeleteState)
 		return s.Cluster.KeepVolume(ctx, kept, kept.Keep)
 	case reserve:
 		return s.Cluster.Reserve(ctx, kept)
+	case assign:
+		return s.Cluster.AssignVolume(ctx, now.claim, kept)
 	case displace:
 		return s.Cluster.Displace(ctx, now.newer, kept.Name)
 	case deleteNewer:

@@ -128,8 +128,7 @@ func (f facts) checkNotInPlaceOfLost() error {
 	if last.ID == "" {
 		return f.checkDoesNotPredateAnEdit()
 	}
-	isSeed := f.hasNothingOf(last.Original()) && !f.origin.Snapshot.IsBackupOf(f.Query) && v.Attempt() == ""
-	if !v.Source.IsBlank() && !v.Tags.LastMount().IsUnrelatedTo(f.Mount) && !f.isOfOtherData(last.Lineage()) && !isSeed {
+	if !v.Source.IsBlank() && !v.Tags.LastMount().IsUnrelatedTo(f.Mount) && !f.isOfOtherData(last.Lineage()) && !f.isSeedFor(last.Original()) {
 		return nil
 	}
 	lost := newest(f.snapshots, func(s volume.Snapshot) bool {
@@ -137,9 +136,9 @@ func (f facts) checkNotInPlaceOfLost() error {
 		return isOfQuery(s) && (f.isLost(s.Volume) || wasOnlyItsSeed) && s.Started.After(f.Record.ToldAt)
 	})
 	// Where IAM denies the tags of a mount, only a later snapshot can show that the query has gone on with this one.
-	// A backup job takes every volume, so it must be one that Berth took of the match as it is now.
-	own, wasAnotherClaims := f.newestOf(v.ID), v.HasBeenMounted() && v.Tags.LastMount().Template != ""
-	if own.Started.After(lost.Started) && own.Tags[volume.TagCreatedBy] != "" && own.IsBackupOf(f.Query) && !wasAnotherClaims {
+	// A backup job takes every volume, so it must be one that a person had Berth take of the match as it is now.
+	own := newest(f.snapshots, func(s volume.Snapshot) bool { return s.Volume == v.ID && isByHand(s) && s.IsBackupOf(f.Query) })
+	if wasAnotherClaims := v.HasBeenMounted() && v.Tags.LastMount().Template != ""; own.Started.After(lost.Started) && !wasAnotherClaims {
 		return nil
 	}
 	return f.refuseForLost(lost)
@@ -171,4 +170,9 @@ func (f facts) refuseForLost(latest volume.Snapshot) error {
 
 func (f facts) newestOf(id volume.ID) volume.Snapshot {
 	return newest(f.snapshots, func(s volume.Snapshot) bool { return s.Volume == id })
+}
+
+// isByHand is false of another tool's snapshot, and of one from Berth's timer, which prunes.
+func isByHand(s volume.Snapshot) bool {
+	return s.Tags[volume.TagCreatedBy] != "" && s.Tags[volume.TagKeep] == ""
 }

@@ -1,6 +1,7 @@
 package stale
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -12,23 +13,41 @@ import (
 // A seed is a snapshot that gives a service its first data. When Terraform replaces a volume,
 // it makes the new one from the seed again, and passes the new ID on.
 
-// mayBeSeedByID reports whether an ID names a copy that nothing has mounted, and that berth restore did not make.
+// mayBeSeedByID reports whether an ID names a volume that nothing has mounted, and that berth restore did not make.
+// One that began blank counts if another tool may have formatted it. A claim judges that by its files.
 func (m Match) mayBeSeedByID() bool {
 	v := m.Volume
-	return m.Query.ID != "" && m.heedsSwitchover() && !v.Source.IsBlank() && !v.HasBeenMounted() && v.Attempt() == "" && !m.Record.IsOwn
+	mayHaveContents := !v.Source.IsBlank() || v.Tags[volume.TagCreatedBy] == "" && m.Mount.Template == ""
+	return m.Query.ID != "" && m.heedsSwitchover() && mayHaveContents && !v.HasBeenMounted() && v.Attempt() == "" && !m.Record.IsOwn
 }
 
-// hasNothingOf reports whether the match began as data from before another volume was created.
+func (m Match) recorded() volume.Volume {
+	return volume.Volume{ID: m.Record.Volume, Created: m.Record.Created}
+}
+
+// predates reports whether the match began as data from before another volume was created.
+func (f facts) predates(old volume.Volume) bool {
+	v, source := f.Volume, f.origin.Snapshot
+	return !v.Source.IsBlank() && (v.Source == old.Source || source.ID != "" && source.Started.Before(old.Created))
+}
+
+// hasNothingOf is also true if the match began later, as blank or as some other volume's data.
 func (f facts) hasNothingOf(old volume.Volume) bool {
-	source := f.origin.Snapshot
-	return old.ID != f.Volume.ID && (f.Volume.Source == old.Source || source.ID != "" && source.Started.Before(old.Created))
+	v, source := f.Volume, f.origin.Snapshot
+	isUnrelated := v.Source.IsBlank() || len(source.Lineage()) > 0 && !slices.Contains(source.Lineage(), old.ID)
+	return old.ID != v.ID && (f.predates(old) || isUnrelated && v.Created.After(old.Created))
+}
+
+// isSeedFor is for a name or tags. A person may go back to one of their own snapshots.
+func (f facts) isSeedFor(old volume.Volume) bool {
+	return f.hasNothingOf(old) && !f.origin.Snapshot.IsBackupOf(f.Query) && f.Volume.Attempt() == ""
 }
 
 // lastOfStoodInFor returns the newest snapshot of a volume whose place the match may be taking.
 func (f facts) lastOfStoodInFor() volume.Snapshot {
 	return newest(f.snapshots, func(s volume.Snapshot) bool {
 		old := s.Original()
-		isNamesake := old.Name() != "" && old.Name() == f.Volume.Name()
+		isNamesake := old.Name() != "" && old.Name() == f.Volume.Name() && !old.Tags.Contradict(f.Volume.UserTags())
 		return f.mayBeSeedByID() && f.hasNothingOf(old) && (isNamesake || old.Tags.LastMount().On == f.Mount.On && mayStandIn(f.Volume, old, f.Mount))
 	})
 }
@@ -49,10 +68,10 @@ func (f facts) checkNotSeedByID() error {
 	}
 	v := f.Volume
 	refuse := func(old volume.ID, evidence string) error {
-		return problem.Refused.Errorf("%s began as %s, so it has nothing that was written to %s, which %s", v.ID, v.Source, old, evidence).
-			Remedyf("use that volume, or restore it; if %s is meant, %s", v.ID, f.Words.ToConfirm)
+		return problem.Refused.Errorf("%s began as %s, so it has nothing that was written to %s, which %s", v.ID, cmp.Or(v.Source.String(), "a blank volume"), old, evidence).
+			Remedyf("use that volume, or restore it; if %s is meant, %s; to start empty, %s", v.ID, f.Words.ToConfirm, f.Words.ToStartEmpty)
 	}
-	if recorded := (volume.Volume{ID: f.Record.Volume, Created: f.Record.Created}); recorded.ID != "" && f.hasNothingOf(recorded) {
+	if recorded := f.recorded(); recorded.ID != "" && (f.predates(recorded) || !f.Record.IsUnmatched && f.hasNothingOf(recorded)) {
 		return refuse(recorded.ID, "this host has had on "+f.Mount.On)
 	}
 	if i := slices.IndexFunc(f.volumes, func(old volume.Volume) bool {

@@ -187,7 +187,7 @@ func TestAScriptWithAnIDDoesNotGoBackFromARestore(t *testing.T) {
 	sh.Berth("unmount", "recovered").Expect(0)
 	second := newHost(sh)
 	second.Berth("mount", old, sh.Path("db")).Expect(3, next, "--confirm "+old)
-	second.Berth("mount", next, sh.Path("db")).Expect(0)
+	second.Berth("mount", old, sh.Path("db"), "--confirm", old).Expect(0)
 }
 
 func TestAVolumeThatIsMadeFromItsSeedAgainIsNotMounted(t *testing.T) {
