@@ -83,3 +83,19 @@ func TestAGroupThatCloudFormationHasReplacedIsTheSameGroup(t *testing.T) {
 		w.Must(inStack("search", "search-Database-1").once(edited))
 	})
 }
+
+func TestAClaimDoesNotGoBackToAMoveWhileItsPartnerGoesOn(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		both := w.claims(creatingClaim + ", wal: {tags: {role: wal}, dir: /mnt/wal, create: {size: 1, from: snapshot-or-blank}}")
+		old := w.node(sim.InstanceSpec{})
+		w.Must(old.once(both))
+		data := old.mounts["/mnt/data"]
+		for _, id := range []volume.ID{data, old.mounts["/mnt/wal"]} {
+			tags, _ := testenv.Value(w.admin.Volume(w.T.Context(), id)).SnapshotTags(volume.Tags{volume.TagAttempt: "a"})
+			w.snapshot(id, tags)
+		}
+		w.destroy(old.mounts["/mnt/wal"], old)
+		next := w.node(sim.InstanceSpec{}).start(both)
+		next.says(string(data) + " has later data")
+	})
+}

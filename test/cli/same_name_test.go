@@ -43,7 +43,7 @@ func TestACopyThatWasLyingAboutDoesNotTakeTheNameOfADeletedVolume(t *testing.T) 
 	sh.Berth("modify", drill, "--tag", "Name=db", "--read-lag=100ms").Expect(0)
 	sh.Berth("mount", "db", sh.Path("db")).Expect(3, id, drill, "--confirm "+drill)
 	sh.Berth("mount", "db", sh.Path("db"), "--confirm", id).Expect(3, "does not mean "+id)
-	sh.Berth("mount", drill, sh.Path("db"), "--confirm", drill).Expect(2, "give the name")
+	sh.Berth("mount", drill, sh.Path("db"), "--confirm", "vol-0123456789abcdef0").Expect(3, "does not mean")
 	sh.Berth("mount", "db", sh.Path("db"), "--confirm", drill).Expect(0)
 }
 
