@@ -44,7 +44,7 @@ func (r *Reconciler) checkAndNoteStale(ctx context.Context, m stale.Match) error
 func (r *Reconciler) asMatch(w *view, v volume.Volume) stale.Match {
 	saved, isOther := r.record, func(other volume.Volume) bool { return other.ID != v.ID }
 	return stale.Match{
-		Volume: v, Query: w.selector, Mount: w.mount(), DirUse: stale.Dedicated,
+		Volume: v, Query: w.selector, Mount: w.mount(), DirUse: stale.Dedicated, IsReadOnly: r.claim.ReadOnly,
 		Record: stale.Record{
 			Volume: saved.DataVolume, IsEdited: !saved.selects(w.selector), IsUnmatched: w.unmatched.ID != "",
 			Ancestors: saved.Ancestors, Created: time.Unix(saved.CreatedAt, 0), MountedAt: saved.MountedAt, Twins: saved.Twins,

@@ -133,6 +133,9 @@ func (s *Service) SnapshotBeforeDelete(ctx context.Context, ref volume.Ref, id v
 	return completed, nil
 }
 
+// longestUnwatched is about the least time in which something could attach a volume, write to it and detach it. EC2 keeps no sign of that.
+const longestUnwatched = 10 * time.Second
+
 // awaitWhileDetached fails if the volume is seen attached during the wait, since it may then have data that the snapshot lacks.
 func (s *Service) awaitWhileDetached(ctx context.Context, started volume.Snapshot) (completed volume.Snapshot, _ error) {
 	work, ctx := errgroup.WithContext(ctx)
@@ -147,9 +150,15 @@ func (s *Service) awaitWhileDetached(ctx context.Context, started volume.Snapsho
 		return s.ebs.AwaitConsistency(ctx, time.Now())
 	})
 	work.Go(func() error {
-		for pause.For(watching, poll.MaxInterval) == nil {
-			if v, err := s.Volume(watching, started.Volume); err == nil && len(v.Attachments) > 0 {
+		for seen, isLast := time.Now(), false; !isLast; {
+			isLast = pause.For(watching, poll.MaxInterval) != nil
+			v, err := s.Volume(ctx, started.Volume)
+			if gap := max(time.Since(seen), time.Since(seen.Round(0))); gap > longestUnwatched { // only the wall clock runs while a laptop sleeps
+				return problem.Unavailable.Errorf("for %s Berth could not see whether it was in use, so %s may lack data", gap.Round(time.Second), started.ID).Remedyf("run this again")
+			} else if len(v.Attachments) > 0 {
 				return fmt.Errorf("since %s began, %w", started.ID, CheckDetached(v))
+			} else if err == nil {
+				seen = time.Now()
 			}
 		}
 		return nil

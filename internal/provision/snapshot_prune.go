@@ -18,6 +18,14 @@ func (s *Service) Prune(ctx context.Context, volumes []volume.Volume, keep volum
 	if err != nil {
 		return nil, err
 	}
+	volumes = slices.Clone(volumes)
+	for i, v := range volumes { // a restore may have begun while the snapshot was pending
+		if now, err := s.Volume(ctx, v.ID); problem.NotFound.Ignore(err) != nil {
+			return nil, err
+		} else if now.IsFenced() {
+			volumes[i] = now
+		}
+	}
 	// Ages go by EC2's clock, so that a wrong one here deletes nothing early.
 	return s.DeleteSets(ctx, keep.Expired(volumes, slices.Concat(taken, series), taken[0].Started))
 }

@@ -113,6 +113,15 @@ func TestALongWaitSeesACompletionAtOnceAndNoLaterReadUndoesIt(t *testing.T) {
 	})
 }
 
+func TestALastSnapshotDoesNotCountIfItsVolumeWentUnwatched(t *testing.T) {
+	withStaleReads(t, func(t *testing.T, w *testenv.World, host func() *provision.Service, data volume.Volume) {
+		w.Set(func(s *sim.Settings) { s.Snapshot = 2 * time.Minute })
+		time.AfterFunc(30*time.Second, func() { w.Fault(sim.Fault{Kind: sim.Deny, Action: "DescribeVolumes", For: 30 * time.Second}) })
+		_, err := host().SnapshotBeforeDelete(t.Context(), volume.Ref{ID: data.ID}, data.ID, time.Now())
+		testenv.Fails(t, err, problem.Unavailable, "was not deleted", "could not see")
+	})
+}
+
 func TestALastSnapshotDoesNotCountIfItsVolumeIsAttachedBeforeOrMeanwhile(t *testing.T) {
 	for delay, snapshots := range map[time.Duration]int{0: 0, 30 * time.Second: 1} {
 		withStaleReads(t, func(t *testing.T, w *testenv.World, host func() *provision.Service, data volume.Volume) {

@@ -18,7 +18,7 @@ import (
 func (m Match) mayBeSeedByID() bool {
 	v := m.Volume
 	mayHaveContents := !v.Source.IsBlank() || v.Tags[volume.TagCreatedBy] == "" && m.Mount.Template == ""
-	return m.Query.ID != "" && m.heedsSwitchover() && mayHaveContents && !v.HasBeenMounted() && v.Attempt() == "" && !m.Record.IsOwn
+	return m.Query.ID != "" && m.heedsSwitchover() && !m.IsReadOnly && mayHaveContents && !v.HasBeenMounted() && v.Attempt() == "" && !m.Record.IsOwn
 }
 
 func (m Match) recorded() volume.Volume {
@@ -48,7 +48,7 @@ func (f facts) lastOfStoodInFor() volume.Snapshot {
 	return newest(f.snapshots, func(s volume.Snapshot) bool {
 		old := s.Original()
 		isNamesake := old.Name() != "" && old.Name() == f.Volume.Name() && !old.Tags.Contradict(f.Volume.UserTags())
-		return f.mayBeSeedByID() && f.hasNothingOf(old) && (isNamesake || old.Tags.LastMount().On == f.Mount.On && mayStandIn(f.Volume, old, f.Mount))
+		return f.mayBeSeedByID() && f.Volume.Created.After(old.Created) && f.hasNothingOf(old) && (isNamesake || old.Tags.LastMount().On == f.Mount.On && mayStandIn(f.Volume, old, f.Mount))
 	})
 }
 

@@ -21,9 +21,10 @@ type Match struct {
 	// Mount is what the volume's tags would say of it. It is zero for a claim that keeps no such history.
 	Mount volume.LastMount
 	// OtherPath is another way to write its directory, as by a symbolic link, if there is one.
-	OtherPath string
-	DirUse    DirUse
-	Record    Record
+	OtherPath  string
+	DirUse     DirUse
+	IsReadOnly bool
+	Record     Record
 	// Others is zero if nothing else matches.
 	Others Others
 	// IsUnused reports whether nobody needs another volume, which the query or the directory has had.

@@ -140,7 +140,7 @@ func TestAnIDGivesNeitherABlankReplacementNorARetiredVolume(t *testing.T) {
 	sh.Berth("unmount", dir).Expect(0)
 	blank := sh.ForeignVolume("other", 1, false)
 	sh.Must(sh.Client(sh.Self).ChangeTags(t.Context(), volume.ID(blank), volume.Tags{"Name": "db"}, nil))
-	newHost(sh).Berth("mount", blank, dir).Expect(3, "would take the place of "+old)
+	newHost(sh).Berth("mount", blank, dir).Expect(3, "nothing that was written to "+old)
 
 	successor := replace(sh, "move", old, "--encrypted")[0].ID
 	sh.Must(sh.Client(sh.Self).ChangeTags(t.Context(), volume.ID(old), nil, []string{volume.TagReplacedBy})) // as Terraform does

@@ -103,7 +103,7 @@ func TestAPodWhoseVolumesZoneHasNoNodeIsAFinding(t *testing.T) {
 func TestAPodThatBerthHoldsIsToldHowTheHoldEnds(t *testing.T) {
 	s := newPodStory(t)
 	s.unscheduled("1 node(s) had no available volume zone")
-	for hold, remedy := range map[string]string{`{"for": "replace"}`: "berth restore of pvc/shop/data again", `{"for": "restart"}`: "within five minutes", `{`: "for: unknown"} {
+	for hold, remedy := range map[string]string{`{"for": "replace"}`: "berth restore of pvc/shop/data again", `{"for": "restart"}`: "within five minutes", `{`: "for: replace"} {
 		s.pv.Annotations = map[string]string{"berth/held": hold}
 		s.api.Put(s.pv)
 		s.blocked("held-volume", s.id, remedy, "berth move pvc/shop/data --abort")
