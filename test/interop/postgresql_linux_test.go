@@ -113,11 +113,12 @@ func (pg postgreSQL) start() testenv.Result {
 }
 
 // stop waits for the server's exit. pg_ctl returns a moment before that, while a restore would still be refused because the volume is busy.
+// Until the process has been reaped, a restored server would also take it for the holder of its lock file.
 func (pg postgreSQL) stop() testenv.Result {
 	lock, _ := os.ReadFile(pg.Path("data/pg/postmaster.pid")) // there is none if it has stopped
 	pid, _, _ := strings.Cut(string(lock), "\n")
 	result := pg.run("pg_ctl", "stop", "--mode", "immediate")
-	testenv.Eventually(pg.T, "the server's exit", func() bool { _, err := os.Readlink("/proc/" + pid + "/cwd"); return result.Status != 0 || err != nil })
+	testenv.Eventually(pg.T, "the server's exit", func() bool { _, err := os.Stat("/proc/" + pid); return result.Status != 0 || err != nil })
 	return result
 }
 
