@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -71,7 +72,7 @@ func (t *trial) create(ctx context.Context, c *claim) error {
 		CapacityRange:             &csi.CapacityRange{RequiredBytes: 1 << 30},
 		VolumeCapabilities:        []*csi.VolumeCapability{ext4},
 		VolumeContentSource:       c.source,
-		Parameters:                map[string]string{"type": "gp3"},
+		Parameters:                map[string]string{"type": "gp3", "encrypted": strconv.FormatBool(t.encrypted)},
 		AccessibilityRequirements: &csi.TopologyRequirement{Requisite: zone, Preferred: zone},
 	})
 	c.id, c.volumeContext = reply.GetVolume().GetVolumeId(), reply.GetVolume().GetVolumeContext()

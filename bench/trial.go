@@ -26,6 +26,8 @@ type trial struct {
 	cloud  *sim.Cloud
 	access sim.Access
 	dir    string
+	// encrypted is what the StorageClass asks for.
+	encrypted bool
 
 	argv       []string
 	process    *exec.Cmd
@@ -38,7 +40,7 @@ type trial struct {
 
 // newTrial serves a cloud in memory and starts the driver's controller on it.
 func (b bench) newTrial(ctx context.Context, d driver, settings sim.Settings, flags ...string) (_ *trial, err error) {
-	t := &trial{cloud: sim.New(settings)}
+	t := &trial{cloud: sim.New(settings), encrypted: settings.EncryptByDefault}
 	if t.dir, err = os.MkdirTemp(b.dir, d.name+"-"); err != nil {
 		return nil, err
 	}
