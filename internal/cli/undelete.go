@@ -69,11 +69,11 @@ func (a *app) undelete(ctx context.Context, args []string, o undeleteOptions) er
 	}
 	claims.Wait = max(o.wait, 0)
 	atRisk, err := claims.Rescue(ctx, names, o.dryRun)
-	for _, id := range atRisk {
+	for _, v := range atRisk {
 		if o.dryRun {
-			progress.Notef(ctx, "%s will be deleted as soon as its pod stops; before anything else, run this without --dry-run", id)
+			progress.Notef(ctx, "the claim %s is being deleted, and %s goes as soon as its pod stops; before anything else, run this without --dry-run", v.Claim, v.Volume)
 		} else {
-			progress.Notef(ctx, "%s is now set to Retain, so it outlasts its claim whatever happens next", id)
+			progress.Notef(ctx, "the claim %s is being deleted, so %s is now set to Retain; it stays until you undelete or delete it", v.Claim, v.Volume)
 		}
 	}
 	if err != nil {

@@ -70,6 +70,14 @@ func (c *Client) ClaimState(ctx context.Context, name Claim) (ClaimState, error)
 	return toClaimState(object, nil), err
 }
 
+// DeletingClaims lists those of a namespace that are being deleted, and have a volume.
+func (c *Client) DeletingClaims(ctx context.Context, namespace string) ([]ClaimState, error) {
+	return resource[*corev1.PersistentVolumeClaim, ClaimState]{group: c.core, name: "persistentvolumeclaims", namespace: namespace, convert: func(object *corev1.PersistentVolumeClaim) (ClaimState, bool) {
+		claim := toClaimState(object, nil)
+		return claim, claim.Deleting && claim.PersistentVolume != ""
+	}}.list(ctx)
+}
+
 func (c *Client) getClaim(ctx context.Context, namespace, name string) (*corev1.PersistentVolumeClaim, error) {
 	object := &corev1.PersistentVolumeClaim{}
 	return object, send(ctx, c.core.Get().Namespace(namespace).Resource("persistentvolumeclaims").Name(name), object, "get the claim "+namespace+"/"+name)

@@ -49,8 +49,8 @@ func (s Service) checkKeepsNoOtherClaim(ctx context.Context, user kube.ClaimUser
 		if claim, err := s.Cluster.ClaimState(ctx, other); problem.NotFound.Ignore(err) != nil {
 			return err
 		} else if claim.Deleting {
-			return problem.Refused.Errorf("the pod %s also has the claim %s, which is being deleted, and would go with its data once the pod stops", user.Pod, other).
-				Remedyf("leave the pod running, and name pvc/%s in a berth undelete", other)
+			return problem.Refused.Errorf("the pod %s also has the claim %s, which is being deleted, and would go once the pod stops", user.Pod, other).
+				Remedyf("leave the pod running, and name pvc/%s in a berth undelete, with any other of its claims that is being deleted", other)
 		}
 	}
 	return nil
@@ -66,7 +66,7 @@ func evictionSteps(users []kube.ClaimUser) (steps []string) {
 }
 
 // evictAll takes a step towards no pod on a node having the claim. It names one that is left, and fails with [problem.InUse] if a budget keeps it.
-func (s Service) evictAll(ctx context.Context, claim kube.Claim) (waitingFor string, blocked error) {
+func (s Service) evictAll(ctx context.Context, claim kube.Claim, named []kube.Claim) (waitingFor string, blocked error) {
 	users, err := s.Cluster.UsersOf(ctx, claim)
 	for _, user := range users {
 		if user.Node == "" {
@@ -77,6 +77,9 @@ func (s Service) evictAll(ctx context.Context, claim kube.Claim) (waitingFor str
 		case !user.HasController:
 			return "", problem.Refused.Errorf("the pod %s has begun to use the claim, and nothing would make it again", user.Pod).Remedyf("delete it")
 		default:
+			if err := s.checkKeepsNoOtherClaim(ctx, user, named); err != nil { // the plan may be hours old
+				return "", err
+			}
 			blocked = cmp.Or(blocked, s.Cluster.Evict(ctx, user.Pod))
 		}
 	}

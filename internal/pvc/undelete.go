@@ -104,8 +104,9 @@ func (s Service) readUndelete(ctx context.Context, u Undeletion) (now undeleteSt
 // Undelete carries out a plan, and returns once every claim is bound to its kept volume.
 func (s Service) Undelete(ctx context.Context, plan []Undeletion) ([]Undeletion, error) {
 	done, budget := slices.Clone(plan), s.withinBudget(time.Now())
-	for i := range done {
-		done[i].Displaced = nil
+	var named []kube.Claim
+	for i, u := range done {
+		done[i].Displaced, named = nil, append(named, u.Name)
 	}
 	// It looks often, to be ahead of a workload that makes its claim again.
 	err := awaitEvery(ctx, pollEvery/4, patience+s.Wait, "for each claim to have its volume", func() (waitingFor string, err error) {
@@ -122,7 +123,7 @@ func (s Service) Undelete(ctx context.Context, plan []Undeletion) ([]Undeletion,
 		for i, now := range states {
 			step, pod := now.next(), ""
 			if err = done[i].noteDisplaced(now); err == nil && step == evictUsers && mayEvict {
-				pod, err = budget(s.evictAll(ctx, now.claim.Named()))
+				pod, err = budget(s.evictAll(ctx, now.claim.Named(), named))
 			} else if err == nil {
 				err = s.take(ctx, step, now)
 			}

@@ -25,32 +25,6 @@ type Undeletion struct {
 	Steps []string
 }
 
-// Rescue sets the volumes of claims that are being deleted to Retain. It comes before any question
-// or refusal, since such a volume goes as soon as its pod stops. It returns those that it has set, or would.
-func (s Service) Rescue(ctx context.Context, names []kube.Claim, dryRun bool) (atRisk []volume.ID, _ error) {
-	for _, name := range names {
-		if err := await(ctx, time.Minute, "to see that the volume of "+name.String()+" is safe", func() (string, error) {
-			claim, err := s.Cluster.ClaimState(ctx, name)
-			if err != nil || !claim.Deleting || claim.PersistentVolume == "" {
-				return "", problem.NotFound.Ignore(err)
-			}
-			v, err := s.Cluster.VolumeState(ctx, claim.PersistentVolume)
-			if err != nil || v.Retain || v.Deleting || !v.IsFor(claim.Claim) {
-				return "", problem.NotFound.Ignore(err)
-			} else if !dryRun {
-				err = s.Cluster.KeepVolume(ctx, v, v.Keep)
-			}
-			if err == nil {
-				atRisk = append(atRisk, v.Volume)
-			}
-			return "", err
-		}); err != nil {
-			return atRisk, err
-		}
-	}
-	return atRisk, nil
-}
-
 // PlanUndelete changes nothing. Each of from, if given, is the name of a PersistentVolume or the ID of its volume.
 func (s Service) PlanUndelete(ctx context.Context, names []kube.Claim, from []string) (plan []Undeletion, _ error) {
 	if len(from) > 0 && len(from) != len(names) {
@@ -183,7 +157,10 @@ func (s Service) planSteps(ctx context.Context, u *Undeletion, named []kube.Clai
 	case isDeleting:
 		return problem.Unavailable.Errorf("the namespace %s is still being deleted", u.Name.Namespace).Remedyf("wait until it has gone")
 	}
-	if now.hasClaim() && (!now.isOwn() || now.claim.Deleting) {
+	if now.hasClaim() && now.claim.PersistentVolume == "" && !now.claim.Deleting {
+		u.Steps = append(u.Steps, fmt.Sprintf("bind: the present claim %s, which has no volume yet, to %s; if it gets another first, keep that and replace the claim", u.Name, u.Kept.Volume))
+		return s.Cluster.CheckMayUndelete(ctx, u.Name.Namespace)
+	} else if now.hasClaim() && (!now.isOwn() || now.claim.Deleting) {
 		users, err := s.checkMayRemove(ctx, now, named, all)
 		if err != nil {
 			return err

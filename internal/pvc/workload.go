@@ -96,11 +96,13 @@ func (*Workload) Release(context.Context, volume.Volume) error { return nil }
 
 // Stop implements [provision.Workload].
 func (w *Workload) Stop(ctx context.Context, members []provision.Replacement) error {
+	var held []kube.Claim
 	for _, m := range members {
 		c, err := w.claimOf(m)
 		if err != nil {
 			return err
 		}
+		held = append(held, c.Claim.Named())
 		if err := w.changeVolume(ctx, *c, "to hold new pods of", func(v kube.VolumeState) error {
 			return w.Cluster.HoldVolume(ctx, v, kube.Hold{For: kube.ForReplace})
 		}); err != nil {
@@ -114,7 +116,7 @@ func (w *Workload) Stop(ctx context.Context, members []provision.Replacement) er
 			if err != nil {
 				return "", err
 			}
-			pod, err := budget(w.evictAll(ctx, c.Claim.Claim))
+			pod, err := budget(w.evictAll(ctx, c.Claim.Claim, held))
 			if waitingFor = cmp.Or(waitingFor, pod); err == nil && waitingFor == "" {
 				waitingFor, err = w.attachmentOf(ctx, *c, m)
 			}

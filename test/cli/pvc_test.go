@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/testenv"
 	"github.com/berth-ebs/berth/internal/testenv/kubetest"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -106,6 +107,28 @@ func TestAClaimIsUndeletedWhereverItIsKilled(t *testing.T) {
 	})
 }
 
+func TestANewClaimWithNoVolumeYetIsGivenTheKeptOne(t *testing.T) {
+	forEachWrite(t, 5, func(s *statefulSet, n int32) bool {
+		kept, _ := s.awaitPod()
+		s.mu.Lock()
+		s.isSlow = true
+		pv := s.volume("pv-" + string(kept))
+		s.api.Update(pv, func() { pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain })
+		s.api.Delete(s.claim())
+		s.api.Delete(kubetest.Pod("shop", "db-0", "data", ""))
+		s.mu.Unlock()
+		pending := s.claim()
+		testenv.Eventually(s.T, "the new claim", func() bool { return s.api.Get(pending) && s.volume(pv.Name).Status.Phase == corev1.VolumeReleased })
+		wasKilled := s.runUntilWrite(n, "undelete", theClaim, "--yes")
+		s.Berth("undelete", theClaim, "--yes").Expect(0, string(kept))
+		claim := s.claim()
+		if id, _ := s.awaitPod(); id != kept || !s.api.Get(claim) || claim.UID != pending.UID {
+			s.T.Fatalf("the pod has %s, on %v", id, claim)
+		}
+		return wasKilled
+	})
+}
+
 func (s *statefulSet) beginToDeleteClaim() {
 	claim := s.claim()
 	s.api.Update(claim, func() { claim.DeletionTimestamp = new(metav1.Now()) })
@@ -171,6 +194,9 @@ func TestNoPodIsStoppedWhileItKeepsAVolumeFromGoing(t *testing.T) {
 	}
 	if s.Berth("undelete", theClaim, "--yes").Expect(3, "name pvc/shop/wal"); policy() != corev1.PersistentVolumeReclaimRetain {
 		t.Error("a refusal has left the volume at risk")
+	}
+	if s.volume("wal").Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
+		t.Error("the claim that was not named is still at risk")
 	}
 }
 

@@ -30,7 +30,9 @@ type statefulSet struct {
 	node     string
 	// instances are by zone, which is also each node's name.
 	instances map[string]string
-	mu        sync.Mutex
+	// isSlow keeps a new claim Pending until something names its volume.
+	isSlow bool
+	mu     sync.Mutex
 }
 
 const (
@@ -93,7 +95,7 @@ func (s *statefulSet) bind() {
 		s.api.Update(pv, func() {
 			pv.Finalizers = []string{"kubernetes.io/pv-protection"}
 			switch ref := pv.Spec.ClaimRef; {
-			case exists && (ref.UID == claim.UID || ref.UID == "" && cmp.Or(claim.Spec.VolumeName, name) == name):
+			case exists && (ref.UID == claim.UID || ref.UID == "" && (claim.Spec.VolumeName == name || claim.Spec.VolumeName == "" && !s.isSlow)):
 				ref.UID, pv.Status.Phase, bound = claim.UID, corev1.VolumeBound, name
 			case ref.UID == "":
 				pv.Status.Phase = corev1.VolumeAvailable
@@ -102,7 +104,7 @@ func (s *statefulSet) bind() {
 			}
 		})
 	}
-	if exists && bound == "" && claim.Spec.VolumeName == "" {
+	if exists && bound == "" && claim.Spec.VolumeName == "" && !s.isSlow {
 		v := testenv.Value(s.Client(s.Self).Create(context.Background(), testenv.Spec(string(claim.UID), 1)))
 		pv, _ := kubetest.Bound(v.ID, "shop", "data", 1)
 		pv.Spec.ClaimRef.UID, pv.Labels = claim.UID, map[string]string{corev1.LabelTopologyZone: sim.Zone}
