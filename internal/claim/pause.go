@@ -19,11 +19,11 @@ import (
 
 // These let a restore or a move, which is another process than the agent, stop a claim and have it go on. They implement [machine.Claims].
 
-// Of returns the claims that have a volume as their own, mounted or not.
-func (m *Manager) Of(id volume.ID) (claims []machine.Claim) {
+// Of returns the claims that have one of the volumes as their own, mounted or not.
+func (m *Manager) Of(ids ...volume.ID) (claims []machine.Claim) {
 	all, _ := m.store.list("descriptions") // a user who cannot read them cannot unmount either
 	for _, c := range all {
-		if d := c.description; id != "" && c.record.Dir != "" && cmp.Or(c.record.Volume, c.record.DataVolume) == id {
+		if d, id := c.description, cmp.Or(c.record.Volume, c.record.DataVolume); id != "" && c.record.Dir != "" && slices.Contains(ids, id) {
 			claim := machine.Claim{Key: c.key, Name: d.Name, Dir: c.record.Dir, Partition: d.Partition, Options: d.Options, Units: d.Units, ByID: strings.HasPrefix(c.record.Selector, string(id))}
 			if d.ReadOnly {
 				claim.Options = append(claim.Options, "ro")

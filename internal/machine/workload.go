@@ -26,12 +26,14 @@ type Workload struct {
 
 	m      *Machine
 	claims Claims
+	// wereHere are the volumes that the plan found on this host. An agent detaches one that it cannot mount as soon as it sees the fence.
+	wereHere []volume.ID
 }
 
 // Claims is the claims of this host's agents, as a [Workload] needs them.
 type Claims interface {
-	// Of returns the claims that have a volume as their own, mounted or not.
-	Of(volume.ID) []Claim
+	// Of returns the claims that have one of the volumes as their own, mounted or not.
+	Of(...volume.ID) []Claim
 	// Pause stops a claim's units, and keeps its agent from mounting the volume again without asking EC2.
 	// The agent leaves the claim alone until unlock is called.
 	Pause(_ context.Context, key string) (unlock func(), _ error)
@@ -53,9 +55,9 @@ type Claim struct {
 	ByID bool
 }
 
-// claimOn returns the claim that keeps a volume on a directory. Its key is empty if there is none.
-func (w *Workload) claimOn(dir string, id volume.ID) Claim {
-	return append(slices.DeleteFunc(w.claims.Of(id), func(c Claim) bool { return c.Dir != dir }), Claim{})[0]
+// claimOn returns the claim that keeps one of the volumes on a directory. Its key is empty if there is none.
+func (w *Workload) claimOn(dir string, ids ...volume.ID) Claim {
+	return append(slices.DeleteFunc(w.claims.Of(ids...), func(c Claim) bool { return c.Dir != dir }), Claim{})[0]
 }
 
 // Workload returns what uses volumes on this host.
@@ -94,6 +96,7 @@ func (w *Workload) Check(ctx context.Context, members []provision.Replacement) (
 		if here, err := w.isHere(member.Old); err != nil {
 			return words, err
 		} else if here {
+			w.wereHere = append(w.wereHere, member.Old.ID)
 			if err := w.checkHere(ctx, member, w.areNested(members), &words); err != nil {
 				return words, err
 			}

@@ -55,12 +55,8 @@ func (w *Workload) Start(ctx context.Context, members []provision.Replacement) e
 func (w *Workload) mountAgain(ctx context.Context, member provision.Replacement, mounts []stoppedMount) (unattended []string, _ error) {
 	v := member.InUse()
 	for _, mount := range mounts {
-		var claim Claim // an edit since the stop has given it another key
-		for _, id := range append(lineOf(v), lineOf(member.Old)...) {
-			if claim.Key == "" {
-				claim = w.claimOn(mount.Dir, id)
-			}
-		}
+		// An edit since the stop has given the claim another key, and its agent may follow the successor at any moment.
+		claim := w.claimOn(mount.Dir, append(lineOf(v), lineOf(member.Old)...)...)
 		there, _ := w.m.At(mount.Dir) // a mount reports the failure
 		held, _ := w.m.Holds().OnHold(member.Old.ID, mount.Dir)
 		last := w.m.host.LastOn(mount.Dir).Expected()

@@ -122,7 +122,7 @@ func (w *Workload) Stop(ctx context.Context, members []provision.Replacement) er
 			continue
 		}
 		here, err := w.isHere(member.Old)
-		if err == nil && here {
+		if err == nil && (here || slices.Contains(w.wereHere, member.Old.ID)) {
 			local, err = append(local, member.Old), w.identify(ctx)
 		}
 		if err == nil && !w.LeaveAttached {

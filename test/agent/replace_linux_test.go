@@ -3,6 +3,7 @@ package agent
 import (
 	"fmt"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -84,7 +85,8 @@ func TestAUnitOfTwoClaimsStartsOnlyOnceBothAreRestored(t *testing.T) {
 	n.ranUnits(stopDB, startDB)
 }
 
-func TestARestoreMendsAClaimWhoseFileSystemIsDamaged(t *testing.T) {
+func startOnDamagedVolume(t *testing.T) (p *runningAgent, dir string) {
+	t.Helper()
 	p, id, dir := startOnMarkedVolume(t, nitro, "units: db.service")
 	p.Berth("snapshot", "data").Expect(0)
 	p.Stop()
@@ -92,7 +94,26 @@ func TestARestoreMendsAClaimWhoseFileSystemIsDamaged(t *testing.T) {
 	p.WriteRaw(id, 0, make([]byte, 4096))
 	p = p.startAgent(p.configure("db: {tags: {role: db}, dir: DIR/db, units: db.service}")...)
 	p.says("failing")
+	return p, dir
+}
+
+func TestARestoreMendsAClaimWhoseFileSystemIsDamaged(t *testing.T) {
+	p, dir := startOnDamagedVolume(t)
 	p.replace("restore", dir).Expect(0, "start: db.service")
+	testenv.HasMarker(t, dir, "rows")
+	p.ranUnits(stopDB, startDB)
+}
+
+func TestARestoreWaitsForAClaimThatHasGivenUpItsFencedVolumeFirst(t *testing.T) {
+	p, dir := startOnDamagedVolume(t)
+	restore := p.Start("restore", dir, "--yes", "--read-lag=2s", "--key-settle=100ms")
+	restore.Await("the fence", func() bool {
+		return slices.ContainsFunc(p.Volumes(), func(v sim.Volume) bool { return v.Tags["berth:fence"] != "" })
+	})
+	restore.Signal(syscall.SIGSTOP)
+	testenv.Eventually(t, "the agent's detach", func() bool { return len(p.attached()) == 0 })
+	restore.Signal(syscall.SIGCONT)
+	restore.Wait().Expect(0, "start: db.service")
 	testenv.HasMarker(t, dir, "rows")
 	p.ranUnits(stopDB, startDB)
 }
