@@ -46,7 +46,7 @@ func (c *Client) RecordRelease(ctx context.Context, v VolumeState, at time.Time)
 	return c.patchVolume(ctx, v, volumePatch{annotations: fields{releasedKey: v.Release.Claim.UID + " " + stamp(at)}})
 }
 
-// Reserve has a released volume bind to the next claim that has its old claim's name.
+// Reserve has a volume bind to the next claim that has the name of its old claim, which is deleted or being deleted.
 func (c *Client) Reserve(ctx context.Context, v VolumeState) error {
 	return c.patchVolume(ctx, v, volumePatch{
 		annotations: fields{undeletedKey: stamp(time.Now()), undeletingKey: "true", releasedKey: nil, displacedKey: nil},

@@ -82,7 +82,7 @@ func toVolumeState(object *corev1.PersistentVolume) (v VolumeState, ours bool) {
 		Class: cmp.Or(notes[corev1.BetaStorageClassAnnotation], object.Spec.StorageClassName), Zones: affinityZones(object.Spec.NodeAffinity),
 		Retain: object.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete, Keep: notes[annotation.KeepAfterDelete],
 		Undeleted: notes[undeletedKey] != "", Displaced: notes[displacedKey] != "", Hold: parseHold(notes[heldKey]),
-		Block:      object.Spec.VolumeMode != nil && *object.Spec.VolumeMode == corev1.PersistentVolumeBlock,
+		Block:      isBlock(object.Spec.VolumeMode),
 		Undeleting: notes[undeletingKey] != "", savedDigest: digest(notes[savedClaimKey]),
 		Deleting: object.DeletionTimestamp != nil, version: object.ResourceVersion, uid: object.UID,
 	}
@@ -100,6 +100,10 @@ func toVolumeState(object *corev1.PersistentVolume) (v VolumeState, ours bool) {
 		v.Release = toRelease(object)
 	}
 	return v, ours
+}
+
+func isBlock(mode *corev1.PersistentVolumeMode) bool {
+	return mode != nil && *mode == corev1.PersistentVolumeBlock
 }
 
 func toRelease(object *corev1.PersistentVolume) *Release {

@@ -27,6 +27,16 @@ func (s undeleteState) isOwn() bool {
 	return s.claim.PersistentVolume == s.kept.Name || s.kept.IsFor(s.claim.Claim)
 }
 
+// checkSameMode fails for a new claim that Kubernetes would bind to the kept volume, and whose pods could then not use it.
+func (s undeleteState) checkSameMode() error {
+	if s.claim.Deleting || s.claim.Block == s.kept.Block {
+		return nil
+	}
+	mode := map[bool]string{false: "Filesystem", true: "Block"}
+	return problem.Refused.Errorf("the present claim %s has the volumeMode %s, and %s has %s", s.claim.Named(), mode[s.claim.Block], s.kept.Volume, mode[s.kept.Block]).
+		Remedyf("correct the workload, and delete that claim")
+}
+
 // An undeleteStep is worded as what is being waited for once it has been taken.
 type undeleteStep string
 
@@ -68,14 +78,18 @@ func (s undeleteState) next() undeleteStep {
 	return evictUsers
 }
 
+// nextForOwnClaim reserves the volume of a claim that is being deleted before its pods go. Kubernetes then calls that
+// claim Lost, and leaves its mounts alone. So whatever makes the claim again gets this volume, even if the command is killed.
 func (s undeleteState) nextForOwnClaim() undeleteStep {
 	switch {
-	case !s.claim.Bound || s.kept.Claim != s.claim.Claim:
-		return awaitCluster
 	case s.claim.Deleting && !s.kept.Retain:
 		return retainOwn
+	case s.claim.Deleting && s.kept.ReservedFor == nil:
+		return reserve
 	case s.claim.Deleting:
 		return evictUsers
+	case !s.claim.Bound || s.kept.Claim != s.claim.Claim:
+		return awaitCluster
 	case s.kept.Undeleting && s.kept.Hold != nil:
 		return endHold
 	case s.kept.Undeleting:
@@ -91,8 +105,10 @@ func (s Service) readUndelete(ctx context.Context, u Undeletion) (now undeleteSt
 	claim, err := s.Cluster.ClaimState(ctx, u.Name)
 	if err != nil {
 		return now, problem.NotFound.Ignore(err)
-	} else if now.claim = claim; now.isOwn() || claim.PersistentVolume == "" {
-		return now, nil
+	}
+	now.claim = claim
+	if err := now.checkSameMode(); err != nil || now.isOwn() || claim.PersistentVolume == "" {
+		return now, err
 	}
 	newer, err := s.Cluster.VolumeState(ctx, claim.PersistentVolume)
 	if err == nil && newer.IsFor(claim.Claim) {

@@ -169,9 +169,6 @@ func (s Service) planSteps(ctx context.Context, u *Undeletion, named []kube.Clai
 			u.Steps = append(u.Steps, fmt.Sprintf("keep: %s, which the newer claim has, until you delete it", now.newer.Volume))
 		}
 		u.Steps = slices.Concat(u.Steps, []string{"delete: the present claim " + u.Name.String()}, evictionSteps(users))
-		if now.isOwn() && len(users) > 0 {
-			u.Steps = append(u.Steps, "replace: any new claim that its workload makes meanwhile, on whose empty volume a pod may start for a moment")
-		}
 	}
 	u.Steps = append(u.Steps, fmt.Sprintf("create: the claim %s, on %s", u.Name, u.Kept.Volume))
 	return s.Cluster.CheckMayUndelete(ctx, u.Name.Namespace)

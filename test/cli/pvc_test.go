@@ -152,6 +152,30 @@ func TestAnUndeleteLosesNoVolumeOfAClaimThatIsBeingDeleted(t *testing.T) {
 	}
 }
 
+func TestAPodNeverStartsEmptyWhereverTheUndeleteOfItsClaimIsKilled(t *testing.T) {
+	forEachWrite(t, 9, func(s *statefulSet, n int32) bool {
+		own, _ := s.awaitPod()
+		s.beginToDeleteClaim()
+		wasKilled := s.runUntilWrite(n, "undelete", theClaim, "--yes")
+		if id, _ := s.awaitPod(); id != own {
+			s.T.Fatalf("the pod has %s", id)
+		}
+		s.Berth("undelete", theClaim, "--yes").Expect(0, string(own))
+		if id, _ := s.awaitPod(); id != own || len(s.api.Names("persistentvolumes")) != 1 {
+			s.T.Fatalf("the pod has %s, of %v", id, s.api.Names("persistentvolumes"))
+		}
+		return wasKilled
+	})
+}
+
+func TestAnUndeleteRefusesANewClaimOfAnotherMode(t *testing.T) {
+	s := newStatefulSet(t)
+	s.loseClaim()
+	claim := s.claim()
+	s.api.Update(claim, func() { claim.Spec.VolumeMode = new(corev1.PersistentVolumeBlock) })
+	s.Berth("undelete", theClaim, "--yes").Expect(3, "volumeMode Block")
+}
+
 func TestAnUndeleteIsRefusedBeforeItStopsAPodInVain(t *testing.T) {
 	s := newStatefulSet(t)
 	_, newer := s.loseClaim()

@@ -95,7 +95,7 @@ func (s *statefulSet) bind() {
 		s.api.Update(pv, func() {
 			pv.Finalizers = []string{"kubernetes.io/pv-protection"}
 			switch ref := pv.Spec.ClaimRef; {
-			case exists && (ref.UID == claim.UID || ref.UID == "" && (claim.Spec.VolumeName == name || claim.Spec.VolumeName == "" && !s.isSlow)):
+			case exists && (ref.UID == claim.UID || ref.UID == "" && claim.DeletionTimestamp == nil && (claim.Spec.VolumeName == name || claim.Spec.VolumeName == "" && !s.isSlow)):
 				ref.UID, pv.Status.Phase, bound = claim.UID, corev1.VolumeBound, name
 			case ref.UID == "":
 				pv.Status.Phase = corev1.VolumeAvailable
