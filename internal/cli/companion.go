@@ -85,10 +85,21 @@ They are the same as in berth csi controller, for a cluster that keeps the AWS d
 	}
 	for _, flags := range []*pflag.FlagSet{cmd.Flags(), node.Flags()} {
 		flags.StringVar(&config.Metrics.Address, "http-endpoint", "", "serve /metrics and /healthz on this `address`, as in :3301")
-		flags.StringVar(&config.Kubeconfig, "kubeconfig", "", "reach Kubernetes with this `file` (default: the pod's service account)")
 		flags.StringVar(&logFormat, "logging-format", "text", "text or json")
 		flags.DurationVar(&config.HealthInterval, "health-interval", time.Minute, "how often to check the health of volumes; 0 is never")
 	}
-	cmd.AddCommand(node)
+	endRestarts := &cobra.Command{
+		Use:     "end-restarts",
+		Short:   "Let the pods start that a restart on a dead mount is holding Pending, as the chart does when it is uninstalled",
+		Example: "  berth companion end-restarts --kubeconfig ~/.kube/config",
+		Args:    arguments(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return daemon.EndRestarts(cmd.Context(), config.Kubeconfig)
+		},
+	}
+	for _, each := range []*cobra.Command{cmd, node, endRestarts} {
+		each.Flags().StringVar(&config.Kubeconfig, "kubeconfig", "", "reach Kubernetes with this `file` (default: the pod's service account)")
+	}
+	cmd.AddCommand(node, endRestarts)
 	return cmd
 }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"slices"
 	"time"
 
 	"k8s.io/klog/v2"
 
+	"github.com/berth-ebs/berth/internal/controllers/restarter"
 	"github.com/berth-ebs/berth/internal/controllers/volumehealth"
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/health"
@@ -60,6 +62,19 @@ func WatchMounts(ctx context.Context, config CompanionConfig) error {
 	config.Site.Host.Log = config.Log
 	mounts := health.NewMounts(host.New(config.Site.Host))
 	return config.serve(ctx, metrics, func(ctx context.Context) { checker.RunOnNode(ctx, mounts, cluster, config.NodeName) })
+}
+
+// EndRestarts lets the pods start that a controller which has gone was holding Pending.
+func EndRestarts(ctx context.Context, kubeconfig string) error {
+	cluster, err := kube.New(kube.Config{Kubeconfig: kubeconfig, UserAgent: "berth-companion"})
+	if err != nil {
+		return err
+	}
+	volumes, err := cluster.VolumeStates(ctx)
+	if err != nil {
+		return err
+	}
+	return restarter.EndHolds(ctx, cluster, slices.Values(volumes))
 }
 
 func (c CompanionConfig) newMetrics() (*telemetry.Metrics, volumehealth.Controller) {

@@ -53,9 +53,13 @@ func TestEitherADeletedClaimComesBack(t *testing.T) {
 	db.checkHas(written)
 
 	// The pod keeps its claim from going.
+	before := ns.kubectl("get", "pv", "--output=name")
 	ns.kubectl("delete", "pvc/"+databaseClaim, "--wait=false")
 	ns.runBerth("undelete", db.claim, "--yes").Expect(0, id)
 	db.checkHas(written)
+	if after := ns.kubectl("get", "pv", "--output=name"); after != before {
+		t.Fatalf("the PersistentVolumes were %q, and are %q", before, after)
+	}
 	if keep := ns.get("pvc/"+databaseClaim, ".metadata.annotations.berth/keep-after-delete"); keep != "1h" {
 		t.Fatalf("the claim is kept for %q", keep)
 	}
@@ -82,10 +86,41 @@ func TestEitherADeletedClaimComesBack(t *testing.T) {
 	t.Log("the volume went after", time.Since(deleted).Round(time.Second))
 
 	ns.runBerth("delete", empty, "--yes").Expect(0, "is deleted") // it has outlasted all this
-	for displaced := range strings.FieldsSeq(ns.kubectl("get", "pv", "--output=jsonpath={.items[*].spec.csi.volumeHandle}")) {
-		ns.runBerth("delete", displaced, "--yes").Expect(0)
+	ns.deleteKeptVolumes()
+}
+
+func (ns namespace) deleteKeptVolumes() {
+	for id := range strings.FieldsSeq(ns.kubectl("get", "pv", "--output=jsonpath={.items[*].spec.csi.volumeHandle}")) {
+		ns.runBerth("delete", id, "--yes").Expect(0)
 	}
 	ns.kubectl("delete", "pv", "--all")
+}
+
+func TestEitherBothClaimsOfAPodComeBackTogether(t *testing.T) {
+	const wal = "pvc/wal-db-0"
+	ns := newNamespace(t)
+	db := ns.startDatabase("berth/keep-after-delete: 1h",
+		"volumeMounts:", "volumeMounts:\n            - {name: wal, mountPath: /wal}",
+		"volumeClaimTemplates:", "volumeClaimTemplates:\n    - {metadata: {name: wal}, spec: {storageClassName: database, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}")
+	ns.exec("db-0", "echo segment > /wal/marker; sync")
+	for _, claim := range []string{"pvc/" + databaseClaim, wal} {
+		ns.awaitField("pv/"+ns.get(claim, ".spec.volumeName"), ".spec.persistentVolumeReclaimPolicy", "Retain")
+	}
+	written, both := db.acknowledged(), []string{"undelete", db.claim, "pvc/" + ns.name + "/wal-db-0", "--yes"}
+	comeBack := func() {
+		ns.runBerth("undelete", db.claim, "--yes").Expect(3, "wal-db-0")
+		ns.runBerth(both...).Expect(0)
+		db.checkHas(written)
+		ns.awaitOutput("db-0", "cat /wal/marker", "segment")
+	}
+	ns.kubectl("delete", "pvc/"+databaseClaim, wal, "--wait=false")
+	comeBack()
+	ns.kubectl("delete", "pvc/"+databaseClaim, wal, "pod/db-0")
+	db.awaitWriting()
+	comeBack()
+	ns.stopPods()
+	ns.kubectl("delete", "pvc", "--all")
+	ns.deleteKeptVolumes()
 }
 
 func TestEitherLabelsAreKeptAsTags(t *testing.T) {
@@ -144,4 +179,23 @@ func TestAGroupSnapshotOfTwoClaimsRestores(t *testing.T) {
 	ns.eventually("the snapshots' deletion", func() bool {
 		return !strings.Contains(ns.runBerth("snapshots", "--json").Expect(0).Stdout, "group-")
 	})
+}
+
+func TestAnUninstallEndsTheHoldOfARestart(t *testing.T) {
+	ns := newNamespace(t)
+	began := time.Now().Add(-time.Minute).UTC().Format(time.RFC3339) // so that the driver's own controller leaves the pod
+	pv := ns.startDatabase("berth/grow-max: 2Gi").persistentVolume()
+	ns.kubectl("annotate", pv, `berth/held={"for":"restart","since":"`+began+`","node":"`+ns.get("pod/db-0", ".spec.nodeName")+`"}`)
+	testenv.Must(ns, helmUpgrade("berth", "--set=mode=companion,companion.replicaCount=0,companion.watchMounts=true,volumeGroupSnapshots.enabled=false"))
+	if ns.get(pv, ".metadata.annotations.berth/held") == "" {
+		t.Fatal("the hold has ended too soon")
+	}
+	_, err := run("helm", "uninstall", "berth", "--namespace="+driverNamespace)
+	testenv.Must(ns, err)
+	if hold := ns.get(pv, ".metadata.annotations.berth/held"); hold != "" {
+		t.Fatalf("the volume still has the hold %s", hold)
+	}
+	if left := ns.kubectl("get", "clusterroles,clusterrolebindings", "--output=name"); strings.Contains(left, "end-restarts") {
+		t.Fatalf("the hook has left %s", left)
+	}
 }

@@ -7,6 +7,7 @@ package restarter
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"time"
 
@@ -30,7 +31,9 @@ const (
 func Run(ctx context.Context, env sweep.Env) {
 	c := &controller{Env: env, handled: map[kube.DeadMount]bool{}}
 	env.OnChange(ctx, "restart", c.pass)
-	c.endHolds(context.WithoutCancel(ctx))
+	if err := EndHolds(context.WithoutCancel(ctx), env.Cluster, env.Cache.Volumes.All()); err != nil {
+		env.Log.WarnContext(ctx, "a claim's pods stay Pending until another controller leads, or berth companion end-restarts is run", "error", err)
+	}
 }
 
 type controller struct {
@@ -125,18 +128,17 @@ func (c *controller) drain(ctx context.Context, v kube.VolumeState) error {
 	return c.Cluster.EndHold(ctx, v)
 }
 
-// endHolds is for a controller that stops, perhaps for good. It goes by the API server, since the cache has stopped too.
-func (c *controller) endHolds(ctx context.Context) {
-	for v := range c.Cache.Volumes.All() {
+// EndHolds is for a controller that stops, and for an uninstall, which takes the controller's rights before that can use them.
+func EndHolds(ctx context.Context, cluster *kube.Client, volumes iter.Seq[kube.VolumeState]) (failure error) {
+	for v := range volumes {
 		if !isHeld(v) {
 			continue
 		}
-		v, err := c.Cluster.VolumeState(ctx, v.Name)
+		v, err := cluster.VolumeState(ctx, v.Name) // a cache may have stopped
 		if err == nil && isHeld(v) {
-			err = c.Cluster.AbandonRestart(ctx, v)
+			err = cluster.AbandonRestart(ctx, v)
 		}
-		if err != nil {
-			c.Log.WarnContext(ctx, "a claim's pods stay Pending until another controller leads, or berth move --abort is run", "persistentVolume", v.Name, "error", err)
-		}
+		failure = cmp.Or(failure, problem.NotFound.Ignore(err))
 	}
+	return failure
 }
