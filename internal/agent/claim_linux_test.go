@@ -144,7 +144,7 @@ func TestFillingVolumeGrowsWithinTheRation(t *testing.T) {
 
 func TestWaitingClaimsKeepWithinThePollRateAndStillFollow(t *testing.T) {
 	play(t, sim.Settings{Latency: 50 * time.Millisecond}, func(w *fleet) {
-		const count = 24
+		const count = 128
 		var claims []string
 		var last volume.ID
 		var holder *node

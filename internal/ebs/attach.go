@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/ebs/api"
 	"github.com/berth-ebs/berth/internal/ebs/poll"
+	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -181,9 +182,11 @@ func (a *attacher) watch(ctx context.Context) (volume.AttachedVolume, error) {
 	} else if a.c.config.Disks == nil {
 		estimate = &a.c.attaches
 	}
+	var lastRead time.Time
 	for w := a.c.volumes.Watch(byID(a.volume), estimate); ; {
-		a.awaitDisk(ctx)
+		a.awaitDisk(ctx, lastRead)
 		seen, err := w.Next(ctx)
+		lastRead = seen.Began
 		if err != nil {
 			return volume.AttachedVolume{}, a.unfinished(err)
 		}
@@ -223,12 +226,14 @@ func (a *attacher) watch(ctx context.Context) (volume.AttachedVolume, error) {
 }
 
 // awaitDisk spares a host the polls before its disk arrives. It lets one through now and then, since an attach can fail unseen.
-func (a *attacher) awaitDisk(ctx context.Context) {
-	const longest = 2 * poll.MaxInterval
+// Once the disk is there, only a stale read can miss it, and a read just after that would most likely be as stale.
+func (a *attacher) awaitDisk(ctx context.Context, lastRead time.Time) {
+	const shortest, longest = 500 * time.Millisecond, 2 * poll.MaxInterval
 	if disks := a.c.config.Disks; disks != nil && !a.inUse && a.ours.Device != "" {
 		ctx, cancel := context.WithTimeout(ctx, min(longest, a.c.config.StuckAfter/4))
 		defer cancel()
 		disks.Await(ctx, volume.Evidence{Volume: a.volume, Device: a.ours.Device})
+		_ = pause.For(ctx, time.Until(lastRead.Add(shortest))) // the read reports an end of the context
 	}
 }
 

@@ -52,10 +52,10 @@ func emptiestCard(cards int, attached []volume.Attachment) int32 {
 	return int32(slices.Index(load, slices.Min(load)))
 }
 
-// cardsOf asks EC2 once, and only about a type that the built-in table lacks.
+// cardsOf asks EC2 once, and only about a type that may be newer than the built-in table.
 func (c *Client) cardsOf(ctx context.Context, t volume.InstanceType) int {
 	limits, known := instancetype.Lookup(t)
-	if known || t == "" {
+	if known || t == "" || instancetype.IsOfOlderFamily(t) {
 		return limits.Cards
 	}
 	release, err := c.locks.lock(ctx, "the cards of "+resource(t))

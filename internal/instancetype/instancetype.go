@@ -73,6 +73,13 @@ func Lookup(name volume.InstanceType) (Limits, bool) {
 	return corrected(name, limits), true
 }
 
+// IsOfOlderFamily reports whether the table shows that the type's family shares its slots with network interfaces. No such type has several EBS cards.
+func IsOfOlderFamily(name volume.InstanceType) bool {
+	family, _, _ := strings.Cut(string(name), ".")
+	limits, known := Lookup(volume.InstanceType(family + ".metal"))
+	return known && limits.Sharing == Shared
+}
+
 // corrected fixes EC2's figures: it calls many sized metal types (metal-48xl)
 // shared, though all of them have slots for volumes alone. And Linux on Xen
 // may not boot with more than 40 disks, whatever EC2 would attach.

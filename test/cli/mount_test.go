@@ -330,7 +330,7 @@ func TestAMountReadsEC2FewTimesWhileItsDiskIsOnItsWay(t *testing.T) {
 	sh := quickShell(t)
 	sh.MountNew("data")
 	sh.Berth("unmount", "data").Expect(0)
-	sh.Set(func(s *sim.Settings) { s.Attach = 1500 * time.Millisecond })
+	sh.Set(func(s *sim.Settings) { s.Attach, s.ReadLag = 1500*time.Millisecond, 400*time.Millisecond })
 	describes := func() (n int) {
 		for action, calls := range sh.Calls() {
 			if strings.HasPrefix(action, "Describe") {
@@ -340,11 +340,12 @@ func TestAMountReadsEC2FewTimesWhileItsDiskIsOnItsWay(t *testing.T) {
 		return n
 	}
 	for _, on := range []testenv.Shell{sh, newHost(sh)} {
+		time.Sleep(time.Second) // until reads show the volume free
 		before := describes()
-		on.Berth("mount", "data", sh.Path("data")).Expect(0)
+		on.Berth("mount", "data", sh.Path("data"), "--read-lag=1s").Expect(0)
 		if n := describes() - before; n > 8 {
 			t.Errorf("the mount made %d Describe calls; in all there were %v", n, sh.Calls())
 		}
-		on.Berth("unmount", "data").Expect(0)
+		on.Berth("unmount", "data", "--read-lag=1s").Expect(0)
 	}
 }
