@@ -19,7 +19,7 @@ FIRST ?= 0
 FUZZTIME ?= 30s
 
 .PHONY: build build-macos packages demo lint help
-.PHONY: test test-race test-interop test-compat test-k8s test-conformance k8s-programs test-systemd test-vm test-aws explore fuzz bench
+.PHONY: test test-race test-interop test-compat test-k8s test-conformance k8s-programs test-systemd test-vm test-aws explore fuzz bench bench-k8s
 .PHONY: reference picture
 
 build: ## Build bin/berth
@@ -71,6 +71,9 @@ k8s-programs: packages
 
 test-k8s: k8s-programs ## Run the chart on a real Kubernetes, which this installs; RUN chooses tests; PEER and PEER_CHART run it beside the AWS driver
 	$(K8S_TEST) -tags k8s $(if $(PEER),-run '$(or $(RUN),Either)' -peer "$(abspath $(PEER))" -peer-chart "$(abspath $(PEER_CHART))",-run '$(RUN)')
+
+bench-k8s: k8s-programs ## Time pods on that cluster; PEER and PEER_CHART time the AWS driver instead
+	$(K8S_TEST) -tags k8s -run '^$$' -bench Pods -benchtime 1x -instance-type m7i.48xlarge $(if $(PEER),-peer "$(abspath $(PEER))" -peer-chart "$(abspath $(PEER_CHART))")
 
 test-conformance: k8s-programs ## Run Kubernetes' external-storage suite there; FOCUS chooses specs
 	go -C test/conformance vet ./...

@@ -57,6 +57,8 @@ func burst(ctx context.Context, b bench) ([]table, error) {
 			c.row("p99 notice", seconds, d.goal(ratio(1, 1), ratio(1, 8)), byStep(notice, 0.99)...),
 			c.row("Throttled calls", count, ratio(1, 10), outcome.throttled),
 			c.row("Wall time", wholeSeconds, ratio(1, 1), outcome.wallSeconds),
+			c.row("… as a multiple of what the buckets force", average, goal{}, func(o outcome) float64 { return o.wallSeconds() / o.forcedSeconds(false) }),
+			c.row("… and of what they and the cloud's own times force", average, atMost(1.1), func(o outcome) float64 { return o.wallSeconds() / o.forcedSeconds(true) }),
 			c.row("Peak resident memory", mebibytes, ratio(1, 1), func(o outcome) float64 { return o.peakMiB }),
 			c.row("… of it the program's file", mebibytes, goal{}, func(o outcome) float64 { return o.fileMiB }),
 			c.row("CPU, average", millicores, atMost(maxMillicores), outcome.millicores),

@@ -61,10 +61,13 @@ var (
 	lifeSteps  = append(slices.Clone(waitingSteps), deleteStep)
 )
 
-// timing is what a driver added to one step, in seconds.
+// timing is what one step took, in seconds.
 type timing struct {
 	lag    float64 // the call's time less the cloud's own
 	notice float64 // from the change becoming true to the call's return
+	// began and cloud are the cloud's own part.
+	began time.Time
+	cloud float64
 }
 
 func (t *trial) take(ctx context.Context, s step, c *claim) (timing, error) {
@@ -86,7 +89,7 @@ func (s step) timing(called, returned time.Time, truth []sim.Transition) (timing
 		return timing{}, fmt.Errorf("%s succeeded before the volume was %s", s.name, s.ends)
 	}
 	cloud := truth[ended].At.Sub(truth[began].At)
-	return timing{lag: (returned.Sub(called) - cloud).Seconds(), notice: returned.Sub(truth[ended].At).Seconds()}, nil
+	return timing{lag: (returned.Sub(called) - cloud).Seconds(), notice: returned.Sub(truth[ended].At).Seconds(), began: truth[began].At, cloud: cloud.Seconds()}, nil
 }
 
 // An outcome is all that one trial measured.
@@ -182,3 +185,20 @@ func (o outcome) wallSeconds() float64    { return o.wall.Seconds() }
 func (o outcome) millicores() float64     { return 1000 * o.cpu.Seconds() / o.wall.Seconds() }
 func (o outcome) throttled() float64      { return float64(o.calls.sum().Throttled) }
 func (o outcome) callsPerVolume() float64 { return float64(o.calls.sum().Total) / float64(o.volumes) }
+
+// forcedSeconds is how long the steps of [inWaves] take if each call is sent the moment that its token bucket allows, and costs
+// nothing. With the cloud's own times, each wave also lasts until its last volume is done, and no driver can be faster.
+func (o outcome) forcedSeconds(withCloud bool) (total float64) {
+	for _, s := range lifeSteps {
+		bucket, wave := sim.BucketOf(strings.ToUpper(s.name[:1])+s.name[1:]+"Volume"), 0.0
+		for i, t := range slices.SortedFunc(slices.Values(o.timings[s.name]), func(a, b timing) int { return a.began.Compare(b.began) }) {
+			done := max(0, float64(i+1-bucket.Size)/bucket.Refill)
+			if withCloud {
+				done += t.cloud
+			}
+			wave = max(wave, done)
+		}
+		total += wave
+	}
+	return total
+}

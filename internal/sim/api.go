@@ -145,18 +145,23 @@ func (c *Cloud) takeToken(r *request) bool {
 }
 
 func awsBucket(r *request) (name string, bucket Bucket) {
-	switch r.action {
-	case "DescribeVolumes", "DescribeInstances", "DescribeSnapshots":
-		if !r.has("Filter.1.Name") && !r.has("MaxResults") && !r.has("NextToken") {
-			return r.action + " unfiltered", Bucket{50, 10}
-		}
+	isListing := slices.Contains([]string{"DescribeVolumes", "DescribeInstances", "DescribeSnapshots"}, r.action)
+	if isListing && !r.has("Filter.1.Name") && !r.has("MaxResults") && !r.has("NextToken") {
+		return r.action + " unfiltered", Bucket{50, 10}
+	}
+	return r.action, BucketOf(r.action)
+}
+
+// BucketOf returns the token bucket that AWS documents for an action.
+func BucketOf(action string) Bucket {
+	switch action {
 	case "CreateVolume", "DeleteVolume", "CreateSnapshot", "DeleteSnapshot":
-		return r.action, Bucket{100, 5}
+		return Bucket{100, 5}
 	case "CreateTags", "DeleteTags":
-		return r.action, Bucket{100, 10}
+		return Bucket{100, 10}
 	}
-	if ec2Reads[r.action] != nil {
-		return r.action, Bucket{100, 20}
+	if ec2Reads[action] != nil {
+		return Bucket{100, 20}
 	}
-	return r.action, Bucket{50, 5}
+	return Bucket{50, 5}
 }

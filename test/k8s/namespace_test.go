@@ -20,12 +20,12 @@ const examples = "../../examples/kubernetes/"
 
 // A namespace is where one test works.
 type namespace struct {
-	*testing.T
+	testing.TB
 	name string
 }
 
 // newNamespace also arranges that the test fails if it leaves anything behind.
-func newNamespace(t *testing.T) namespace {
+func newNamespace(t testing.TB) namespace {
 	ns := namespace{t, strings.ReplaceAll(strings.ToLower(t.Name()), "/", "-")}
 	ns.kubectl("create", "namespace", ns.name)
 	testenv.Must(ns, awaitCommand("the default account", "kubectl", "--namespace", ns.name, "get", "serviceaccount/default"))

@@ -90,12 +90,12 @@ func (n *node) awaitReady() error {
 }
 
 // startSpare adds a second node for the length of a test. It lacks the controller's images.
-func startSpare(t *testing.T) *node {
+func startSpare(t testing.TB) *node {
 	t.Helper()
 	return startSpareIn(t, firstZone)
 }
 
-func startSpareIn(t *testing.T, zone string) *node {
+func startSpareIn(t testing.TB, zone string) *node {
 	t.Helper()
 	n, err := startNode(worker.sandbox, "spare", spareAddress, zone)
 	testenv.Must(t, err)

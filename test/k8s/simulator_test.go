@@ -4,6 +4,7 @@ package k8s
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"maps"
 	"os"
@@ -69,13 +70,15 @@ func (ns namespace) sim(args ...string) {
 	testenv.Must(ns, err)
 }
 
+var instanceType = flag.String("instance-type", "m5.large", "that of the nodes, which decides how many volumes fit")
+
 type instance struct {
 	id  string
 	env map[string]string
 }
 
 func launchInstance(name, zone string) (instance, error) {
-	added, err := run("berth", "sim", "instance", "add", name, "--zone="+zone, "--json")
+	added, err := run("berth", "sim", "instance", "add", name, "--zone="+zone, "--type="+*instanceType, "--json")
 	if err != nil {
 		return instance{}, err
 	}

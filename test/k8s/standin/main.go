@@ -25,11 +25,13 @@ import (
 const driverName = "ebs.csi.aws.com"
 
 var (
-	socket         = pflag.String("csi-address", "", "the driver's socket")
-	timeout        = pflag.Duration("timeout", 15*time.Second, "the time allowed for a call")
-	slowestRetry   = pflag.Duration("retry-interval-max", 5*time.Minute, "the longest wait before a retry")
-	listInterval   = pflag.Duration("reconcile-sync", time.Minute, "the attacher's time between calls of ListVolumes")
-	modifyMetadata = pflag.Bool("extra-modify-metadata", false, "whether the resizer passes the claim's name on")
+	socket          = pflag.String("csi-address", "", "the driver's socket")
+	timeout         = pflag.Duration("timeout", 15*time.Second, "the time allowed for a call")
+	slowestRetry    = pflag.Duration("retry-interval-max", 5*time.Minute, "the longest wait before a retry")
+	listInterval    = pflag.Duration("reconcile-sync", time.Minute, "the attacher's time between calls of ListVolumes")
+	attacherWorkers = pflag.Int("worker-threads", 10, "how many volumes the attacher works on at once")
+	resizerWorkers  = pflag.Int("workers", 10, "the same for the resizer")
+	modifyMetadata  = pflag.Bool("extra-modify-metadata", false, "whether the resizer passes the claim's name on")
 )
 
 type sidecar struct {

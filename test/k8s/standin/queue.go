@@ -13,14 +13,12 @@ import (
 	"k8s.io/client-go/util/workqueue"
 )
 
-const workers = 20
-
 type queue = workqueue.TypedRateLimitingInterface[cache.ObjectName]
 
 // startQueue calls reconcile for each name that is added, and again after a failure, with a wait that doubles from one second.
 func startQueue(ctx context.Context, reconcile func(context.Context, cache.ObjectName) error) queue {
 	q := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](time.Second, *slowestRetry))
-	for range workers {
+	for range max(*attacherWorkers, *resizerWorkers) {
 		go func() {
 			for {
 				name, _ := q.Get() // it is never shut down

@@ -1,0 +1,103 @@
+//go:build k8s
+
+package k8s
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/berth-ebs/berth/internal/testenv"
+)
+
+const (
+	soloStarts, soloMoves, atOnce = 10, 20, 50
+	// statusPeriod is how often a kubelet reports the volumes that it uses. A mount and a detach each wait for such a report.
+	statusPeriod = 10 * time.Second
+)
+
+// BenchmarkPods times pods under the realistic workload of make bench.
+func BenchmarkPods(b *testing.B) {
+	nodes := []*node{worker, startSpare(b)}
+	testenv.Must(b, nodes[1].awaitPlugin())
+	ns := newNamespace(b)
+	ns.sim("set", "seed=1", "latency=50ms", "throttle=true", "create=2s", "attach=1.5s", "detach=4s", "sigma=0.4", "read-lag=500ms", "flicker=true")
+	b.Cleanup(func() { ns.sim("set", "--quick"); ns.kubectl("uncordon", nodes[0].name, nodes[1].name) })
+	useNode := func(i int) {
+		ns.kubectl("cordon", nodes[(i+1)%2].name)
+		ns.kubectl("uncordon", nodes[i%2].name)
+	}
+	start := func(name string, replicas int) []float64 {
+		return ns.timePods(name, replicas, func() { ns.apply("testdata/timed.yaml", "NAME", name, "REPLICAS", strconv.Itoa(replicas)) })
+	}
+	move := func(name string, replicas, to int) []float64 {
+		useNode(to)
+		return ns.timePods(name, replicas, func() { ns.kubectl("delete", "pods", "--selector=app="+name, "--wait=false") })
+	}
+	random := rand.New(rand.NewPCG(1, 1)) //nolint:gosec // it only spreads the rounds over the kubelets' period
+	inTurn := func(rounds int, round func(int) []float64) (all []float64) {
+		for i := range rounds {
+			time.Sleep(time.Duration(random.Int64N(int64(statusPeriod))))
+			all = append(all, round(i)...)
+		}
+		return all
+	}
+
+	useNode(0)
+	start("first", 1) // so that the key is in use
+	reportTimes(b, "start", inTurn(soloStarts, func(i int) []float64 { return start(fmt.Sprint("solo-", i), 1) }))
+	reportTimes(b, "move", inTurn(soloMoves, func(i int) []float64 { return move("first", 1, i+1) }))
+	ns.stopPods()
+	useNode(0)
+	reportTimes(b, "start-50", start("many", atOnce))
+	reportTimes(b, "move-50", move("many", atOnce, 1))
+}
+
+// timePods returns the seconds from the beginning of a change until each new pod of an application runs.
+func (ns namespace) timePods(app string, count int, change func()) (seconds []float64) {
+	ns.Helper()
+	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
+	testenv.Must(ns, err)
+	pods, options := kubernetes.NewForConfigOrDie(config).CoreV1().Pods(ns.name), metav1.ListOptions{LabelSelector: "app=" + app}
+	before, err := pods.List(ns.Context(), options)
+	testenv.Must(ns, err)
+	options.ResourceVersion, options.TimeoutSeconds = before.ResourceVersion, new(int64(2*waitLimit.Seconds()))
+	changes, err := pods.Watch(ns.Context(), options)
+	testenv.Must(ns, err)
+	defer changes.Stop()
+	seen, began := before.Items, time.Now()
+	change()
+	for event := range changes.ResultChan() {
+		pod, isPod := event.Object.(*corev1.Pod)
+		if !isPod || pod.Status.Phase != corev1.PodRunning || slices.ContainsFunc(seen, func(other corev1.Pod) bool { return other.UID == pod.UID }) {
+			continue
+		}
+		if seen, seconds = append(seen, *pod), append(seconds, time.Since(began).Seconds()); len(seconds) == count {
+			return seconds
+		}
+	}
+	ns.Fatalf("only %d of %d pods run", len(seconds), count)
+	return nil
+}
+
+func reportTimes(b *testing.B, name string, seconds []float64) {
+	b.Helper()
+	fmt.Printf("%s: %.1f\n", name, seconds)
+	sum := 0.0
+	for _, each := range seconds {
+		sum += each
+	}
+	slices.Sort(seconds)
+	b.ReportMetric(sum/float64(len(seconds)), "s/"+name+"-mean")
+	b.ReportMetric((seconds[(len(seconds)-1)/2]+seconds[len(seconds)/2])/2, "s/"+name+"-median")
+	b.ReportMetric(slices.Max(seconds), "s/"+name+"-slowest")
+}
