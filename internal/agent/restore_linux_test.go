@@ -91,3 +91,29 @@ func TestOneOfAHostsClaimsDoesNotStartEmptyWhileAnotherHasItsData(t *testing.T) 
 		w.Must(w.node(sim.InstanceSpec{}).once(w.claims(dataAndLog)))
 	})
 }
+
+func TestAGroupThatHasBeenRestoredAndUsedIsNotRestoredInPartAgain(t *testing.T) {
+	stories(t, sim.Settings{}, map[string]bool{"on the same host": false, "on a new host": true}, func(w *fleet, isNewHost bool) {
+		data, log, group := w.groupWasTaken()
+		w.delete(data, log)
+		n := w.node(sim.InstanceSpec{})
+		n.restores(dataAndLog, group[data])
+		w.detach(n.mounts["/mnt/data"], n)
+		w.destroy(n.mounts["/mnt/log"], n)
+		if time.Sleep(time.Minute); isNewHost {
+			n = w.node(sim.InstanceSpec{})
+		}
+		testenv.Fails(w.T, n.once(w.claims(dataAndLog)), problem.Refused, string(group[log]), "one of a group")
+	})
+}
+
+func TestAClaimDoesNotPreferAnotherToolsLaterSnapshotToItsOwnBackup(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(creatingClaim)
+		own := w.backUp(id, "")
+		time.Sleep(time.Minute)
+		template := w.snapshot(w.foreign("golden", nil), volume.Tags{"role": "db"})
+		w.delete(id)
+		w.newHostRefuses(creatingClaim, string(own), string(template))
+	})
+}

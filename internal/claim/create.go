@@ -80,7 +80,8 @@ func (r *Reconciler) planCreate(ctx context.Context) (spec volume.Spec, source v
 		return spec, source, problem.NotFound.Errorf("no volume matches %s, and %s is not known to have this claim's data", r.view.selector, found.evidence.ID).
 			Remedyf("give the right snapshot the claim's tags")
 	case found.restore.ID == "" || !from.restores():
-		return spec, source, cmp.Or(checkNotLeft(volume.Snapshot{}), r.checkMayStartEmpty(ctx, volume.Volume{Tags: spec.Tags}, found.evidence))
+		blank := volume.Volume{Tags: spec.Tags}
+		return spec, source, cmp.Or(checkNotLeft(volume.Snapshot{}), r.checkMayStartEmpty(ctx, blank, found.evidence), r.checkWasNotBesideOtherClaim(ctx, blank))
 	case found.rival.ID != "" && (!r.record.Forgotten || !r.claim.hasSnapshotTags()):
 		return spec, source, r.refuseRivals(found.restore, found.rival)
 	}

@@ -163,7 +163,12 @@ func (r *Reconciler) mayBePrepared(v volume.Volume) bool {
 func (r *Reconciler) checkNoEarlierVolume(ctx context.Context, blank volume.Volume) error {
 	if r.hasHadData() || r.claim.Kops {
 		return nil
-	} else if r.view.selector.ID != "" {
+	}
+	return cmp.Or(r.checkTakesNoOthersPlace(ctx, blank), r.checkWasNotBesideOtherClaim(ctx, blank))
+}
+
+func (r *Reconciler) checkTakesNoOthersPlace(ctx context.Context, blank volume.Volume) error {
+	if r.view.selector.ID != "" {
 		err := stale.CheckBlankByID(ctx, r.machine.Cloud, blank, r.view.mount())
 		if problem.KindOf(err) == problem.Refused {
 			return problem.Refused.Errorf("%w: %w", errEmptyStart, err).Remedyf("if that has this claim's data, use it; or, to start empty, %s", r.claim.howToForget())

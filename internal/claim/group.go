@@ -78,7 +78,7 @@ func (r *Reconciler) checkNoneMovedWithItGoesOn(ctx context.Context, own volume.
 		matches, err := r.machine.Cloud.Find(ctx, r.view.others[i].Selector)
 		if matches = currentMatches(matches); err != nil {
 			return err
-		} else if len(matches) > 0 && (matches[0].Source.Snapshot != s.ID || string(matches[0].Attempt()) == own.Tags[volume.TagAttempt]) {
+		} else if len(matches) > 0 && (matches[0].Source.Snapshot != s.ID || string(matches[0].Attempt()) == own.Tags[volume.TagAttempt] || r.hasGoneOnFrom(own, s, matches)) {
 			return problem.Refused.Errorf("%s is from a move together with another claim of this host, whose volume %s has later data", own.ID, matches[0].ID).
 				Remedyf("restore both with berth restore; or, to restore this one alone, %s", r.claim.howToForget())
 		}
@@ -115,7 +115,7 @@ func (r *Reconciler) fitOf(ctx context.Context, own volume.Snapshot) (fit groupF
 		switch matches = currentMatches(matches); {
 		case err != nil:
 			return fit, err
-		case slices.ContainsFunc(matches, volume.HasID(member.Volume)):
+		case slices.ContainsFunc(matches, volume.HasID(member.Volume)), r.hasGoneOnFrom(own, member, matches):
 			fit = leavesOneAhead
 		case !member.IsSound() || !own.IsSound() || len(matches) > 0 && matches[0].Source.Snapshot != member.ID:
 			fit = max(fit, fitsNot)
@@ -124,4 +124,12 @@ func (r *Reconciler) fitOf(ctx context.Context, own volume.Snapshot) (fit groupF
 		}
 	}
 	return fit, nil
+}
+
+// hasGoneOnFrom reports whether another claim's restore of its snapshot has already been in service, on an earlier host or beside this claim's restore.
+func (r *Reconciler) hasGoneOnFrom(own, other volume.Snapshot, matches []volume.Volume) bool {
+	return slices.ContainsFunc(matches, func(v volume.Volume) bool {
+		wasOnEarlierHost := v.HasBeenMounted() && v.MountedSince().Before(r.view.self.Launched)
+		return v.Source.Snapshot == other.ID && (wasOnEarlierHost || r.record.RestoredFrom == own.ID && r.hasHadData())
+	})
 }

@@ -191,6 +191,9 @@ func find(ctx context.Context, cloud *provision.Service, claim Claim, self volum
 	}
 	if selector.ID == "" {
 		matches, err := cloud.Find(ctx, selector.Selector)
+		for i, v := range matches {
+			matches[i] = v.AsSeenFrom(string(claim.Dir))
+		}
 		return selector, currentMatches(matches), err
 	}
 	v, err := cloud.Volume(ctx, selector.ID)
@@ -199,7 +202,7 @@ func find(ctx context.Context, cloud *provision.Service, claim Claim, self volum
 	} else if err == nil && !selector.Matches(v) {
 		err = problem.NotFound.Errorf("%s lacks the claim's tags", v.ID).Remedyf("tag it, or correct the claim")
 	}
-	return selector, []volume.Volume{v}, err
+	return selector, []volume.Volume{v.AsSeenFrom(string(claim.Dir))}, err
 }
 
 // dirOf returns where the claim would mount a volume, as the mount table would spell it.

@@ -46,6 +46,7 @@ type Reconciler struct {
 	confirmedUntil time.Time
 
 	unrecorded *unrecordedMount
+	tagged     taggedMount
 
 	// origins say where the matches were copied from.
 	origins map[volume.Source]stale.Origin
@@ -94,6 +95,7 @@ func (r *Reconciler) reconcile(ctx context.Context) Result {
 			r.noteStillMounted(ctx)
 			r.confirmMount(ctx)
 			r.tagMount(ctx)
+			r.retagAfterReload(ctx)
 			r.autoGrow(ctx)
 			return r.finish(ctx, next(r.claimState))
 		}

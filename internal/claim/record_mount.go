@@ -63,6 +63,10 @@ func (r *Reconciler) tagMount(ctx context.Context) {
 	}
 	if ebs.IgnoreIAMDenial(err) == nil && !pending.isOnlyLooking {
 		err = cmp.Or(r.machine.Cloud.RecordMount(brief, pending.Volume, pending.Mount, pending.notBefore), err)
+		if !r.claim.ReadOnly && ebs.IgnoreIAMDenial(err) == nil {
+			r.tagged = taggedMount{volume: pending.Volume.ID, dirs: r.otherDirs()}
+			err = cmp.Or(r.machine.Cloud.RecordOtherDirs(brief, pending.Volume, r.tagged.dirs), err)
+		}
 	}
 	if ebs.IgnoreIAMDenial(err) != nil {
 		pending.due = time.Now().Add(confirmRetry)

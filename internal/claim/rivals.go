@@ -57,9 +57,8 @@ func (s snapshotSearch) isRivalOfUnmarked(other, chosen volume.Snapshot) bool {
 	case !other.IsMarkedFor(s.selector):
 		return s.isOwn(other) && other.VolumeName() != "" && hasOtherName
 	}
-	// If the backup tool copies Berth's tags, as either snapshot may show, the chosen one would tell of a mount too.
-	wouldShowAMount := s.hasUsed(other.Tags) && (chosen.Tags[volume.TagCreatedBy] != "" || other.VolumeName() == "")
-	return other.Started.After(chosen.Started) || chosen.Size < other.Size || hasOtherName || wouldShowAMount
+	// The claim can tag its mounts, so nothing shows that it has ever had the chosen one's volume.
+	return s.hasUsed(other.Tags) || other.Started.After(chosen.Started) || chosen.Size < other.Size || hasOtherName
 }
 
 func (r *Reconciler) refuseRivals(a, b volume.Snapshot) error {

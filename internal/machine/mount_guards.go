@@ -139,7 +139,7 @@ func (m *Machine) checkNameWasNotHere(ctx context.Context, r MountRequest, situa
 		return nil
 	}
 	v, err := m.Cloud.Volume(ctx, last.Volume)
-	wasRetired := v.IsRetired() || v.Tags[volume.TagMountedOn] != "" && v.Tags[volume.TagMountedBy] == ""
+	wasRetired := v.IsRetired() || v.IsRetiredByHand()
 	if err == nil && !wasRetired && v.Name() != last.Name {
 		return problem.Refused.Errorf("%s, and this host has had %s on %q under that name, which is now named %q", situation, v.ID, last.Dir, v.Name()).
 			Remedyf("use that name, or give the old one back; to start afresh, add %s", filesystem.SettingAssumeNew)
@@ -172,9 +172,9 @@ func (m *Machine) checkDirIsFree(ctx context.Context, dir string, wanted volume.
 
 // checkDirNotMistyped keeps a service from starting empty in the directory that a boot script was meant to name.
 // A plain mount may be a look at the volume, as on /mnt, so there only a typing mistake counts.
-func checkDirNotMistyped(p MountPlan) error {
-	r, v := p.request, p.Volume
-	if r.Confirm != "" || r.Create == nil && (r.Volume.Name == "" || !r.Stage.IsWritable() || !provision.IsMistyped(v.Tags.LastMount().On, p.dir)) {
+func checkDirNotMistyped(p MountPlan, v volume.Volume) error {
+	r, last := p.request, v.Tags.LastMount()
+	if mayBeLook := r.Create == nil || last.IsPlain; r.Confirm != "" || mayBeLook && (r.Volume.Name == "" || !r.Stage.IsWritable() || !provision.IsMistyped(last.On, p.dir)) {
 		return nil
 	} else if err := provision.CheckDirNotMistyped(v, p.mount()); err != nil {
 		return problem.WithRemedy(err, "correct the directory; if it is meant, %s", howToConfirm(v.ID))

@@ -77,7 +77,7 @@ func dirUse(r MountRequest, last host.LastVolume) stale.DirUse {
 
 // recordMount seals the directory, and tells this host's next boot and later hosts of the mount. Not every role may tag, so a denial is no failure.
 func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted) error {
-	r, v, before := p.request, mounted.Volume, m.host.LastOn(mounted.Dir)
+	r, v, before := p.request, mounted.Volume.AsSeenFrom(mounted.Dir), m.host.LastOn(mounted.Dir)
 	query := volume.Ref{ID: v.ID, Name: cmp.Or(r.Volume.Name, v.Name())}.Query()
 	mount, last := volume.MountBy(query, mounted.Dir), host.LastVolumeOf(v, mounted.Dir)
 	if !r.Stage.IsWritable() {
@@ -95,7 +95,7 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 	}
 	if err := stale.RecordSwitchover(ctx, m.Cloud, stale.Mounted{
 		Volume: v, Query: query, Mount: mount, Instance: m.Self.Instance, Change: change,
-		IsService: r.Volume.Name != "", MayBeInTurn: mounted.Did(host.Format) || v.HasBeenMounted() && last.MountKey != "",
+		IsService: r.Volume.Name != "" || before.Volume == "", MayBeInTurn: mounted.Did(host.Format) || v.HasBeenMounted() && last.MountKey != "",
 	}); ebs.IgnoreIAMDenial(err) != nil {
 		// The record keeps the volume that was left, so that a repeat tries again.
 		m.host.SealUnder(ctx, host.LastVolume{Dir: mounted.Dir})
@@ -114,6 +114,16 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 			mount = m.withGroup(ctx, mount)
 		}
 		_ = m.Cloud.RecordMount(ctx, v, mount, notBefore)
+	} else if isLeftToPlainMounts(v) {
+		plain := m.withGroup(ctx, p.mount())
+		plain.IsPlain = true
+		_ = m.Cloud.RecordMount(ctx, v, plain, notBefore)
 	}
 	return nil
+}
+
+// isLeftToPlainMounts reports whether nothing else tells later hosts where the volume has been, and neither Kubernetes nor a person has a say in that.
+func isLeftToPlainMounts(v volume.Volume) bool {
+	last := v.Tags.LastMount()
+	return (last.By == "" || last.IsPlain) && !v.IsRetiredByHand() && !v.IsProvisioned()
 }

@@ -100,7 +100,7 @@ func (m *Machine) planForExisting(ctx context.Context, v volume.Volume, r MountR
 		m.keepDirFor(ctx, p)
 	}
 	if err == nil && p.attach {
-		err = cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, v), checkDirNotMistyped(p), m.checkNotStale(ctx, p))
+		err = cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, v), checkDirNotMistyped(p, v), m.checkNotStale(ctx, p))
 	}
 	if err == nil && r.Create != nil {
 		asked := *r.Create
@@ -123,7 +123,7 @@ func (m *Machine) planFor(v volume.Volume, r MountRequest) (MountPlan, error) {
 	p := MountPlan{Volume: v, Create: v.ID == "", request: r}
 	p.here, _ = m.attachmentHere(v)
 	there, err := m.At(r.Stage.Dir)
-	p.dir = there.Path
+	p.dir, p.Volume = there.Path, v.AsSeenFrom(there.Path)
 	p.attach = err != nil || !there.Mounted || there.Dead || there.Volume != v.ID || p.here.State != volume.Attached || !there.Disk.Matches(r.Stage.Evidence)
 	p.confirmName = p.attach && p.here.State != "" && r.Create == nil && m.host.LastOn(p.dir).Expected() != v.ID
 	return p, cmp.Or(m.checkZone(v), r.Claimed.check(v, p.dir), m.host.Preflight(r.Stage))

@@ -18,7 +18,8 @@ import (
 // RecordMount writes a mount into its volume's tags, if they have room. The time stays if they have had the mount since the given one or later.
 func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume.LastMount, notBefore time.Time) error {
 	tags := mount.TagsFor(v.ID, time.Now())
-	if v.Tags.LastMount().Is(mount) && v.HasBeenMounted() && v.MountedSince().After(notBefore) {
+	last := v.Tags.LastMount()
+	if last.Is(mount) && last.IsPlain == mount.IsPlain && v.HasBeenMounted() && v.MountedSince().After(notBefore) {
 		tags = mount.Tags()
 	}
 	if mount.Tags() == nil || (volume.Selector{Tags: tags}).MatchesTags(v.Tags) {
@@ -28,7 +29,7 @@ func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume
 		return nil //nolint:nilerr // the mount does not depend on them
 	}
 	// The snapshot comes first, because once the volume has the tags, nothing tries again.
-	if !v.Tags.LastMount().Is(mount) {
+	if (!last.Is(mount) || last.IsPlain) && !mount.IsPlain {
 		if err := ebs.IgnoreIAMDenial(s.tagNewestSnapshot(ctx, v.ID, mount.Tags())); err != nil {
 			return err
 		}
@@ -48,6 +49,15 @@ func (s *Service) RecordSwitchover(ctx context.Context, v volume.Volume, switcho
 	// The snapshot comes first, because once the volume has the tag, nothing tries again.
 	if err := ebs.IgnoreIAMDenial(s.tagNewestSnapshot(ctx, v.ID, tags)); err != nil {
 		return err
+	}
+	return s.ebs.ChangeTags(ctx, v.ID, tags, nil)
+}
+
+// RecordOtherDirs writes into a volume's tags, if they have room, beside which other claims it is mounted.
+func (s *Service) RecordOtherDirs(ctx context.Context, v volume.Volume, dirs []string) error {
+	tags := volume.Tags{volume.TagMountedWith: v.Tags.OtherDirs().Updated(dirs, time.Now()).String()}
+	if tags[volume.TagMountedWith] == v.Tags[volume.TagMountedWith] || v.Tags.Changed(tags, nil).CheckCount() != nil {
+		return nil //nolint:nilerr // the mount does not depend on it
 	}
 	return s.ebs.ChangeTags(ctx, v.ID, tags, nil)
 }

@@ -25,8 +25,8 @@ type evidence struct {
 	unusedOriginal volume.ID
 	// seed exists under other tags, and only gave the query's data its first contents.
 	seed volume.ID
-	// isStoodInForDeleted is about the volume of [facts.lastOfStoodInFor].
-	isStoodInForDeleted bool
+	// lastOfDeleted is the result of [facts.lastOfReplaced], if its volume is deleted.
+	lastOfDeleted volume.Snapshot
 }
 
 // An Origin is where a restore or a clone came from.
@@ -69,7 +69,7 @@ func (f *facts) gather(ctx context.Context, cloud *provision.Service) error {
 	if err := reads.Wait(); err != nil {
 		return err
 	}
-	return cmp.Or(f.gatherOriginal(ctx, cloud), f.gatherUntagged(ctx, cloud), f.gatherUnused(), f.gatherSeed(ctx, cloud), f.gatherStoodInFor(ctx, cloud))
+	return cmp.Or(f.gatherOriginal(ctx, cloud), f.gatherUntagged(ctx, cloud), f.gatherUnused(), f.gatherSeed(ctx, cloud), f.gatherReplaced(ctx, cloud))
 }
 
 func (m Match) volumeSearches() (searches []volume.Selector) {

@@ -25,10 +25,11 @@ func (m Match) recorded() volume.Volume {
 	return volume.Volume{ID: m.Record.Volume, Created: m.Record.Created}
 }
 
-// predates reports whether the match began as data from before another volume was created.
+// predates reports whether the match began as data from before another volume was in use.
 func (f facts) predates(old volume.Volume) bool {
 	v, source := f.Volume, f.origin.Snapshot
-	return !v.Source.IsBlank() && (v.Source == old.Source || source.ID != "" && source.Started.Before(old.Created))
+	began := cmp.Or(old.Created, old.MountedSince()) // another tool's snapshot tells only the second
+	return !v.Source.IsBlank() && (v.Source == old.Source || source.ID != "" && source.Volume != old.ID && source.Started.Before(began))
 }
 
 // hasNothingOf is also true if the match began later, as blank or as some other volume's data.
@@ -38,27 +39,34 @@ func (f facts) hasNothingOf(old volume.Volume) bool {
 	return old.ID != v.ID && (f.predates(old) || isUnrelated && v.Created.After(old.Created))
 }
 
-// isSeedFor is for a name or tags. A person may go back to one of their own snapshots.
+// isSeedFor is for a name or tags. A person may go back to one of their own snapshots, but one from before the last volume may have been left in a template.
 func (f facts) isSeedFor(old volume.Volume) bool {
-	return f.hasNothingOf(old) && !f.origin.Snapshot.IsBackupOf(f.Query) && f.Volume.Attempt() == ""
+	return f.hasNothingOf(old) && (f.predates(old) || !f.origin.Snapshot.IsBackupOf(f.Query)) && f.Volume.Attempt() == ""
 }
 
-// lastOfStoodInFor returns the newest snapshot of a volume whose place the match may be taking.
-func (f facts) lastOfStoodInFor() volume.Snapshot {
+// lacksWritesIn reports whether the match is a restore of a snapshot's volume, and was made before that snapshot.
+func (f facts) lacksWritesIn(s volume.Snapshot) bool {
+	return s.Volume == f.origin.Volume && s.Started.After(f.Volume.Created)
+}
+
+// lastOfReplaced returns the newest snapshot of a volume whose place the match may be taking.
+func (f facts) lastOfReplaced() volume.Snapshot {
 	return newest(f.snapshots, func(s volume.Snapshot) bool {
 		old := s.Original()
 		isNamesake := old.Name() != "" && old.Name() == f.Volume.Name() && !old.Tags.Contradict(f.Volume.UserTags())
-		return f.mayBeSeedByID() && f.Volume.Created.After(old.Created) && f.hasNothingOf(old) && (isNamesake || old.Tags.LastMount().On == f.Mount.On && mayStandIn(f.Volume, old, f.Mount))
+		return f.mayBeSeedByID() && f.Volume.Created.After(old.Created) && (f.hasNothingOf(old) || f.lacksWritesIn(s)) && (isNamesake || old.Tags.LastMount().On == f.Mount.On && mayReplace(f.Volume, old, f.Mount))
 	})
 }
 
-func (f *facts) gatherStoodInFor(ctx context.Context, cloud *provision.Service) error {
-	last := f.lastOfStoodInFor()
+func (f *facts) gatherReplaced(ctx context.Context, cloud *provision.Service) error {
+	last := f.lastOfReplaced()
 	if last.ID == "" {
 		return nil
 	}
 	_, err := cloud.Volume(ctx, last.Volume)
-	f.isStoodInForDeleted = problem.KindOf(err) == problem.NotFound
+	if problem.KindOf(err) == problem.NotFound {
+		f.lastOfDeleted = last
+	}
 	return problem.NotFound.Ignore(err)
 }
 
@@ -76,11 +84,13 @@ func (f facts) checkNotSeedByID() error {
 	}
 	if i := slices.IndexFunc(f.volumes, func(old volume.Volume) bool {
 		last := old.Tags.LastMount()
-		return last.On == f.Mount.On && !old.IsRetired() && f.hasNothingOf(old) && mayStandIn(v, old, f.Mount) && (old.IsFree() || last.IsOfSameGroup(f.Mount))
+		return last.On == f.Mount.On && !old.IsRetired() && f.hasNothingOf(old) && mayReplace(v, old, f.Mount) && (old.IsFree() || last.IsOfSameGroup(f.Mount))
 	}); i >= 0 {
 		return refuse(f.volumes[i].ID, "was last on "+f.Mount.On)
 	}
-	if last := f.lastOfStoodInFor(); f.isStoodInForDeleted {
+	if last := f.lastOfDeleted; last.ID != "" && f.lacksWritesIn(last) {
+		return f.RefuseOldCopy(last.Volume, "that volume is deleted, and has a later snapshot, "+last.Describe())
+	} else if last.ID != "" {
 		return refuse(last.Volume, "is deleted, and has the snapshot "+last.Describe())
 	}
 	return nil

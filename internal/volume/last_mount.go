@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// LastMount is what a volume's tags say of the claim, or the mount --create, that last had it.
+// LastMount is what a volume's tags say of the claim, or the berth mount, that last had it.
 // It does for a new host what the old one's records did. The zero value says nothing.
 type LastMount struct {
 	// By is the [Digest] of what selected the volume.
@@ -21,6 +21,8 @@ type LastMount struct {
 	// Template is the [Digest] of a claim's selector as it was written, and Group its instance's auto-scaling group.
 	// Shards share the first and not the second, and an edit changes the first and not the second.
 	Template, Group string
+	// IsPlain is set for a berth mount that neither created nor formatted the volume. It may have been a service's, or only a look.
+	IsPlain bool
 }
 
 // Is reports whether two mounts have the same selector and directory.
@@ -64,13 +66,32 @@ func Digest(selector fmt.Stringer) string {
 // noTemplate stands before the group of a script's mount.
 const noTemplate = "-"
 
+// plainSuffix ends [TagMountedSince] for a plain mount.
+const plainSuffix = " plain"
+
 // LastMount reads the tags of a volume, or of a snapshot of one.
 func (t Tags) LastMount() LastMount {
 	if t[TagMountedBy] == "" {
 		return LastMount{}
 	}
 	template, group, _ := strings.Cut(t[TagMountedAs], " ")
-	return LastMount{By: t[TagMountedBy], On: t[TagMountedOn], Template: strings.TrimPrefix(template, noTemplate), Group: group}
+	return LastMount{
+		By: t[TagMountedBy], On: t[TagMountedOn], Template: strings.TrimPrefix(template, noTemplate), Group: group,
+		IsPlain: strings.HasSuffix(t[TagMountedSince], plainSuffix),
+	}
+}
+
+// AsSeenFrom returns the volume without the tags of a plain mount on another directory. A look must neither vouch for a volume nor count against it.
+func (v Volume) AsSeenFrom(dir string) Volume {
+	if last := v.Tags.LastMount(); last.IsPlain && last.On != dir {
+		v.Tags = v.Tags.Changed(nil, []string{TagMountedBy, TagMountedOn, TagMountedAs, TagMountedSince})
+	}
+	return v
+}
+
+// IsRetiredByHand reports whether a person has run the command of [Volume.HowToRetire] on a volume that had been mounted.
+func (v Volume) IsRetiredByHand() bool {
+	return v.Tags[TagMountedOn] != "" && v.Tags[TagMountedBy] == ""
 }
 
 // Tags returns the tags that record the mount. There are none if a tag cannot hold its directory.
@@ -87,7 +108,11 @@ func (m LastMount) Tags() Tags {
 
 // TagsFor returns the tags that record the mount of an existing volume, as of a time.
 func (m LastMount) TagsFor(id ID, since time.Time) Tags {
-	return m.Tags().With(TagMountedSince, fmt.Sprint(id, " ", since.UTC().Format(time.RFC3339Nano)))
+	value := fmt.Sprint(id, " ", since.UTC().Format(time.RFC3339Nano))
+	if m.IsPlain {
+		value += plainSuffix
+	}
+	return m.Tags().With(TagMountedSince, value)
 }
 
 // MountedSince returns when the volume's last mount first took it, or was last told to. It

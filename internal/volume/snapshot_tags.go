@@ -95,7 +95,7 @@ func (v Volume) snapshotTags(given Tags) (required Tags, optional []Tags, left [
 	return required, optional, left
 }
 
-var historyKeys = []string{TagMountedBy, TagMountedOn, TagMountedAs, TagMountedSince, TagSwitchover, TagRestoredFrom, TagReplaces}
+var historyKeys = []string{TagMountedBy, TagMountedOn, TagMountedAs, TagMountedSince, TagMountedWith, TagSwitchover, TagRestoredFrom, TagReplaces}
 
 // historyTags returns the volume's last mount and lineage, unless a backup tool has only copied them from another volume.
 func (v Volume) historyTags() []Tags {
@@ -113,6 +113,9 @@ func (v Volume) historyTags() []Tags {
 	}
 	if len(v.Predecessors()) > 0 {
 		history = append(history, Tags{TagReplaces: v.Tags[TagReplaces]})
+	}
+	if with := v.Tags[TagMountedWith]; with != "" {
+		history = append(history, Tags{TagMountedWith: with})
 	}
 	return history
 }

@@ -31,6 +31,8 @@ const (
 	TagMountedAs = "berth:mounted-as"
 	// TagMountedSince holds the volume's own ID, and the time that [Volume.MountedSince] returns.
 	TagMountedSince = "berth:mounted-since"
+	// TagMountedWith holds a volume's [OtherDirs].
+	TagMountedWith = "berth:mounted-with"
 	// TagSwitchover holds a volume's [Switchover]. Its snapshots and its successors get it too.
 	TagSwitchover = "berth:switchover"
 	// TagRestoredFrom holds the snapshot that the CLI or the agent restored, and then the volume's [Volume.Ancestors].

@@ -203,3 +203,70 @@ func TestAVolumeThatIsMadeFromItsSeedAgainIsNotMounted(t *testing.T) {
 		newHost(sh).Berth("mount", ref, sh.Path("db")).Expect(3, backup, "--confirm "+again)
 	}
 }
+
+func TestARestoreThatANewHostMountsByItsIDHasTakenOver(t *testing.T) {
+	sh := quickShell(t)
+	old := sh.MountNew("db").ID
+	snapshot := sh.JSON("snapshot", "db").ID
+	sh.Berth("unmount", "db").Expect(0)
+	next, second := sh.JSON("create", "recovered", "--snapshot", snapshot).ID, newHost(sh)
+	second.Berth("mount", next, sh.Path("db")).Expect(0)
+	second.Berth("unmount", next).Expect(0)
+	newHost(sh).Berth("mount", old, sh.Path("db")).Expect(3, next)
+}
+
+// fromSeed returns a function that makes the volume db from one snapshot, as Terraform does.
+func fromSeed(sh testenv.Shell) func() string {
+	sh.MountNew("golden")
+	sh.Berth("unmount", "golden").Expect(0)
+	seed := sh.JSON("snapshot", "golden").ID
+	return func() string { return sh.JSON("create", "db", "--snapshot", seed).ID }
+}
+
+func TestAPlainMountLeavesEvidenceOfItsVolume(t *testing.T) {
+	sh := quickShell(t)
+	id := fromSeed(sh)()
+	sh.Berth("mount", "db", sh.Path("db")).Expect(0)
+	sh.Berth("unmount", "db").Expect(0)
+	sh.Must(os.WriteFile(sh.Path("agent.yaml"), []byte("claims: {db: {tags: {role: postgres}, dir: "+sh.Path("db")+", create: {size: 1}}}"), 0o600))
+	newHost(sh).Berth("agent", "--once", "--config", sh.Path("agent.yaml")).Expect(3, id)
+}
+
+func TestALookAtAVolumeDoesNotKeepItFromItsService(t *testing.T) {
+	sh := quickShell(t)
+	id := fromSeed(sh)()
+	sh.Berth("mount", "db", sh.Path("mnt")).Expect(0)
+	sh.Berth("unmount", "db").Expect(0)
+	sh.Must(os.WriteFile(sh.Path("agent.yaml"), []byte("claims: {db: {volume: db, dir: "+sh.Path("mnt/db")+"}}"), 0o600))
+	newHost(sh).Berth("agent", "--once", "--config", sh.Path("agent.yaml")).Expect(0)
+	if v, _ := sh.Volume(id); v.Tags[volume.TagMountedOn] != sh.Path("mnt/db") || volume.Tags(v.Tags).LastMount().IsPlain {
+		t.Fatalf("the volume has the tags %v", v.Tags)
+	}
+}
+
+func TestABackupThatIsLeftInATemplateIsNotTheData(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("db")
+	create := []string{"create", "db", "--snapshot", sh.JSON("snapshot", "db").ID}
+	sh.Berth("unmount", "db").Expect(0)
+	sh.Berth("delete", "db", "--yes").Expect(0)
+	sh.JSON(create...)
+	second := newHost(sh)
+	second.Berth("mount", "db", sh.Path("db")).Expect(0)
+	later := sh.JSON("snapshot", "db").ID
+	second.Berth("unmount", "db").Expect(0)
+	sh.Berth("delete", "db", "--yes").Expect(0)
+	sh.JSON(create...)
+	newHost(sh).Berth("mount", "db", sh.Path("db")).Expect(3, later)
+}
+
+func TestARestoreFromBeforeItsOriginalsLastSnapshotIsRefusedByItsID(t *testing.T) {
+	sh := quickShell(t)
+	old := sh.MountNew("db").ID
+	early := sh.JSON("create", "restored", "--snapshot", sh.JSON("snapshot", old).ID).ID
+	last := sh.JSON("snapshot", old).ID
+	sh.Berth("unmount", old).Expect(0)
+	sh.Berth("delete", old, "--yes").Expect(0)
+	sh.Berth("modify", early, "--tag", "Name=db").Expect(0)
+	newHost(sh).Berth("mount", early, sh.Path("db")).Expect(3, last, "--confirm "+early)
+}
