@@ -2,7 +2,7 @@
 {{- $isCompanion := include "berth.isCompanion" . }}
 {{- if and .Values.restartOnDeadMount.enabled (or $isCompanion (include "berth.hasController" .)) }}
 {{- $name := printf "%s-end-restarts" (.Release.Name | trunc 50 | trimSuffix "-") }}
-{{- $part := pick (empty $isCompanion | ternary .Values.controller .Values.companion) "nodeSelector" "tolerations" "priorityClassName" }}
+{{- $part := pick (empty $isCompanion | ternary .Values.controller .Values.companion) "hostNetwork" "nodeSelector" "tolerations" "priorityClassName" }}
 {{- $_ := set $part "securityContext" .Values.controller.securityContext }}
 {{- $metadata := include "berth.metadata" (list . $name) | fromYaml }}
 {{- $_ := set $metadata "annotations" (dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded") }}
