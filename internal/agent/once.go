@@ -42,6 +42,7 @@ func (a *Agent) Once(ctx context.Context, source Source, wait time.Duration) err
 			return result.State == claim.OnHold || done(result.Err)
 		})
 	})
+	_ = each(reconcilers, func(r *claim.Reconciler) error { r.TagOtherClaims(ctx); return nil })
 	return problem.Join(failures, a.writeStatus(a.Report()))
 }
 

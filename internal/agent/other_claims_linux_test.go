@@ -6,6 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/ebs"
+
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/testenv"
+
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -27,7 +32,7 @@ func TestAReplacedVolumeDoesNotStartEmptyBesideAnotherClaimsData(t *testing.T) {
 		w.volume("wal", volume.Tags{"role": "wal"})
 		next := w.node(sim.InstanceSpec{})
 		err := next.once(w.claims(dataAndWAL))
-		if next.mounts["/mnt/wal"] != "" || !strings.Contains(fmt.Sprint(err), "still has its data on "+evidence) {
+		if next.mounts["/mnt/wal"] != "" || !strings.Contains(fmt.Sprint(err), "still has its data, on "+evidence) {
 			w.T.Fatalf("got %v, and the mounts %v", err, next.mounts)
 		}
 		next.forget("wal")
@@ -45,5 +50,40 @@ func TestAClaimThatIsAddedStartsEmptyBesideAnotherClaimsData(t *testing.T) {
 		w.Must(next.once(w.claims(plainCreate)))
 		w.volume("wal", volume.Tags{"role": "wal"})
 		w.Must(next.once(w.claims(dataAndWAL)))
+	})
+}
+
+func TestAClaimsFirstVolumeMayComeAfterAnotherClaimsData(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		data, old := w.volume("data", volume.Tags{"role": "db"}), w.node(sim.InstanceSpec{})
+		testenv.Fails(w.T, old.once(w.claims(dataAndWAL)), problem.NotFound, "wal")
+		w.detach(data, old)
+		w.volume("wal", volume.Tags{"role": "wal"})
+		w.Must(w.node(sim.InstanceSpec{}).once(w.claims(dataAndWAL)))
+	})
+}
+
+func TestAPoolOfOneTakesNoSeedInPlaceOfTheVolumeThatItsHostHasHad(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		seed := w.snapshot(w.used(w.foreign("golden", nil)), nil)
+		time.Sleep(time.Minute)
+		n, id := w.rebooted(poolClaim)
+		w.destroy(id, n)
+		w.restore("again", seed, pooled)
+		testenv.Fails(w.T, n.once(w.claims(poolClaim)), problem.Refused, string(id))
+	})
+}
+
+func TestAnotherToolsBackupWithOnlyTheNameStopsAVolumeFromTheSeed(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		seed := w.snapshot(w.used(w.foreign("golden", nil)), nil)
+		lost := w.restore("db", seed, nil)
+		time.Sleep(time.Minute)
+		backup := testenv.Value(w.admin.CreateSnapshot(w.T.Context(), ebs.SnapshotRequest{Volume: lost, Name: "db"})).ID
+		w.delete(lost)
+		time.Sleep(time.Minute)
+		again := w.restore("db", seed, nil)
+		w.newHostRefuses("data: {volume: db, dir: /mnt/data}", string(backup))
+		w.newHostRefuses("data: {volume: "+string(again)+", dir: /mnt/data}", string(backup))
 	})
 }

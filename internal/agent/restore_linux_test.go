@@ -93,15 +93,15 @@ func TestOneOfAHostsClaimsDoesNotStartEmptyWhileAnotherHasItsData(t *testing.T) 
 }
 
 func TestAGroupThatHasBeenRestoredAndUsedIsNotRestoredInPartAgain(t *testing.T) {
-	stories(t, sim.Settings{}, map[string]bool{"on the same host": false, "on a new host": true}, func(w *fleet, isNewHost bool) {
+	stories(t, sim.Settings{}, map[string]bool{"on the same host": false, "on a standby": true}, func(w *fleet, isStandby bool) {
 		data, log, group := w.groupWasTaken()
 		w.delete(data, log)
-		n := w.node(sim.InstanceSpec{})
+		n, standby := w.node(sim.InstanceSpec{}), w.node(sim.InstanceSpec{})
 		n.restores(dataAndLog, group[data])
 		w.detach(n.mounts["/mnt/data"], n)
 		w.destroy(n.mounts["/mnt/log"], n)
-		if time.Sleep(time.Minute); isNewHost {
-			n = w.node(sim.InstanceSpec{})
+		if time.Sleep(time.Minute); isStandby {
+			n = standby
 		}
 		testenv.Fails(w.T, n.once(w.claims(dataAndLog)), problem.Refused, string(group[log]), "one of a group")
 	})
@@ -115,5 +115,26 @@ func TestAClaimDoesNotPreferAnotherToolsLaterSnapshotToItsOwnBackup(t *testing.T
 		template := w.snapshot(w.foreign("golden", nil), volume.Tags{"role": "db"})
 		w.delete(id)
 		w.newHostRefuses(creatingClaim, string(own), string(template))
+	})
+}
+
+func TestOneMemberOfAGroupIsNotRestoredAloneBesideAClaimByID(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		data, log, group := w.groupWasTaken()
+		w.delete(data)
+		w.newHostRefuses(creatingClaim+", log: {volume: "+string(log)+", dir: /mnt/log}", string(group[data]), "one of a group")
+	})
+}
+
+func TestOneMemberOfAGroupDoesNotGoBackAloneByOtherMeans(t *testing.T) {
+	stories(t, sim.Settings{}, map[string]bool{"by a snapshot of its own": false, "by another tool": true}, func(w *fleet, isByTool bool) {
+		data, _, group := w.groupWasTaken()
+		if !isByTool {
+			w.backUp(data, "")
+		}
+		if w.delete(data); isByTool {
+			w.restore("again", group[data], volume.Tags{"role": "db"})
+		}
+		w.newHostRefuses(dataAndLog, "one of a group")
 	})
 }

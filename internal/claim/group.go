@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -47,15 +48,36 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 		} else if fit == fitsAll {
 			return s, r.checkGroupIsLatest(ctx, s)
 		}
-		if isAlone = isAlone || fit != hasNoOtherClaim && s.ID == newest.ID; fit == leavesOneAhead {
+		if isAlone = isAlone || fit == leavesOneAhead || fit != hasNoOtherClaim && s.ID == newest.ID; fit == leavesOneAhead {
 			break
 		}
 	}
 	if isAlone {
-		return newest, problem.Refused.Errorf("%s is one of a group, and another claim of this host has data from another instant", newest.ID).
+		return newest, problem.Refused.Errorf("%s is of a volume that is backed up as one of a group, and another claim of this host has data from another instant", newest.ID).
 			Remedyf("restore all of the group's volumes with berth restore; or, to restore this one alone, %s", r.claim.howToForget())
 	}
 	return newest, nil
+}
+
+// checkNotRestoredAlone is for another tool's restore that the claim has not had. It fails if that is of a group whose other volumes have gone on,
+// or of other data, and has been made since another claim's volume came into use beside this claim's.
+func (r *Reconciler) checkNotRestoredAlone(ctx context.Context, v volume.Volume) error {
+	if w := r.view; v.Source.Snapshot == "" || len(w.others) == 0 || v.Attempt() != "" || w.isPrevious(v) || w.hasUsed(v.Tags) && v.TagsCopiedFrom() == "" || r.claim.ReadOnly {
+		return nil
+	}
+	source, err := r.machine.Cloud.Snapshot(ctx, v.Source.Snapshot)
+	if err != nil {
+		return ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err))
+	} else if source.Group() == "" && r.view.selector.ID == "" && !source.IsBackupOf(r.view.selector) && !r.hasHadData() {
+		return r.checkWasNotBesideOtherClaim(ctx, v)
+	} else if source.Group() == "" {
+		return nil
+	}
+	if fit, err := r.fitOf(ctx, source); err != nil || fit != leavesOneAhead {
+		return err
+	}
+	return problem.Refused.Errorf("%s is a restore of %s, which is one of a group, and another claim of this host has data from another instant", v.ID, source.ID).
+		Remedyf("restore all of the group's volumes with berth restore; or, to use this one alone, %s", r.claim.howToTake(v.ID))
 }
 
 func (r *Reconciler) checkWasMovedAlone(ctx context.Context, own volume.Snapshot) error {
@@ -71,14 +93,10 @@ func (r *Reconciler) checkWasMovedAlone(ctx context.Context, own volume.Snapshot
 func (r *Reconciler) checkNoneMovedWithItGoesOn(ctx context.Context, own volume.Snapshot) error {
 	together, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Tags: volume.Tags{volume.TagAttempt: own.Tags[volume.TagAttempt]}})
 	for _, s := range together {
-		i := slices.IndexFunc(r.view.others, func(other volume.Query) bool { return other.ID == "" && s.IsBackupOf(other) })
-		if i < 0 || s.ID == own.ID {
-			continue
-		}
-		matches, err := r.machine.Cloud.Find(ctx, r.view.others[i].Selector)
-		if matches = currentMatches(matches); err != nil {
+		matches, _, err := r.volumesOfOtherClaim(ctx, own, s)
+		if err != nil {
 			return err
-		} else if len(matches) > 0 && (matches[0].Source.Snapshot != s.ID || string(matches[0].Attempt()) == own.Tags[volume.TagAttempt] || r.hasGoneOnFrom(own, s, matches)) {
+		} else if len(matches) > 0 && (matches[0].Source.Snapshot != s.ID || string(matches[0].Attempt()) == own.Tags[volume.TagAttempt] || r.hasGoneOn(matches[0])) {
 			return problem.Refused.Errorf("%s is from a move together with another claim of this host, whose volume %s has later data", own.ID, matches[0].ID).
 				Remedyf("restore both with berth restore; or, to restore this one alone, %s", r.claim.howToForget())
 		}
@@ -107,15 +125,13 @@ func (r *Reconciler) fitOf(ctx context.Context, own volume.Snapshot) (fit groupF
 		return fit, err
 	}
 	for _, member := range members {
-		i := slices.IndexFunc(r.view.others, func(other volume.Query) bool { return other.ID == "" && member.IsBackupOf(other) })
-		if i < 0 || member.ID == own.ID {
-			continue
-		}
-		matches, err := r.machine.Cloud.Find(ctx, r.view.others[i].Selector)
-		switch matches = currentMatches(matches); {
+		switch matches, isClaimed, err := r.volumesOfOtherClaim(ctx, own, member); {
 		case err != nil:
 			return fit, err
-		case slices.ContainsFunc(matches, volume.HasID(member.Volume)), r.hasGoneOnFrom(own, member, matches):
+		case !isClaimed:
+		case slices.ContainsFunc(matches, func(v volume.Volume) bool {
+			return v.ID == member.Volume || v.Source.Snapshot == member.ID && r.hasGoneOn(v)
+		}):
 			fit = leavesOneAhead
 		case !member.IsSound() || !own.IsSound() || len(matches) > 0 && matches[0].Source.Snapshot != member.ID:
 			fit = max(fit, fitsNot)
@@ -126,10 +142,29 @@ func (r *Reconciler) fitOf(ctx context.Context, own volume.Snapshot) (fit groupF
 	return fit, nil
 }
 
-// hasGoneOnFrom reports whether another claim's restore of its snapshot has already been in service, on an earlier host or beside this claim's restore.
-func (r *Reconciler) hasGoneOnFrom(own, other volume.Snapshot, matches []volume.Volume) bool {
-	return slices.ContainsFunc(matches, func(v volume.Volume) bool {
-		wasOnEarlierHost := v.HasBeenMounted() && v.MountedSince().Before(r.view.self.Launched)
-		return v.Source.Snapshot == other.ID && (wasOnEarlierHost || r.record.RestoredFrom == own.ID && r.hasHadData())
-	})
+// volumesOfOtherClaim returns the matches of the claim, if there is one, that another snapshot than the claim's own is a backup of.
+func (r *Reconciler) volumesOfOtherClaim(ctx context.Context, own, s volume.Snapshot) (_ []volume.Volume, isClaimed bool, _ error) {
+	for _, other := range r.view.others {
+		switch {
+		case s.ID == own.ID:
+		case other.ID != "":
+			v, err := r.machine.Cloud.Volume(ctx, other.ID)
+			if err == nil && (v.ID == s.Volume || v.Source.Snapshot == s.ID || slices.Contains(v.Ancestors(), s.Volume)) || problem.NotFound.Ignore(err) != nil {
+				return []volume.Volume{v}, true, err
+			}
+		case s.IsBackupOf(other):
+			matches, err := r.machine.Cloud.Find(ctx, other.Selector)
+			return currentMatches(matches), true, err
+		}
+	}
+	return nil, false, nil
+}
+
+// hasGoneOn reports whether another claim's restore was in use before this claim lost its volume. A follower looks for its own only once its leader has one.
+func (r *Reconciler) hasGoneOn(restore volume.Volume) bool {
+	lost := r.record.UnmatchedSince
+	if r.claim.PairWith != "" && r.record.RestoredFrom == "" {
+		lost = r.view.self.Launched
+	}
+	return restore.HasBeenMounted() && restore.MountedSince().Before(lost)
 }

@@ -192,7 +192,7 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 		}
 		saved.DataVolume, saved.MountedAs, saved.MountedAt = saved.Volume, r.claim.Key(), time.Now().UTC().Round(0)
 		saved.NeverMounted, saved.Wanted, saved.Awaited, saved.Seen, saved.Blank, saved.Forgotten, saved.Edited = "", "", "", "", "", false, false
-		saved.Suspected, saved.GivenUp, saved.GivenUpAs, saved.Stale = "", "", "", false
+		saved.Suspected, saved.GivenUp, saved.GivenUpAs, saved.Stale, saved.UnmatchedSince = "", "", "", false, time.Time{}
 		if r.view != nil {
 			saved.Selector, saved.Twins = r.view.selector.String(), r.view.idsOfTwins(saved.Volume)
 		}

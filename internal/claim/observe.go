@@ -108,6 +108,9 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 				saved.Awaited, saved.AwaitedAs, saved.Forgotten = saved.Seen, w.selector.String(), false
 			}
 		}
+		if saved.UnmatchedSince.IsZero() || r.unmatchedSince.IsZero() {
+			saved.UnmatchedSince = r.unmatchedSince.UTC().Round(0)
+		}
 		if saved.AwaitedAs != w.selector.String() {
 			saved.Awaited, saved.AwaitedAs = "", ""
 		} else if twins := w.idsOfTwins(saved.Awaited); twins != nil {

@@ -12,58 +12,46 @@ import (
 
 // A database may span the volumes of several claims. If one is lost and has no snapshot, the others' tags show that it had data.
 
-// otherDirs returns the directories of the agent's other claims that keep data. Of many, it takes those that sort next after the claim's own.
-func (r *Reconciler) otherDirs() (dirs []string) {
-	for _, other := range r.registry.all() {
-		if !other.isScratch() && !other.Kops && other.Dir != r.claim.Dir {
-			dirs = append(dirs, string(other.Dir))
+// mountedAfter returns the other claims that have had their data mounted. Of many, it takes those that follow the given one.
+func (r *registry) mountedAfter(own *entry) (keys []volume.MountKey) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	next := slices.Index(r.claims, own) + 1
+	for _, e := range slices.Concat(r.claims[next:], r.claims[:next]) {
+		if e != own && e.keyBeside != "" && len(keys) < volume.MaxMountedWith {
+			keys = append(keys, e.keyBeside)
 		}
 	}
-	slices.Sort(dirs)
-	next, _ := slices.BinarySearch(dirs, string(r.claim.Dir))
-	return slices.Concat(dirs[next:], dirs[:next])[:min(len(dirs), volume.MaxOtherDirs)]
+	return keys
 }
 
-// A taggedMount is one whose volume's tags name the agent's other claims.
-type taggedMount struct {
-	volume volume.ID
-	dirs   []string
-	due    time.Time
-}
-
-// retagAfterReload keeps those tags up with the agent's claims.
-func (r *Reconciler) retagAfterReload(ctx context.Context) {
-	dirs := r.otherDirs()
-	if r.tagged.volume != r.record.Volume || slices.Equal(dirs, r.tagged.dirs) || time.Now().Before(r.tagged.due) {
+// TagOtherClaims has the tags of the claim's volume name each other claim that has been mounted since it last looked.
+func (r *Reconciler) TagOtherClaims(ctx context.Context) {
+	if r.tagged.ID == "" || r.tagged.ID != r.record.Volume || time.Now().Before(r.retagAt) {
 		return
 	}
 	brief, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
-	v, err := r.machine.Cloud.Volume(brief, r.record.Volume)
-	if err == nil {
-		err = r.machine.Cloud.RecordOtherDirs(brief, v, dirs)
-	}
-	if ebs.IgnoreIAMDenial(err) != nil {
-		r.tagged.due = time.Now().Add(confirmRetry)
+	if tags, err := r.machine.Cloud.RecordMountedWith(brief, r.tagged, r.registry.mountedAfter(r.entry)); ebs.IgnoreIAMDenial(err) == nil {
+		r.tagged.Tags = tags
 	} else {
-		r.tagged.dirs = dirs
+		r.retagAt = time.Now().Add(confirmRetry)
 	}
 }
 
-// checkWasNotBesideOtherClaim is for a new host, and a blank volume that has no ID if it is still to be created.
-// It fails if an earlier host had this claim beside another whose data survives. A pool with several volumes may be growing.
+// checkWasNotBesideOtherClaim is for a new host, and a volume that is blank or began as a seed. It has no ID if it is still to be created.
+// It fails if an earlier host had this claim beside another whose data survives. A pool with several volumes may be growing, and a volume that the claim has made has passed.
 func (r *Reconciler) checkWasNotBesideOtherClaim(ctx context.Context, blank volume.Volume) error {
 	w := r.view
-	if r.isFreeToStartEmpty() || r.claim.Kops || len(w.otherMounts) == 0 || len(w.candidates()) > 1 {
+	if r.isFreeToStartEmpty() || r.claim.Kops || len(w.otherMounts) == 0 || len(w.candidates()) > 1 || w.hasUsed(blank.Tags) {
 		return nil
 	}
 	isEvidence := func(other volume.Volume) bool {
-		since := other.Tags.OtherDirs().Since(string(r.claim.Dir))
-		return slices.ContainsFunc(w.otherMounts, other.Tags.LastMount().Is) && !other.IsRetired() &&
-			!since.IsZero() && since.Before(w.self.Launched) && (blank.ID == "" || since.Before(blank.Created))
+		return slices.Contains(other.Tags.MountedWith(), volume.KeyBeside(w.selector, string(r.claim.Dir))) &&
+			slices.ContainsFunc(w.otherMounts, other.Tags.LastMount().Is) && !other.IsRetired() && (blank.Source.IsBlank() || other.MountedSince().Before(blank.Created))
 	}
 	refuse := func(where string) error {
-		situation := fmt.Sprintf("%s has no data", blank.ID)
+		situation := fmt.Sprintf("%s has none of the claim's data", blank.ID)
 		if blank.ID == "" {
 			situation = "no volume matches " + w.selector.String()
 		}

@@ -46,7 +46,9 @@ type Reconciler struct {
 	confirmedUntil time.Time
 
 	unrecorded *unrecordedMount
-	tagged     taggedMount
+	// tagged is the mounted volume if its tags name the other claims, and retagAt when to try those again.
+	tagged  volume.Volume
+	retagAt time.Time
 
 	// origins say where the matches were copied from.
 	origins map[volume.Source]stale.Origin
@@ -95,7 +97,7 @@ func (r *Reconciler) reconcile(ctx context.Context) Result {
 			r.noteStillMounted(ctx)
 			r.confirmMount(ctx)
 			r.tagMount(ctx)
-			r.retagAfterReload(ctx)
+			r.TagOtherClaims(ctx)
 			r.autoGrow(ctx)
 			return r.finish(ctx, next(r.claimState))
 		}

@@ -34,13 +34,16 @@ func (r *record) noteChange(mount volume.LastMount) {
 // recordMount tells later hosts of the mount. The claim's lock must be held.
 func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 	w := r.view
-	if r.unrecorded = nil; r.dryRun || w.mount().By == "" {
+	if r.unrecorded, r.tagged = nil, (volume.Volume{}); r.dryRun || w.mount().By == "" {
 		return
 	}
 	r.unrecorded = &unrecordedMount{isOnlyLooking: w.isOnlyLooking(v, r.record.Change.Confirmed), notBefore: r.record.ToldAt, Mounted: stale.Mounted{
 		Volume: v, Query: w.selector, Mount: w.mount(), Instance: w.self.ID, Change: r.record.Change, Beside: w.otherMounts,
 		IsService: !r.claim.Dir.dependsOnVolume() && (r.created == nil || !r.claim.hasSnapshotTags()),
 	}}
+	if set(r.registry, &r.entry.keyBeside, volume.KeyBeside(w.selector, string(r.claim.Dir))); !r.claim.ReadOnly && !r.unrecorded.isOnlyLooking {
+		r.tagged = v
+	}
 	if change := r.record.Change; change.Left != "" && (!w.isPool() || w.selector.ID != "") { // a pool's members come and go
 		r.unrecorded.notBefore = change.At
 	}
@@ -63,10 +66,6 @@ func (r *Reconciler) tagMount(ctx context.Context) {
 	}
 	if ebs.IgnoreIAMDenial(err) == nil && !pending.isOnlyLooking {
 		err = cmp.Or(r.machine.Cloud.RecordMount(brief, pending.Volume, pending.Mount, pending.notBefore), err)
-		if !r.claim.ReadOnly && ebs.IgnoreIAMDenial(err) == nil {
-			r.tagged = taggedMount{volume: pending.Volume.ID, dirs: r.otherDirs()}
-			err = cmp.Or(r.machine.Cloud.RecordOtherDirs(brief, pending.Volume, r.tagged.dirs), err)
-		}
 	}
 	if ebs.IgnoreIAMDenial(err) != nil {
 		pending.due = time.Now().Add(confirmRetry)

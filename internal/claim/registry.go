@@ -20,10 +20,12 @@ type registry struct {
 
 // An entry is one claim's part of the registry.
 type entry struct {
-	claim                                                                                               Claim
-	volume                                                                                              volume.ID // reserved, so that no other claim takes it
-	dir                                                                                                 string
-	member                                                                                              string // set while the claim holds its volume
+	claim  Claim
+	volume volume.ID // reserved, so that no other claim takes it
+	dir    string
+	member string // set while the claim holds its volume
+	// keyBeside is set once the claim has had its data mounted.
+	keyBeside                                                                                           volume.MountKey
 	status                                                                                              Status
 	sealWarning, growthWarning, recordWarning, twinWarning, deletionWarning, createWarning, unitWarning string
 }

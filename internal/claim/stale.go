@@ -26,7 +26,7 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 		m.Record.Unmounted = r.unmountedOnDir()
 	}
 	return cmp.Or(r.checkDirNotMistyped(v), r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkDirIsNoOtherClaims(v),
-		r.checkAndNoteStale(ctx, m), r.checkWasNotOnOtherClaimsDir(v), r.checkNotLeftByAnotherClaim(v), r.checkNotTwinOfAwaited(ctx, m))
+		r.checkAndNoteStale(ctx, m), r.checkWasNotOnOtherClaimsDir(v), r.checkNotLeftByAnotherClaim(v), r.checkNotTwinOfAwaited(ctx, m), r.checkNotRestoredAlone(ctx, v))
 }
 
 // checkAndNoteStale remembers a refusal of the claim's own volume, so that an outage of EC2 does not let that be mounted.

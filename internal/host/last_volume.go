@@ -24,6 +24,8 @@ type LastVolume struct {
 	MountKey volume.MountKey `json:"mountKey,omitempty"`
 	// Unmounted is set if a person has since unmounted the directory, which frees it for another volume.
 	Unmounted bool `json:"unmounted,omitempty"`
+	// OnlyRead is set if every mount of the volume there was read-only, and so may have been only a look.
+	OnlyRead bool `json:"onlyRead,omitempty"`
 	// WasAbove is set if the volume was mounted on a parent, and had files in the directory. It counts only while it is not there.
 	WasAbove bool `json:"wasAbove,omitempty"`
 	// Unreadable is set if there is a record that cannot be read.

@@ -35,6 +35,9 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 	if r.Confirm != "" || isToBeFormatted {
 		return nil
 	}
+	if last.OnlyRead && r.Stage.IsWritable() { // a look vouches for nothing
+		last = host.LastVolume{}
+	}
 	match := stale.Match{
 		Volume: v, Query: r.Volume.Query(), Mount: p.mount(), OtherPath: filepath.Clean(r.Stage.Dir), DirUse: dirUse(r, last),
 		Record: stale.Record{IsOwn: last.Volume == v.ID, IsUnchanged: last.Volume == v.ID}, IsUrgent: last.Volume == v.ID,
@@ -48,7 +51,7 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 		match.Record.Unmounted = m.host.UnmountedLastOn(p.dir)
 	}
 	// While the last volume exists, a person has moved its name on purpose, and has had to unmount the directory.
-	isByNewID := r.Volume.Name == "" && r.Stage.IsWritable() && last.Expected() != "" && last.Name == v.Name() // as Terraform passes one on
+	isByNewID := r.Volume.Name == "" && r.Stage.IsWritable() && cmp.Or(string(last.Expected()), last.Name) != "" && last.Name == v.Name() // as Terraform passes one on
 	if (last.Name != "" && last.Name == r.Volume.Name || isByNewID) && last.Volume != v.ID && !slices.Contains(v.Predecessors(), last.Volume) {
 		if _, err := m.Cloud.Volume(ctx, last.Volume); problem.KindOf(err) == problem.NotFound {
 			match.Record.Volume, match.Record.Created = last.Volume, time.UnixMilli(last.Created)
@@ -80,7 +83,7 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 	r, v, before := p.request, mounted.Volume.AsSeenFrom(mounted.Dir), m.host.LastOn(mounted.Dir)
 	query := volume.Ref{ID: v.ID, Name: cmp.Or(r.Volume.Name, v.Name())}.Query()
 	mount, last := volume.MountBy(query, mounted.Dir), host.LastVolumeOf(v, mounted.Dir)
-	if !r.Stage.IsWritable() {
+	if last.OnlyRead = !r.Stage.IsWritable(); last.OnlyRead {
 		m.host.SealUnder(ctx, last)
 		return nil
 	}
@@ -117,7 +120,9 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 	} else if isLeftToPlainMounts(v) {
 		plain := m.withGroup(ctx, p.mount())
 		plain.IsPlain = true
-		_ = m.Cloud.RecordMount(ctx, v, plain, notBefore)
+		if group := mounted.Volume.Tags.LastMount().Group; group == "" || plain.Group != "" { // a look from outside leaves a group's tags
+			_ = m.Cloud.RecordMount(ctx, v, plain, notBefore)
+		}
 	}
 	return nil
 }

@@ -53,13 +53,14 @@ func (s *Service) RecordSwitchover(ctx context.Context, v volume.Volume, switcho
 	return s.ebs.ChangeTags(ctx, v.ID, tags, nil)
 }
 
-// RecordOtherDirs writes into a volume's tags, if they have room, beside which other claims it is mounted.
-func (s *Service) RecordOtherDirs(ctx context.Context, v volume.Volume, dirs []string) error {
-	tags := volume.Tags{volume.TagMountedWith: v.Tags.OtherDirs().Updated(dirs, time.Now()).String()}
-	if tags[volume.TagMountedWith] == v.Tags[volume.TagMountedWith] || v.Tags.Changed(tags, nil).CheckCount() != nil {
-		return nil //nolint:nilerr // the mount does not depend on it
+// RecordMountedWith adds to a volume's tags, if they have room, the claims that are mounted beside it. It returns the tags that it then has.
+func (s *Service) RecordMountedWith(ctx context.Context, v volume.Volume, others []volume.MountKey) (volume.Tags, error) {
+	tag := v.Tags.AlsoMountedWith(others)
+	all := v.Tags.Changed(tag, nil)
+	if tag == nil || all.CheckCount() != nil {
+		return all, nil //nolint:nilerr // the mount does not depend on it
 	}
-	return s.ebs.ChangeTags(ctx, v.ID, tags, nil)
+	return all, s.ebs.ChangeTags(ctx, v.ID, tag, nil)
 }
 
 // tagNewestSnapshot lets a new host see what the volume's tags say, even if that is deleted before its next snapshot.

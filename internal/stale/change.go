@@ -119,7 +119,7 @@ func (m Mounted) reread(ctx context.Context, cloud *provision.Service, known vol
 
 // switchover returns the zero value if there is nothing to record.
 func (f changeFacts) switchover() volume.Switchover {
-	if own := f.Volume.Tags.Switchover(); !own.At.IsZero() && !own.IsOn(f.Mount.On) && !f.Change.Confirmed { // it may only be looked at here
+	if own := f.Volume.Tags.Switchover(); !own.At.IsZero() && !own.IsOn(f.Mount.On) && f.Volume.Tags.LastMount().By != "" && !f.Change.Confirmed { // it may only be looked at here
 		return volume.Switchover{}
 	}
 	var from []volume.MountKey

@@ -27,7 +27,7 @@ func (f facts) checkAgainstRecord() error {
 		return f.checkMayReplaceDeleted()
 	case f.origin.Volume == last && f.isMatch(last):
 		return f.RefuseOldCopy(last, "that volume still exists")
-	case (f.isOfOtherData(append([]volume.ID{last}, f.Record.Ancestors...)) || !f.Others.IsPool && f.isSeedFor(f.recorded())) && !f.hasUsed(v.Tags):
+	case (f.isOfOtherData(append([]volume.ID{last}, f.Record.Ancestors...)) || f.isOnlyMatch() && f.isSeedFor(f.recorded())) && !f.hasUsed(v.Tags):
 		return f.checkMayReplaceDeleted()
 	case f.Others.IsPool && f.origin.Volume != last && (f.origin.Volume != Unknown || f.isMatch(last)):
 		return nil // it is another member
@@ -58,11 +58,15 @@ func (m Match) wasMadeToFollow() bool {
 // checkMayReplaceDeleted keeps a volume that is no restore from taking the place of a deleted one, unless it is a named member's or was made to.
 func (f facts) checkMayReplaceDeleted() error {
 	m, v, last := f.Match, f.Volume, f.Record.Volume
-	mayBeEmpty := !v.HasBeenMounted() && v.Source.IsBlank() && f.newestOf(last).ID != ""
+	mayBeEmpty := !v.HasBeenMounted() && f.newestOf(last).ID != ""
 	if m.isMatch(last) || m.Record.IsUnmatched || m.Others.IsPool && m.Others.MemberTag != "" || !m.Others.IsPool && m.wasMadeToFollow() && !mayBeEmpty {
 		return nil
 	}
-	return problem.Refused.Errorf("%s has had data on %s, which is deleted, and %s is no restore of it", m.Words.Subject, last, v.ID).
+	evidence := ""
+	if s := f.newestOf(last); s.ID != "" {
+		evidence = "; its newest snapshot is " + s.Describe()
+	}
+	return problem.Refused.Errorf("%s has had data on %s, which is deleted, and %s is no restore of it%s", m.Words.Subject, last, v.ID, evidence).
 		Remedyf("restore the volume; or, to use %s, %s; or, to allow an empty start, %s", v.ID, m.Words.ToConfirm, m.Words.ToStartEmpty)
 }
 

@@ -63,7 +63,7 @@ func (f *facts) gather(ctx context.Context, cloud *provision.Service) error {
 		f.snapshots, err = cloud.FindSnapshots(ctx, f.snapshotSearches()...)
 		return ebs.IgnoreIAMDenial(err)
 	})
-	if !f.Record.IsOwn && (f.isUnchosenCopy() && (f.Query.ID == "" || f.heedsSwitchover()) || f.hasHistory() && f.isNew() || f.replacesRecorded()) {
+	if !f.Record.IsOwn && (f.isUnchosenCopy() && (f.Query.ID == "" || f.heedsSwitchover()) || f.hasHistory() && f.isNew() || f.replacesRecorded() || f.mayBeSeedByID()) {
 		reads.Go(func() (err error) { f.origin, err = ReadOrigin(ctx, cloud, f.Volume); return err })
 	}
 	if err := reads.Wait(); err != nil {
@@ -97,7 +97,7 @@ func (m Match) snapshotSearches() (searches []volume.SnapshotSelector) {
 	} else if m.hasHistory() {
 		searches = append(searches, volume.SnapshotSelector{Tags: provision.LastMountedBy(m.Mount).Tags})
 		if _, name := m.Query.NameToCreate(); m.isNew() && m.Volume.Tags[volume.TagCreatedBy] == "" {
-			searches = append(searches, volume.SnapshotSelector{Tags: volume.Tags{volume.TagSnapshotOf: name}})
+			searches = append(searches, volume.SnapshotSelector{Tags: volume.Tags{volume.TagSnapshotOf: name}}, volume.SnapshotSelector{Tags: volume.Named(name).Tags})
 		}
 	}
 	if name := m.Volume.Name(); m.mayHaveLostItsRetirement() && name != "" {
@@ -105,6 +105,7 @@ func (m Match) snapshotSearches() (searches []volume.SnapshotSelector) {
 	}
 	if name := m.Volume.Name(); m.mayBeSeedByID() && name != "" {
 		searches = append(searches, volume.SnapshotsOfName(name, volume.Named(name))...)
+		searches = append(searches, volume.SnapshotSelector{Tags: volume.Named(name).Tags})
 	}
 	if m.mayPredateAnEdit() || m.mayBeSeedByID() {
 		searches = append(searches, volume.SnapshotSelector{Tags: provision.LastMountedOn(m.Mount).Tags})
@@ -114,7 +115,7 @@ func (m Match) snapshotSearches() (searches []volume.SnapshotSelector) {
 
 func (f *facts) gatherOriginal(ctx context.Context, cloud *provision.Service) error {
 	id := f.origin.Volume
-	if !f.isUnchosenCopy() || f.DirUse != Dedicated || f.Others.IsPool && f.Query.ID == "" || id == "" || id == Unknown {
+	if !f.isUnchosenCopy() || f.DirUse == Shared || f.IsReadOnly && f.DirUse == Unsure || f.Others.IsPool && f.Query.ID == "" || id == "" || id == Unknown {
 		return nil
 	}
 	original, err := cloud.Volume(ctx, id)

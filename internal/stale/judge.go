@@ -122,26 +122,44 @@ func (f facts) checkNotInPlaceOfLost() error {
 	}
 	v := f.Volume
 	isOfQuery := func(s volume.Snapshot) bool {
-		return s.Volume != v.ID && f.isSameMember(s) && (f.hasUsed(s.Tags) || s.IsMarkedFor(f.Query) || f.isFromElsewhere() && s.IsBackupOf(f.Query))
+		return s.Volume != v.ID && f.isSameMember(s) && (f.hasUsed(s.Tags) || s.IsMarkedFor(f.Query) || f.isFromElsewhere() && s.IsBackupOf(f.Query) || f.isOfEarlierNamesake(s))
 	}
-	last := newest(f.snapshots, isOfQuery)
+	last := f.newestUsed(isOfQuery)
 	if last.ID == "" {
 		return f.checkDoesNotPredateAnEdit()
 	}
 	if !v.Source.IsBlank() && !v.Tags.LastMount().IsUnrelatedTo(f.Mount) && !f.isOfOtherData(last.Lineage()) && !f.isSeedFor(last.Original()) {
 		return nil
 	}
-	lost := newest(f.snapshots, func(s volume.Snapshot) bool {
+	lost := f.newestUsed(func(s volume.Snapshot) bool {
 		wasOnlyItsSeed := !f.isMatch(s.Volume) && slices.Contains(v.Ancestors(), s.Volume)
 		return isOfQuery(s) && (f.isLost(s.Volume) || wasOnlyItsSeed) && s.Started.After(f.Record.ToldAt)
 	})
 	// Where IAM denies the tags of a mount, only a later snapshot can show that the query has gone on with this one.
 	// A backup job takes every volume, so it must be one that a person had Berth take of the match as it is now.
 	own := newest(f.snapshots, func(s volume.Snapshot) bool { return s.Volume == v.ID && isByHand(s) && s.IsBackupOf(f.Query) })
-	if wasAnotherClaims := v.HasBeenMounted() && v.Tags.LastMount().Template != ""; own.Started.After(lost.Started) && !wasAnotherClaims {
+	if wasAnotherClaims := v.HasBeenMounted() && v.Tags.LastMount().Template != ""; own.Started.After(lost.Started) && !wasAnotherClaims && !f.hasUsed(last.Tags) {
 		return nil
 	}
 	return f.refuseForLost(lost)
+}
+
+// newestUsed prefers a snapshot that tells of the query's mount, since a backup job takes whatever has the name.
+func (f facts) newestUsed(test func(volume.Snapshot) bool) volume.Snapshot {
+	if used := newest(f.snapshots, func(s volume.Snapshot) bool { return test(s) && f.hasUsed(s.Tags) }); used.ID != "" {
+		return used
+	}
+	return newest(f.snapshots, test)
+}
+
+// longInService is the age at which a volume that Berth has never mounted has evidently been serving by other means.
+const longInService = 30 * 24 * time.Hour
+
+// isOfEarlierNamesake goes by the name alone, since the tool that manages a volume may take Berth's tags off it before each backup.
+func (f facts) isOfEarlierNamesake(s volume.Snapshot) bool {
+	v, name := f.Volume, f.Query.Tags[volume.TagName]
+	return name != "" && s.IsOfVolumeNamed(name) && !s.Tags.Contradict(f.Query.Tags) && !s.IsCopy() && s.ID != v.Source.Snapshot &&
+		s.Started.Before(v.Created) && time.Since(v.Created) < longInService
 }
 
 // mayPredateAnEdit reports whether the only match is one that a claim with other tags has had.
@@ -165,7 +183,8 @@ func (f facts) refuseForLost(latest volume.Snapshot) error {
 		return nil
 	}
 	return problem.Refused.Errorf("%s may lack the current data, because %s has used %s, which has the snapshot %s", f.Volume.ID, f.Words.Subject, latest.Volume, latest.Describe()).
-		Remedyf("restore that snapshot in its place; or, if %[1]s has the current data, %[2]s, and then run berth snapshot %[1]s; or, to start empty, %[3]s", f.Volume.ID, f.Words.ToConfirm, f.Words.ToStartEmpty)
+		Remedyf("run berth restore %[1]s --from %[4]s; or, if %[1]s has the current data, %[2]s, and then run berth snapshot %[1]s; or, to start empty, %[3]s",
+			f.Volume.ID, f.Words.ToConfirm, f.Words.ToStartEmpty, latest.ID)
 }
 
 func (f facts) newestOf(id volume.ID) volume.Snapshot {

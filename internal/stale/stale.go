@@ -132,6 +132,11 @@ func (m Match) isLost(id volume.ID) bool {
 	return !slices.Contains(m.Others.Origins, id) && !slices.ContainsFunc(m.matches(), func(v volume.Volume) bool { return v.ID == id || descends(v, id) })
 }
 
+// isOnlyMatch is false in a pool that has other volumes, or names its members.
+func (m Match) isOnlyMatch() bool {
+	return !m.Others.IsPool || m.Others.Rivals == 0 && m.Others.MemberTag == ""
+}
+
 // isSameMember is also true if the snapshot does not tell its member.
 func (m Match) isSameMember(s volume.Snapshot) bool {
 	member := s.Tags.Member(m.Others.MemberTag)

@@ -116,7 +116,7 @@ func (all Switchovers) CheckMayCreate(q volume.Query, mount volume.LastMount, so
 
 // CheckStillServes fails if a volume is unused because its service has gone on with another. The caller adds the remedy.
 func CheckStillServes(ctx context.Context, cloud *provision.Service, v volume.Volume) error {
-	if !v.IsFree() || !v.HasBeenMounted() {
+	if !v.IsFree() || !v.HasBeenMounted() || v.Tags.LastMount().IsPlain { // that may have been only a look
 		return nil
 	}
 	all, err := ReadSwitchovers(ctx, cloud)

@@ -211,6 +211,14 @@ func (t Tags) shapedVolumes() (ids []ID) {
 	return ids
 }
 
+// CopiedVolumes returns, for a copy of a snapshot, those that its tags say the original was of.
+func (s Snapshot) CopiedVolumes() []ID {
+	if !s.IsCopy() {
+		return nil
+	}
+	return s.Tags.shapedVolumes()
+}
+
 // Original returns the volume as it was when the snapshot was taken, as far as the tags
 // tell. Its zone, type and speed are zero unless Berth noted them.
 func (s Snapshot) Original() Volume {

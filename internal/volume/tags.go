@@ -31,7 +31,7 @@ const (
 	TagMountedAs = "berth:mounted-as"
 	// TagMountedSince holds the volume's own ID, and the time that [Volume.MountedSince] returns.
 	TagMountedSince = "berth:mounted-since"
-	// TagMountedWith holds a volume's [OtherDirs].
+	// TagMountedWith holds what [Tags.MountedWith] returns.
 	TagMountedWith = "berth:mounted-with"
 	// TagSwitchover holds a volume's [Switchover]. Its snapshots and its successors get it too.
 	TagSwitchover = "berth:switchover"

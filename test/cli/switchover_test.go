@@ -270,3 +270,55 @@ func TestARestoreFromBeforeItsOriginalsLastSnapshotIsRefusedByItsID(t *testing.T
 	sh.Berth("modify", early, "--tag", "Name=db").Expect(0)
 	newHost(sh).Berth("mount", early, sh.Path("db")).Expect(3, last, "--confirm "+early)
 }
+
+func TestNeitherABackupNorARestoreNorAMoveVouchesForAVolumeFromTheSeed(t *testing.T) {
+	sh := quickShell(t)
+	create := fromSeed(sh)
+	create()
+	sh.Berth("mount", "db", sh.Path("db")).Expect(0)
+	backup := sh.JSON("snapshot", "db").ID
+	sh.Berth("unmount", "db").Expect(0)
+	newHost(sh).Berth("delete", "db", "--yes").Expect(0)
+	again := create()
+	sh.Berth("mount", again, sh.Path("db")).Expect(3, "--confirm "+again)
+	sh.Berth("mount", "db", sh.Path("db")).Expect(3, backup)
+	for _, command := range [][]string{{"snapshot", "db"}, {"restore", "db"}, {"move", "db", "--encrypted"}} {
+		sh.Berth(append(command, "--yes", "--key-settle=100ms")...).Expect(0)
+		newHost(sh).Berth("mount", "db", sh.Path("db")).Expect(3, backup)
+	}
+	replace(sh, "restore", "db", "--from", backup)
+	newHost(sh).Berth("mount", "db", sh.Path("db")).Expect(0)
+}
+
+func TestALookAtBothVolumesDoesNotHideTheirSwitchover(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("db")
+	next := sh.JSON("create", "recovered", "--snapshot", sh.JSON("snapshot", "db").ID).ID
+	sh.Berth("unmount", "db").Expect(0)
+	for _, step := range [][2]string{{"db", "look"}, {"recovered", "look"}, {"recovered", "db"}} {
+		sh.Berth("mount", step[0], sh.Path(step[1])).Expect(0)
+		sh.Berth("unmount", step[0]).Expect(0)
+	}
+	newHost(sh).Berth("mount", "db", sh.Path("db")).Expect(3, next)
+}
+
+func TestAReadOnlyLookVouchesForNothing(t *testing.T) {
+	sh := quickShell(t)
+	create := fromSeed(sh)
+	backup := sh.JSON("snapshot", create()).ID
+	sh.Berth("delete", "db", "--yes").Expect(0)
+	again, second := create(), newHost(sh)
+	second.Berth("mount", again, sh.Path("db")).Expect(3, backup, "read-only")
+	second.Berth("mount", again, sh.Path("db"), "--read-only").Expect(0)
+	second.Berth("unmount", again).Expect(0)
+	second.Berth("mount", again, sh.Path("db")).Expect(3, backup)
+}
+
+func TestAnOldCopyIsRefusedByItsIDWhileItsUnusedOriginalHasALaterSnapshot(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("db")
+	drill := sh.JSON("create", "drill", "--snapshot", sh.JSON("snapshot", "db").ID).ID
+	later := sh.JSON("snapshot", "db").ID
+	sh.Berth("unmount", "db").Expect(0)
+	newHost(sh).Berth("mount", drill, sh.Path("db")).Expect(3, later)
+}

@@ -1,0 +1,41 @@
+package volume
+
+import (
+	"slices"
+	"strings"
+)
+
+// A volume's tags name the other claims that have been mounted beside it. If one of
+// those loses its volume and has no snapshot, nothing else tells it from a claim that has just been added.
+
+// MaxMountedWith is as many as fit in a tag's value.
+const MaxMountedWith = 15
+
+// KeyBeside stands for a claim there. One with an ID goes by its directory, since a replaced volume has another ID.
+func KeyBeside(q Query, dir string) MountKey {
+	if q.ID != "" {
+		return MountKey(shortHash(dir))
+	}
+	return MountBy(q, dir).Key()
+}
+
+// MountedWith returns those claims, the latest last.
+func (t Tags) MountedWith() (keys []MountKey) {
+	for word := range strings.FieldsSeq(t[TagMountedWith]) {
+		keys = append(keys, MountKey(word))
+	}
+	return keys
+}
+
+// AlsoMountedWith returns the tag with further claims, or nil if it has them all.
+func (t Tags) AlsoMountedWith(further []MountKey) Tags {
+	var words []string
+	known := t.MountedWith()
+	if !slices.ContainsFunc(further, func(key MountKey) bool { return !slices.Contains(known, key) }) {
+		return nil
+	}
+	for _, key := range append(slices.DeleteFunc(known, func(key MountKey) bool { return slices.Contains(further, key) }), further...) {
+		words = append(words, string(key))
+	}
+	return Tags{TagMountedWith: strings.Join(words[max(0, len(words)-MaxMountedWith):], " ")}
+}
