@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -299,4 +300,20 @@ func TestADeleteWithALastSnapshotLosesNothingWhereverItIsKilled(t *testing.T) {
 			t.Fatalf("point %d left no snapshot of %s", n, id)
 		}
 	}
+}
+
+func TestAPruneKeepsTheSnapshotOfARestoreThatBeganWhileItsOwnWasPending(t *testing.T) {
+	sh := quickShell(t)
+	id := sh.JSON("create", "data", "--size", "1").ID
+	source := sh.JSON("snapshot", id, "--keep-last", "1").ID
+	sh.Set(func(s *sim.Settings) { s.Snapshot = 2 * time.Second })
+	job := sh.Start("snapshot", id, "--keep-last", "1")
+	job.Await("its snapshot", func() bool { return len(sh.Snapshots()) == 2 })
+	job.Signal(syscall.SIGSTOP)
+	restore := sh.Start("restore", id, "--from", source, "--yes", "--read-lag=1m")
+	restore.Await("the fence", func() bool { v, _ := sh.Volume(id); return v.Tags[volume.TagFence] != "" })
+	restore.Kill()
+	job.Signal(syscall.SIGCONT)
+	job.Wait().Expect(0)
+	sh.Berth("snapshots", id).Expect(0, source)
 }
