@@ -18,7 +18,8 @@ func (ad *advisor) podRemedy(kind health.Kind, b health.Blocked) (remedy string,
 	case health.PendingClaim:
 		return "Put right what the claim's events name. Kubernetes keeps trying.", describeClaim
 	case health.LostClaim:
-		return "If a move or a restore of the claim was interrupted, run it again. Otherwise create its PersistentVolume again, with the same name and volume.", describeClaim
+		return "If a move, a restore or an undelete of the claim was interrupted, run it again. If its PersistentVolume is gone, create that again, with the same name and volume. If that is Released, undelete the claim.",
+			append(describeClaim, ad.tools.inCluster("undelete", claim))
 	case health.HeldVolume:
 		return heldRemedy(b.HeldFor, claim), []string{ad.tools.inCluster("move", claim, "--abort")}
 	case health.NoNode:

@@ -28,6 +28,8 @@ func (e *Examiner) Diagnose(f *Facts) []Finding {
 	c.findings = slices.DeleteFunc(c.findings, func(found Finding) bool { return !f.Concerns(found.Volume) && !f.Concerns(found.ActualVolume) })
 	if clusterRead && f.Cluster.pod != nil {
 		return append(c.findings, c.checkPod()...)
+	} else if clusterRead && f.Cluster.claim.Lost {
+		return append(c.findings, c.onLostClaim(f.Cluster.claim))
 	}
 	return c.findings
 }

@@ -76,7 +76,7 @@ func (c *checker) checkPodsClaim(claim claimFacts) (_ Finding, isBlocked bool) {
 	case claim.Deleting:
 		return c.onPod(MissingClaim, claim, its+" is being deleted", "Kubernetes: the claim is Terminating, so no pod may begin to use it"), true
 	case claim.Lost:
-		return c.onPod(LostClaim, claim, its+" is Lost", fmt.Sprintf("Kubernetes: the PersistentVolume %s is gone, or bound to another claim", claim.PersistentVolume)), true
+		return c.onPod(LostClaim, claim, its+" is Lost", whyLost(claim.ClaimBinding)), true
 	case claim.Pending:
 		return c.onPod(PendingClaim, claim, its+" is Pending", whyPending(pod.events[claim.UID])), true
 	case pod.Node != "" || pv.Name == "":
@@ -86,6 +86,20 @@ func (c *checker) checkPodsClaim(claim claimFacts) (_ Finding, isBlocked bool) {
 			fmt.Sprintf("Kubernetes: %s has the annotation berth/held (for: %s), and a zone label that no node has", pv.Name, pv.HeldFor())), true
 	}
 	return c.checkZone(claim, pv)
+}
+
+// onLostClaim is for a claim that is examined by itself.
+func (c *checker) onLostClaim(claim kube.ClaimBinding) Finding {
+	name := claim.Namespace + "/" + claim.Name
+	return Finding{
+		Kind: LostClaim, Volume: c.Cluster.states[claim.PersistentVolume].Volume, Stage: StagePod, Subject: "any of " + name, gracePeriod: c.minGrace,
+		Summary: fmt.Sprintf("the claim %s is Lost, so no pod can start on it", name), Evidence: []string{whyLost(claim)},
+		About: About{Blocked: Blocked{Pod: kube.Pod{Namespace: claim.Namespace}, Claim: claim.Name}},
+	}
+}
+
+func whyLost(claim kube.ClaimBinding) string {
+	return fmt.Sprintf("Kubernetes: the PersistentVolume %s is gone, or is no longer this claim's", claim.PersistentVolume)
 }
 
 // whyPending prefers a failure to the notes of progress that come between its repeats.

@@ -123,7 +123,7 @@ func (e *Examiner) narrow(ctx context.Context, f *Facts) (nodes []string, err er
 		if err != nil {
 			return nil, err
 		}
-		claims = []claimFacts{{ClaimBinding: binding}}
+		f.Cluster.claim, claims = binding, []claimFacts{{ClaimBinding: binding}}
 	}
 	f.only = map[volume.ID]bool{}
 	for _, claim := range claims {

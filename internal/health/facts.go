@@ -50,6 +50,7 @@ type ClusterFacts struct {
 	whole       bool                  // the whole cluster is being examined
 	node        string                // or this node is
 	pod         *podFacts             // or this pod is
+	claim       kube.ClaimBinding     // or this claim is
 	pods        map[string][]kube.Pod // by node, and only where a remedy may need them
 	PVs         map[volume.ID][]kube.PersistentVolume
 	states      map[string]kube.VolumeState // the same, by name

@@ -26,7 +26,7 @@ type ClaimState struct {
 	Claim
 	PersistentVolume string // empty until it has one
 	Bound, Deleting  bool
-	Block            bool
+	Lost, Block      bool
 	// Requested is over Capacity while a resize is due. AwaitsMount says that only the file system is left to grow.
 	Requested, Capacity volume.Bytes
 	AwaitsMount         bool
@@ -44,7 +44,8 @@ func toClaimState(object *corev1.PersistentVolumeClaim, labelKeys []string) Clai
 	claim := ClaimState{
 		savedDigest: digest(saved),
 		Claim:       Claim{object.Namespace, object.Name, string(object.UID)}, PersistentVolume: object.Spec.VolumeName,
-		Bound: object.Status.Phase == corev1.ClaimBound, Deleting: object.DeletionTimestamp != nil, Block: isBlock(object.Spec.VolumeMode),
+		Bound: object.Status.Phase == corev1.ClaimBound, Deleting: object.DeletionTimestamp != nil,
+		Lost: object.Status.Phase == corev1.ClaimLost, Block: isBlock(object.Spec.VolumeMode),
 		Requested: volume.Bytes(object.Spec.Resources.Requests.Storage().Value()), Capacity: volume.Bytes(object.Status.Capacity.Storage().Value()),
 		Annotations: annotation.Relevant(object.Annotations), Labels: pick(object.Labels, labelKeys), version: object.ResourceVersion,
 	}

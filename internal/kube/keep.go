@@ -21,15 +21,23 @@ import (
 
 // KeepVolume has a bound volume outlast its claim, and saves the claim's labels and annotations.
 func (c *Client) KeepVolume(ctx context.Context, v VolumeState, period string) error {
-	claim, err := c.getClaim(ctx, v.Claim.Namespace, v.Claim.Name)
-	if problem.NotFound.Ignore(err) != nil {
+	notes := fields{retainedKey: v.uid, annotation.KeepAfterDelete: period}
+	if err := c.saveClaim(ctx, v, notes); err != nil {
 		return err
 	}
-	notes := fields{retainedKey: v.uid, annotation.KeepAfterDelete: period}
+	return c.patchVolume(ctx, v, volumePatch{annotations: notes, spec: reclaimPolicy(corev1.PersistentVolumeReclaimRetain)})
+}
+
+// saveClaim adds the labels and annotations of the volume's claim to the notes, if that still exists.
+func (c *Client) saveClaim(ctx context.Context, v VolumeState, notes fields) error {
+	if v.Claim.Name == "" {
+		return nil
+	}
+	claim, err := c.getClaim(ctx, v.Claim.Namespace, v.Claim.Name)
 	if err == nil && claim.UID == v.claimUID {
 		notes[savedClaimKey] = toSavedClaim(claim).String()
 	}
-	return c.patchVolume(ctx, v, volumePatch{annotations: notes, spec: reclaimPolicy(corev1.PersistentVolumeReclaimRetain)})
+	return problem.NotFound.Ignore(err)
 }
 
 // HasSaved reports whether the PersistentVolume has the claim's present labels and annotations.
@@ -48,10 +56,11 @@ func (c *Client) RecordRelease(ctx context.Context, v VolumeState, at time.Time)
 
 // Reserve has a volume bind to the next claim that has the name of its old claim, which is deleted or being deleted.
 func (c *Client) Reserve(ctx context.Context, v VolumeState) error {
-	return c.patchVolume(ctx, v, volumePatch{
-		annotations: fields{undeletedKey: stamp(time.Now()), undeletingKey: "true", releasedKey: nil, displacedKey: nil},
-		spec:        fields{"claimRef": fields{"uid": nil, "resourceVersion": nil}},
-	})
+	notes := fields{undeletedKey: stamp(time.Now()), undeletingKey: "true", releasedKey: nil, displacedKey: nil}
+	if err := c.saveClaim(ctx, v, notes); err != nil {
+		return err
+	}
+	return c.patchVolume(ctx, v, volumePatch{annotations: notes, spec: fields{"claimRef": fields{"uid": nil, "resourceVersion": nil}}})
 }
 
 // Displace keeps a volume until a person deletes it, because another is about to take its place.

@@ -27,6 +27,11 @@ func (s undeleteState) isOwn() bool {
 	return s.claim.PersistentVolume == s.kept.Name || s.kept.IsFor(s.claim.Claim)
 }
 
+// isExported reports whether the claim was applied from a copy of the old one. That says it was bound, so Kubernetes never binds it again.
+func (s undeleteState) isExported() bool {
+	return s.claim.Lost && s.isOwn() && !s.kept.IsFor(s.claim.Claim)
+}
+
 // checkSameMode fails for a new claim that Kubernetes would bind to the kept volume, and whose pods could then not use it.
 func (s undeleteState) checkSameMode() error {
 	if s.claim.Deleting || s.claim.Block == s.kept.Block {
@@ -79,7 +84,7 @@ func (s undeleteState) next() undeleteStep {
 }
 
 // nextForOwnClaim reserves the volume of a claim that is being deleted before its pods go. Kubernetes then calls that
-// claim Lost, and leaves its mounts alone. So whatever makes the claim again gets this volume, even if the command is killed.
+// claim Lost, and leaves its mounts alone. So a new claim that asks for no more space gets this volume, even if the command is killed.
 func (s undeleteState) nextForOwnClaim() undeleteStep {
 	switch {
 	case s.claim.Deleting && !s.kept.Retain:
@@ -88,6 +93,8 @@ func (s undeleteState) nextForOwnClaim() undeleteStep {
 		return reserve
 	case s.claim.Deleting:
 		return evictUsers
+	case s.isExported():
+		return deleteNewer
 	case !s.claim.Bound || s.kept.Claim != s.claim.Claim:
 		return awaitCluster
 	case s.kept.Undeleting && s.kept.Hold != nil:

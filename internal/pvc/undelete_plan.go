@@ -1,6 +1,7 @@
 package pvc
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -159,8 +160,9 @@ func (s Service) planSteps(ctx context.Context, u *Undeletion, named []kube.Clai
 	}
 	if now.hasClaim() && now.claim.PersistentVolume == "" && !now.claim.Deleting {
 		u.Steps = append(u.Steps, fmt.Sprintf("bind: the present claim %s, which has no volume yet, to %s; if it gets another first, keep that and replace the claim", u.Name, u.Kept.Volume))
-		return s.Cluster.CheckMayUndelete(ctx, u.Name.Namespace)
-	} else if now.hasClaim() && (!now.isOwn() || now.claim.Deleting) {
+		users, err := s.Cluster.UsersOf(ctx, u.Name)
+		return cmp.Or(err, checkGetAllTheirData(users, named, all), s.Cluster.CheckMayUndelete(ctx, u.Name.Namespace))
+	} else if now.hasClaim() && (!now.isOwn() || now.claim.Deleting || now.isExported()) {
 		users, err := s.checkMayRemove(ctx, now, named, all)
 		if err != nil {
 			return err
@@ -181,13 +183,8 @@ func (s Service) checkMayRemove(ctx context.Context, now undeleteState, named []
 	if err != nil {
 		return nil, err
 	}
-	for _, user := range users {
-		for _, other := range user.Claims {
-			if other := (kube.Claim{Namespace: name.Namespace, Name: other}); !slices.Contains(named, other) && hasKept(all, other) {
-				return nil, problem.Refused.Errorf("the pod %s also has the claim %s, which has a kept volume too, so it would start on part of its data", user.Pod, other).
-					Remedyf("name pvc/%s too, or scale its workload to zero first", other)
-			}
-		}
+	if err := checkGetAllTheirData(users, named, all); err != nil {
+		return nil, err
 	}
 	ended, err := s.Cluster.EndedUsersOf(ctx, name)
 	if len(ended) > 0 {
@@ -195,4 +192,16 @@ func (s Service) checkMayRemove(ctx context.Context, now undeleteState, named []
 			Remedyf("run kubectl delete pod --namespace %s %s", name.Namespace, ended[0].Name)
 	}
 	return users, err
+}
+
+func checkGetAllTheirData(users []kube.ClaimUser, named []kube.Claim, all []kube.VolumeState) error {
+	for _, user := range users {
+		for _, other := range user.Claims {
+			if other := (kube.Claim{Namespace: user.Namespace, Name: other}); !slices.Contains(named, other) && hasKept(all, other) {
+				return problem.Refused.Errorf("the pod %s also has the claim %s, which has a kept volume too, so it would start on part of its data", user.Pod, other).
+					Remedyf("name pvc/%s too, or scale its workload to zero first", other)
+			}
+		}
+	}
+	return nil
 }

@@ -168,6 +168,37 @@ func TestAPodNeverStartsEmptyWhereverTheUndeleteOfItsClaimIsKilled(t *testing.T)
 	})
 }
 
+func TestAnUndeleteReplacesAClaimThatWasAppliedFromAnExport(t *testing.T) {
+	s := newStatefulSet(t)
+	kept, _ := s.awaitPod()
+	s.mu.Lock()
+	pv, exported := s.volume("pv-"+string(kept)), s.claim()
+	s.api.Update(pv, func() { pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain })
+	s.api.Delete(s.claim())
+	s.api.Delete(kubetest.Pod("shop", "db-0", "data", ""))
+	exported.UID, exported.Spec.VolumeName, exported.Annotations = "again", pv.Name, map[string]string{bindCompleted: "yes"}
+	s.api.Put(exported)
+	s.bind()
+	s.mu.Unlock()
+	s.Berth("undelete", theClaim, "--yes").Expect(0, "delete: the present claim")
+	if id, _ := s.awaitPod(); id != kept {
+		t.Fatalf("the pod has %s", id)
+	}
+}
+
+func TestATerminatingClaimOfARetainedVolumeGetsItsLabelsBack(t *testing.T) {
+	s := newStatefulSet(t)
+	own, _ := s.awaitPod()
+	pv, claim := s.volume("pv-"+string(own)), s.claim()
+	s.api.Update(pv, func() { pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain })
+	s.api.Update(claim, func() { claim.Labels = map[string]string{"app": "db"} })
+	s.beginToDeleteClaim()
+	s.Berth("undelete", theClaim, "--yes").Expect(0)
+	if claim = s.claim(); !s.api.Get(claim) || claim.Labels["app"] != "db" || s.volume(pv.Name).Annotations["berth/retained"] != "" {
+		t.Fatalf("the claim is %v, on %v", claim, s.volume(pv.Name))
+	}
+}
+
 func TestAnUndeleteRefusesANewClaimOfAnotherMode(t *testing.T) {
 	s := newStatefulSet(t)
 	s.loseClaim()

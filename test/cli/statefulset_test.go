@@ -36,8 +36,9 @@ type statefulSet struct {
 }
 
 const (
-	secondZone = sim.Region + "b"
-	theClaim   = "pvc/shop/data"
+	secondZone    = sim.Region + "b"
+	theClaim      = "pvc/shop/data"
+	bindCompleted = "pv.kubernetes.io/bind-completed"
 )
 
 func newStatefulSet(t *testing.T) *statefulSet {
@@ -95,7 +96,7 @@ func (s *statefulSet) bind() {
 		s.api.Update(pv, func() {
 			pv.Finalizers = []string{"kubernetes.io/pv-protection"}
 			switch ref := pv.Spec.ClaimRef; {
-			case exists && (ref.UID == claim.UID || ref.UID == "" && claim.DeletionTimestamp == nil && (claim.Spec.VolumeName == name || claim.Spec.VolumeName == "" && !s.isSlow)):
+			case exists && (ref.UID == claim.UID || ref.UID == "" && claim.DeletionTimestamp == nil && claim.Annotations[bindCompleted] == "" && (claim.Spec.VolumeName == name || claim.Spec.VolumeName == "" && !s.isSlow)):
 				ref.UID, pv.Status.Phase, bound = claim.UID, corev1.VolumeBound, name
 			case ref.UID == "":
 				pv.Status.Phase = corev1.VolumeAvailable
@@ -115,6 +116,9 @@ func (s *statefulSet) bind() {
 		if updated.UID == claim.UID {
 			updated.Finalizers, updated.Spec.VolumeName = []string{"kubernetes.io/pvc-protection"}, cmp.Or(bound, claim.Spec.VolumeName)
 			updated.Status.Phase = map[bool]corev1.PersistentVolumeClaimPhase{true: corev1.ClaimBound, false: corev1.ClaimLost}[bound != ""]
+			if bound == "" && claim.DeletionTimestamp == nil && claim.Annotations[bindCompleted] == "" && (claim.Status.Phase == "" || claim.Status.Phase == corev1.ClaimPending) {
+				updated.Status.Phase = corev1.ClaimPending
+			}
 		}
 	})
 }

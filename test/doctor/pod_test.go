@@ -78,6 +78,8 @@ func TestAPodWhoseClaimIsNotBoundIsAFinding(t *testing.T) {
 
 	s.claimIs("Lost", "pv-gone")
 	s.blocked("lost-claim", "", "pv-gone")
+	s.claimIs("Lost", s.pv.Name)
+	s.Berth("doctor", "pvc/shop/data").Expect(1, "lost-claim", "undelete pvc/shop/data")
 
 	s.api.Apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {namespace: shop, name: data, deletionTimestamp: %q}, spec: {volumeName: %s}}`, ago(0), s.pv.Name))
 	s.blocked("missing-claim", s.id, "is being deleted")
