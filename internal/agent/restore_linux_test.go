@@ -138,3 +138,17 @@ func TestOneMemberOfAGroupDoesNotGoBackAloneByOtherMeans(t *testing.T) {
 		w.newHostRefuses(dataAndLog, "one of a group")
 	})
 }
+
+func TestAnotherToolsRestoresMustBeOfOneGroup(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		data, log, group := w.groupWasTaken()
+		single := w.backUp(data, "")
+		w.delete(data)
+		alone := w.restore("alone", single, volume.Tags{"role": "db"})
+		n := w.node(sim.InstanceSpec{})
+		testenv.Fails(w.T, n.once(w.claims(dataAndLog)), problem.Refused, string(alone), "one of a group")
+		w.destroy(log, n)
+		w.restore("log-again", group[log], volume.Tags{"role": "log"})
+		w.newHostRefuses(dataAndLog, "one of a group")
+	})
+}

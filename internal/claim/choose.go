@@ -12,12 +12,13 @@ import (
 
 // A view is all that one claim's choice rests on.
 type view struct {
-	claim    Claim
-	selector volume.Query
-	self     volume.Instance
-	matches  []volume.Volume // in the whole region
-	others   []volume.Query  // of this host's other claims
-	paths    []string        // the claim's directory on this instance, before and after its links
+	claim          Claim
+	selector       volume.Query
+	self           volume.Instance
+	matches        []volume.Volume // in the whole region
+	others         []volume.Query  // of this host's other claims
+	isScratchQuery map[string]bool // by the text of each of those
+	paths          []string        // the claim's directory on this instance, before and after its links
 	// resolve follows the symbolic links in a path. It is set if there are paths.
 	resolve     func(dir string) string
 	otherMounts []volume.LastMount // what those write into their volumes' tags

@@ -1,8 +1,10 @@
 package claim
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
@@ -29,22 +31,24 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 	if r.record.Forgotten || len(r.view.others) == 0 || newest.IsCopy() {
 		return newest, nil
 	} else if newest.IsLastOfMove() {
-		return newest, r.checkNoneMovedWithItGoesOn(ctx, newest)
+		return newest, cmp.Or(r.checkNoneMovedWithItGoesOn(ctx, newest), r.checkNoneOfItsGroupGoesOn(ctx, newest))
 	}
 	if newest.IsCopyAhead() {
 		if err := r.checkWasMovedAlone(ctx, newest); err != nil {
 			return newest, err
 		}
 	}
-	own, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: newest.Volume, TagKeys: []string{volume.TagGroup}})
+	own, err := r.groupSnapshotsOf(ctx, newest)
 	if err != nil {
 		return newest, err
 	}
 	isAlone := false
-	for _, s := range volume.NewestFirst(own)[:min(len(own), mostGroups)] {
-		fit, err := r.fitOf(ctx, s)
+	for _, s := range own[:min(len(own), mostGroups)] {
+		fit, err := r.fitOf(ctx, s, r.lostAt())
 		if err != nil {
 			return s, err
+		} else if fit == fitsAll && s.Volume != newest.Volume { // the claim has gone on with a successor
+			fit = leavesOneAhead
 		} else if fit == fitsAll {
 			return s, r.checkGroupIsLatest(ctx, s)
 		}
@@ -53,10 +57,26 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 		}
 	}
 	if isAlone {
-		return newest, problem.Refused.Errorf("%s is of a volume that is backed up as one of a group, and another claim of this host has data from another instant", newest.ID).
-			Remedyf("restore all of the group's volumes with berth restore; or, to restore this one alone, %s", r.claim.howToForget())
+		return newest, r.refuseAlone(newest)
 	}
 	return newest, nil
+}
+
+func (r *Reconciler) refuseAlone(s volume.Snapshot) error {
+	return problem.Refused.Errorf("%s is of a volume that is backed up as one of a group, and another claim of this host has data from another instant", s.ID).
+		Remedyf("restore all of the group's volumes with berth restore; or, to restore this one alone, %s", r.claim.howToForget())
+}
+
+// checkNoneOfItsGroupGoesOn is for a snapshot that is in no group itself.
+func (r *Reconciler) checkNoneOfItsGroupGoesOn(ctx context.Context, s volume.Snapshot) error {
+	groups, err := r.groupSnapshotsOf(ctx, s)
+	if err != nil || len(groups) == 0 {
+		return err
+	}
+	if fit, err := r.fitOf(ctx, groups[0], r.lostAt()); err != nil || fit != leavesOneAhead {
+		return err
+	}
+	return r.refuseAlone(s)
 }
 
 // checkNotRestoredAlone is for another tool's restore that the claim has not had. It fails if that is of a group whose other volumes have gone on,
@@ -68,16 +88,35 @@ func (r *Reconciler) checkNotRestoredAlone(ctx context.Context, v volume.Volume)
 	source, err := r.machine.Cloud.Snapshot(ctx, v.Source.Snapshot)
 	if err != nil {
 		return ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err))
-	} else if source.Group() == "" && r.view.selector.ID == "" && !source.IsBackupOf(r.view.selector) && !r.hasHadData() {
+	}
+	groups, err := r.groupSnapshotsOf(ctx, source)
+	switch {
+	case err != nil:
+		return err
+	case len(groups) == 0 && r.view.selector.ID == "" && !source.IsBackupOf(r.view.selector) && !r.hasHadData():
 		return r.checkWasNotBesideOtherClaim(ctx, v)
-	} else if source.Group() == "" {
+	case len(groups) == 0:
 		return nil
 	}
-	if fit, err := r.fitOf(ctx, source); err != nil || fit != leavesOneAhead {
+	member, limit := source, fitsAll
+	if source.Group() == "" { // the others may have been restored from snapshots of their own too
+		member, limit = groups[0], fitsNot
+	}
+	if fit, err := r.fitOf(ctx, member, v.Created); err != nil || fit <= limit {
 		return err
 	}
-	return problem.Refused.Errorf("%s is a restore of %s, which is one of a group, and another claim of this host has data from another instant", v.ID, source.ID).
+	return problem.Refused.Errorf("%s is a restore of %s, whose volume is backed up as one of a group, and another claim of this host has data from another instant", v.ID, source.ID).
 		Remedyf("restore all of the group's volumes with berth restore; or, to use this one alone, %s", r.claim.howToTake(v.ID))
+}
+
+// groupSnapshotsOf returns the members of groups that are of a snapshot's volume or its predecessors, the newest first.
+func (r *Reconciler) groupSnapshotsOf(ctx context.Context, s volume.Snapshot) ([]volume.Snapshot, error) {
+	var searches []volume.SnapshotSelector
+	for _, id := range append(s.Predecessors(), s.Volume) {
+		searches = append(searches, volume.SnapshotSelector{Volume: id, TagKeys: []string{volume.TagGroup}})
+	}
+	found, err := r.machine.Cloud.FindSnapshots(ctx, searches...)
+	return volume.NewestFirst(found), err
 }
 
 func (r *Reconciler) checkWasMovedAlone(ctx context.Context, own volume.Snapshot) error {
@@ -96,7 +135,7 @@ func (r *Reconciler) checkNoneMovedWithItGoesOn(ctx context.Context, own volume.
 		matches, _, err := r.volumesOfOtherClaim(ctx, own, s)
 		if err != nil {
 			return err
-		} else if len(matches) > 0 && (matches[0].Source.Snapshot != s.ID || string(matches[0].Attempt()) == own.Tags[volume.TagAttempt] || r.hasGoneOn(matches[0])) {
+		} else if len(matches) > 0 && (matches[0].Source.Snapshot != s.ID || string(matches[0].Attempt()) == own.Tags[volume.TagAttempt] || wasInUseBefore(matches[0], r.lostAt())) {
 			return problem.Refused.Errorf("%s is from a move together with another claim of this host, whose volume %s has later data", own.ID, matches[0].ID).
 				Remedyf("restore both with berth restore; or, to restore this one alone, %s", r.claim.howToForget())
 		}
@@ -119,7 +158,7 @@ func (r *Reconciler) checkGroupIsLatest(ctx context.Context, member volume.Snaps
 	return nil
 }
 
-func (r *Reconciler) fitOf(ctx context.Context, own volume.Snapshot) (fit groupFit, _ error) {
+func (r *Reconciler) fitOf(ctx context.Context, own volume.Snapshot, lost time.Time) (fit groupFit, _ error) {
 	members, err := r.machine.Cloud.SnapshotsInGroup(ctx, own.Group())
 	if err != nil {
 		return fit, err
@@ -130,7 +169,7 @@ func (r *Reconciler) fitOf(ctx context.Context, own volume.Snapshot) (fit groupF
 			return fit, err
 		case !isClaimed:
 		case slices.ContainsFunc(matches, func(v volume.Volume) bool {
-			return v.ID == member.Volume || v.Source.Snapshot == member.ID && r.hasGoneOn(v)
+			return v.ID == member.Volume || v.Source.Snapshot == member.ID && wasInUseBefore(v, lost)
 		}):
 			fit = leavesOneAhead
 		case !member.IsSound() || !own.IsSound() || len(matches) > 0 && matches[0].Source.Snapshot != member.ID:
@@ -146,7 +185,7 @@ func (r *Reconciler) fitOf(ctx context.Context, own volume.Snapshot) (fit groupF
 func (r *Reconciler) volumesOfOtherClaim(ctx context.Context, own, s volume.Snapshot) (_ []volume.Volume, isClaimed bool, _ error) {
 	for _, other := range r.view.others {
 		switch {
-		case s.ID == own.ID:
+		case s.ID == own.ID, r.view.isScratchQuery[other.String()]:
 		case other.ID != "":
 			v, err := r.machine.Cloud.Volume(ctx, other.ID)
 			if err == nil && (v.ID == s.Volume || v.Source.Snapshot == s.ID || slices.Contains(v.Ancestors(), s.Volume)) || problem.NotFound.Ignore(err) != nil {
@@ -160,11 +199,14 @@ func (r *Reconciler) volumesOfOtherClaim(ctx context.Context, own, s volume.Snap
 	return nil, false, nil
 }
 
-// hasGoneOn reports whether another claim's restore was in use before this claim lost its volume. A follower looks for its own only once its leader has one.
-func (r *Reconciler) hasGoneOn(restore volume.Volume) bool {
-	lost := r.record.UnmatchedSince
+// lostAt returns when the claim lost its volume. A follower looks for its own only once its leader has one.
+func (r *Reconciler) lostAt() time.Time {
 	if r.claim.PairWith != "" && r.record.RestoredFrom == "" {
-		lost = r.view.self.Launched
+		return r.view.self.Launched
 	}
-	return restore.HasBeenMounted() && restore.MountedSince().Before(lost)
+	return r.record.UnmatchedSince
+}
+
+func wasInUseBefore(v volume.Volume, t time.Time) bool {
+	return v.HasBeenMounted() && v.MountedSince().Before(t)
 }

@@ -61,7 +61,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 	}
 	w = &view{
 		self: self, claim: r.claim, previous: r.record.previous(), current: r.record.Volume, mountedOn: map[volume.ID]string{}, skipped: r.record.Skipped, hasHadData: r.hasHadData(), suspected: r.record.Suspected,
-		disks: map[volume.ID]bool{}, taken: r.registry.takenFrom(r.entry), leading: r.registry.memberOf(r.claim.PairWith),
+		disks: map[volume.ID]bool{}, isScratchQuery: map[string]bool{}, taken: r.registry.takenFrom(r.entry), leading: r.registry.memberOf(r.claim.PairWith),
 	}
 	if !r.claim.Dir.dependsOnVolume() { // a later step reports a directory that cannot be used
 		expanded, _ := r.claim.Dir.Expand(Values{Instance: self})
@@ -92,6 +92,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 	for _, other := range r.registry.all() {
 		// A claim whose variables have no value fails by itself.
 		if selector, err := other.Resolve(Values{Instance: w.self}); err == nil && other.Key() != r.claim.Key() && !other.Kops {
+			w.isScratchQuery[selector.String()] = other.isScratch()
 			w.others, w.otherMounts = append(w.others, selector), append(w.otherMounts, volume.MountBy(selector, string(other.Dir)).FromTemplate(other.asWritten(), w.self))
 		}
 	}

@@ -47,7 +47,8 @@ func (r *Reconciler) checkWasNotBesideOtherClaim(ctx context.Context, blank volu
 		return nil
 	}
 	isEvidence := func(other volume.Volume) bool {
-		return slices.Contains(other.Tags.MountedWith(), volume.KeyBeside(w.selector, string(r.claim.Dir))) &&
+		isOtherMembers := w.selector.ID != "" && w.isElsewhere(other) // every member has an ID on this directory
+		return !isOtherMembers && slices.Contains(other.Tags.MountedWith(), volume.KeyBeside(w.selector, string(r.claim.Dir))) &&
 			slices.ContainsFunc(w.otherMounts, other.Tags.LastMount().Is) && !other.IsRetired() && (blank.Source.IsBlank() || other.MountedSince().Before(blank.Created))
 	}
 	refuse := func(where string) error {

@@ -14,8 +14,10 @@ import (
 
 // checkNotStale comes before any match is attached or mounted, since matching tags do not prove that it has the current data.
 func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
-	if r.record.Forgotten || r.created != nil || v.ID == r.view.mounted || v.ID == r.record.Wanted {
+	if r.record.Forgotten || r.created != nil || v.ID == r.record.Wanted {
 		return nil
+	} else if v.ID == r.view.mounted {
+		return r.checkMayAdopt(ctx, v)
 	} else if r.claim.isScratch() {
 		return r.checkNotLeftByAnotherClaim(v)
 	}
@@ -27,6 +29,13 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	}
 	return cmp.Or(r.checkDirNotMistyped(v), r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkDirIsNoOtherClaims(v),
 		r.checkAndNoteStale(ctx, m), r.checkWasNotOnOtherClaimsDir(v), r.checkNotLeftByAnotherClaim(v), r.checkNotTwinOfAwaited(ctx, m), r.checkNotRestoredAlone(ctx, v))
+}
+
+// checkMayAdopt is for a volume that something else has put on the claim's directory.
+func (r *Reconciler) checkMayAdopt(ctx context.Context, v volume.Volume) error {
+	m := r.asMatch(r.view, v)
+	m.IsMounted = true
+	return stale.Check(ctx, r.machine.Cloud, m)
 }
 
 // checkAndNoteStale remembers a refusal of the claim's own volume, so that an outage of EC2 does not let that be mounted.
@@ -47,7 +56,9 @@ func (r *Reconciler) asMatch(w *view, v volume.Volume) stale.Match {
 		Volume: v, Query: w.selector, Mount: w.mount(), DirUse: stale.Dedicated, IsReadOnly: r.claim.ReadOnly,
 		Record: stale.Record{
 			Volume: saved.DataVolume, IsEdited: !saved.selects(w.selector), IsUnmatched: w.unmatched.ID != "",
-			Ancestors: saved.Ancestors, Created: time.Unix(saved.CreatedAt, 0), MountedAt: saved.MountedAt, Twins: saved.Twins,
+			Source: volume.Source{Snapshot: saved.RestoredFrom}, Awaited: saved.Awaited,
+			WasOnlySeen: saved.Volume == "" && saved.MountedAs == "" && saved.MountKey == "",
+			Ancestors:   saved.Ancestors, Created: time.Unix(saved.CreatedAt, 0), MountedAt: saved.MountedAt, Twins: saved.Twins,
 			IsOwn: w.isPrevious(v), IsUnchanged: w.isPrevious(v) && !saved.Edited && cmp.Or(saved.MountedAs, r.claim.Key()) == r.claim.Key(), ToldAt: saved.ToldAt,
 		},
 		Others: stale.Others{

@@ -40,6 +40,7 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 	}
 	match := stale.Match{
 		Volume: v, Query: r.Volume.Query(), Mount: p.mount(), OtherPath: filepath.Clean(r.Stage.Dir), DirUse: dirUse(r, last),
+		IsReadOnly: !r.Stage.IsWritable(), IsMounted: !p.attach,
 		Record: stale.Record{IsOwn: last.Volume == v.ID, IsUnchanged: last.Volume == v.ID}, IsUrgent: last.Volume == v.ID,
 		IsUnused: func(own volume.Volume) (bool, error) {
 			_, here := m.attachmentHere(own)

@@ -101,6 +101,8 @@ func (m *Machine) planForExisting(ctx context.Context, v volume.Volume, r MountR
 	}
 	if err == nil && p.attach {
 		err = cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, v), checkDirNotMistyped(p, v), m.checkNotStale(ctx, p))
+	} else if err == nil {
+		err = m.checkNotStale(ctx, p)
 	}
 	if err == nil && r.Create != nil {
 		asked := *r.Create

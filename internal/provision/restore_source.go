@@ -158,7 +158,7 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 				return nil, err
 			}
 		}
-		histories[i] = volume.HistoryOf(m.Old, all)
+		histories[i] = slices.DeleteFunc(volume.HistoryOf(m.Old, all), func(each volume.Snapshot) bool { return isOfUnusedPredecessor(each, m.Old) })
 		if other := namesake(m.Old, all); other.ID != "" {
 			return nil, problem.Refused.Errorf("two deleted volumes had the name %q, and either may be meant: %s; and %s, which was on %q", m.name, m.Old.ID, other.Volume, other.Tags.LastMount().On).
 				Remedyf("choose one of berth snapshots %s, with %s", spelling.ForShell(m.name), problem.Setting("from"))
@@ -188,6 +188,12 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 		}
 	}
 	return warnings, nil
+}
+
+// isOfUnusedPredecessor reports whether a snapshot is of a volume that nothing had mounted, and that v replaced with another's data.
+func isOfUnusedPredecessor(s volume.Snapshot, v volume.Volume) bool {
+	return slices.Contains(v.Predecessors(), s.Volume) && len(v.Ancestors()) > 0 && !slices.Contains(v.Ancestors(), s.Volume) &&
+		v.Tags.LastMount().By != "" && s.Tags.LastMount().By == ""
 }
 
 // namesake returns a snapshot of another volume with v's name, if a claim or a script has had that, and not v.

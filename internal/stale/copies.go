@@ -27,7 +27,7 @@ func (f facts) checkAgainstRecord() error {
 		return f.checkMayReplaceDeleted()
 	case f.origin.Volume == last && f.isMatch(last):
 		return f.RefuseOldCopy(last, "that volume still exists")
-	case (f.isOfOtherData(append([]volume.ID{last}, f.Record.Ancestors...)) || f.isOnlyMatch() && f.isSeedFor(f.recorded())) && !f.hasUsed(v.Tags):
+	case f.isOfOtherData(append([]volume.ID{last}, f.Record.Ancestors...)) && !f.hasUsed(v.Tags):
 		return f.checkMayReplaceDeleted()
 	case f.Others.IsPool && f.origin.Volume != last && (f.origin.Volume != Unknown || f.isMatch(last)):
 		return nil // it is another member

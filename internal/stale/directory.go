@@ -28,8 +28,7 @@ func (f facts) displaced() []volume.Volume {
 		was := own.Tags.LastMount()
 		isQuerys := f.hasHistory() && was.By == f.Mount.By && last.By != f.Mount.By
 		isDirectorys := f.isOutOfPlace() && was.On == f.Mount.On && (last.On != f.Mount.On || was.Group == f.Mount.Group) && (last.By != "" || own.ID == f.Record.Volume)
-		isSeed := isQuerys && f.isNew() && f.isOnlyMatch() && f.isSeedFor(own)
-		return !f.mayDisplace() && !isSeed || !isQuerys && !isDirectorys || own.ID == f.Volume.ID || own.IsRetired() || own.IsPending()
+		return !f.mayDisplace() || !isQuerys && !isDirectorys || own.ID == f.Volume.ID || own.IsRetired() || own.IsPending()
 	})
 }
 

@@ -25,8 +25,8 @@ type evidence struct {
 	unusedOriginal volume.ID
 	// seed exists under other tags, and only gave the query's data its first contents.
 	seed volume.ID
-	// lastOfDeleted is the result of [facts.lastOfReplaced], if its volume is deleted.
-	lastOfDeleted volume.Snapshot
+	// lastServedExists is about [facts.lastServed], if only a snapshot shows that.
+	lastServedExists bool
 }
 
 // An Origin is where a restore or a clone came from.
@@ -63,13 +63,13 @@ func (f *facts) gather(ctx context.Context, cloud *provision.Service) error {
 		f.snapshots, err = cloud.FindSnapshots(ctx, f.snapshotSearches()...)
 		return ebs.IgnoreIAMDenial(err)
 	})
-	if !f.Record.IsOwn && (f.isUnchosenCopy() && (f.Query.ID == "" || f.heedsSwitchover()) || f.hasHistory() && f.isNew() || f.replacesRecorded() || f.mayBeSeedByID()) {
+	if f.mayBeSeed() || !f.Record.IsOwn && (f.isUnchosenCopy() && (f.Query.ID == "" || f.heedsSwitchover()) || f.hasHistory() && f.isNew() || f.replacesRecorded()) {
 		reads.Go(func() (err error) { f.origin, err = ReadOrigin(ctx, cloud, f.Volume); return err })
 	}
 	if err := reads.Wait(); err != nil {
 		return err
 	}
-	return cmp.Or(f.gatherOriginal(ctx, cloud), f.gatherUntagged(ctx, cloud), f.gatherUnused(), f.gatherSeed(ctx, cloud), f.gatherReplaced(ctx, cloud))
+	return cmp.Or(f.gatherOriginal(ctx, cloud), f.gatherUntagged(ctx, cloud), f.gatherUnused(), f.gatherSeed(ctx, cloud), f.gatherLastServed(ctx, cloud))
 }
 
 func (m Match) volumeSearches() (searches []volume.Selector) {
@@ -82,7 +82,7 @@ func (m Match) volumeSearches() (searches []volume.Selector) {
 	if m.mayHaveLostItsRetirement() {
 		searches = append(searches, volume.Selector{TagKeys: []string{volume.TagReplaces}})
 	}
-	if m.mayDisplace() && m.isOutOfPlace() || m.mayBeSeedByID() {
+	if m.mayDisplace() && m.isOutOfPlace() || m.mayBeSeed() {
 		searches = append(searches, provision.LastMountedOn(m.Mount))
 	}
 	return searches
@@ -97,17 +97,17 @@ func (m Match) snapshotSearches() (searches []volume.SnapshotSelector) {
 	} else if m.hasHistory() {
 		searches = append(searches, volume.SnapshotSelector{Tags: provision.LastMountedBy(m.Mount).Tags})
 		if _, name := m.Query.NameToCreate(); m.isNew() && m.Volume.Tags[volume.TagCreatedBy] == "" {
-			searches = append(searches, volume.SnapshotSelector{Tags: volume.Tags{volume.TagSnapshotOf: name}}, volume.SnapshotSelector{Tags: volume.Named(name).Tags})
+			searches = append(searches, volume.SnapshotSelector{Tags: volume.Tags{volume.TagSnapshotOf: name}}, volume.SnapshotSelector{Tags: volume.Named(cmp.Or(m.Volume.Name(), name)).Tags})
 		}
 	}
 	if name := m.Volume.Name(); m.mayHaveLostItsRetirement() && name != "" {
 		searches = append(searches, volume.SnapshotSelector{Tags: volume.Tags{volume.TagSnapshotOf: name}, TagKeys: []string{volume.TagReplaces}})
 	}
-	if name := m.Volume.Name(); m.mayBeSeedByID() && name != "" {
+	if name := m.Volume.Name(); m.mayBeSeed() && name != "" {
 		searches = append(searches, volume.SnapshotsOfName(name, volume.Named(name))...)
 		searches = append(searches, volume.SnapshotSelector{Tags: volume.Named(name).Tags})
 	}
-	if m.mayPredateAnEdit() || m.mayBeSeedByID() {
+	if m.mayPredateAnEdit() || m.mayBeSeed() {
 		searches = append(searches, volume.SnapshotSelector{Tags: provision.LastMountedOn(m.Mount).Tags})
 	}
 	return searches
@@ -148,6 +148,9 @@ func (f *facts) gatherUntagged(ctx context.Context, cloud *provision.Service) er
 }
 
 func (f *facts) gatherUnused() error {
+	if f.IsMounted {
+		return nil
+	}
 	for _, own := range f.displaced() {
 		if unused, err := f.IsUnused(own); err != nil {
 			return err

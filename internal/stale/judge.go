@@ -11,6 +11,9 @@ import (
 
 // judge returns the first refusal that the evidence calls for.
 func (f facts) judge() error {
+	if f.IsMounted {
+		return f.checkNotSeed()
+	}
 	return cmp.Or(
 		f.checkNotReplaced(),
 		f.checkNoLaterVolume(),
@@ -20,7 +23,7 @@ func (f facts) judge() error {
 		f.checkDisplacesNone(),
 		f.checkAgainstRecord(),
 		f.checkAgainstOriginal(),
-		f.checkNotSeedByID(),
+		f.checkNotSeed(),
 		f.checkNoneUnmounted(),
 	)
 }
@@ -117,18 +120,18 @@ func (m Match) isFromElsewhere() bool {
 // checkNotInPlaceOfLost is for a match that is new to the query. If that began blank or as another
 // service's data, or something else has used it, it may lack the data of a volume that the query has lost.
 func (f facts) checkNotInPlaceOfLost() error {
-	if !f.isNew() {
+	if !f.isNew() || f.hasServed() {
 		return nil
 	}
 	v := f.Volume
 	isOfQuery := func(s volume.Snapshot) bool {
-		return s.Volume != v.ID && f.isSameMember(s) && (f.hasUsed(s.Tags) || s.IsMarkedFor(f.Query) || f.isFromElsewhere() && s.IsBackupOf(f.Query) || f.isOfEarlierNamesake(s))
+		return s.Volume != v.ID && f.isSameMember(s) && (f.hasUsed(s.Tags) || s.IsMarkedFor(f.Query) || f.isFromElsewhere() && s.IsBackupOf(f.Query) || v.Source.IsBlank() && f.Query.ID == "" && f.isOnlyMatch() && f.isOfNamesake(s))
 	}
 	last := f.newestUsed(isOfQuery)
 	if last.ID == "" {
 		return f.checkDoesNotPredateAnEdit()
 	}
-	if !v.Source.IsBlank() && !v.Tags.LastMount().IsUnrelatedTo(f.Mount) && !f.isOfOtherData(last.Lineage()) && !f.isSeedFor(last.Original()) {
+	if !v.Source.IsBlank() && !v.Tags.LastMount().IsUnrelatedTo(f.Mount) && !f.isOfOtherData(last.Lineage()) {
 		return nil
 	}
 	lost := f.newestUsed(func(s volume.Snapshot) bool {
@@ -152,16 +155,6 @@ func (f facts) newestUsed(test func(volume.Snapshot) bool) volume.Snapshot {
 	return newest(f.snapshots, test)
 }
 
-// longInService is the age at which a volume that Berth has never mounted has evidently been serving by other means.
-const longInService = 30 * 24 * time.Hour
-
-// isOfEarlierNamesake goes by the name alone, since the tool that manages a volume may take Berth's tags off it before each backup.
-func (f facts) isOfEarlierNamesake(s volume.Snapshot) bool {
-	v, name := f.Volume, f.Query.Tags[volume.TagName]
-	return name != "" && s.IsOfVolumeNamed(name) && !s.Tags.Contradict(f.Query.Tags) && !s.IsCopy() && s.ID != v.Source.Snapshot &&
-		s.Started.Before(v.Created) && time.Since(v.Created) < longInService
-}
-
 // mayPredateAnEdit reports whether the only match is one that a claim with other tags has had.
 func (m Match) mayPredateAnEdit() bool {
 	return m.hasHistory() && m.isNew() && m.DirUse == Dedicated && m.Volume.HasBeenMounted() && m.Others.Rivals == 0 && m.Others.MemberTag == ""
@@ -183,8 +176,7 @@ func (f facts) refuseForLost(latest volume.Snapshot) error {
 		return nil
 	}
 	return problem.Refused.Errorf("%s may lack the current data, because %s has used %s, which has the snapshot %s", f.Volume.ID, f.Words.Subject, latest.Volume, latest.Describe()).
-		Remedyf("run berth restore %[1]s --from %[4]s; or, if %[1]s has the current data, %[2]s, and then run berth snapshot %[1]s; or, to start empty, %[3]s",
-			f.Volume.ID, f.Words.ToConfirm, f.Words.ToStartEmpty, latest.ID)
+		Remedyf("if that is the current data, restore it in this one's place, as with berth restore --from; if %[1]s has it, %[2]s, and then run berth snapshot %[1]s; or, to start empty, %[3]s", f.Volume.ID, f.Words.ToConfirm, f.Words.ToStartEmpty)
 }
 
 func (f facts) newestOf(id volume.ID) volume.Snapshot {

@@ -4,25 +4,120 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// A seed is a snapshot that gives a service its first data. When Terraform replaces a volume,
-// it makes the new one from the seed again, and passes the new ID on.
+// A seed is a snapshot that gives a service its first data. When Terraform replaces a volume, it makes the new one from the
+// seed again. So a match that has never served must have begun as the data of the last volume that did, unless a person chooses it.
 
-// mayBeSeedByID reports whether an ID names a volume that nothing has mounted.
-// One that began blank counts if another tool may have formatted it. A claim judges that by its files.
-func (m Match) mayBeSeedByID() bool {
+// mayBeSeed reports whether the match is to be written to, and its tags show no mount of it or of a volume that it has replaced.
+// One that began blank counts only for berth mount by ID, if another tool may have formatted it. Other rules judge the rest.
+func (m Match) mayBeSeed() bool {
 	v := m.Volume
-	mayHaveContents := !v.Source.IsBlank() || v.Tags[volume.TagCreatedBy] == "" && m.Mount.Template == ""
-	return m.Query.ID != "" && m.heedsSwitchover() && !m.IsReadOnly && mayHaveContents && !v.HasBeenMounted() && !m.Record.IsOwn
+	mayHaveContents := !v.Source.IsBlank() || m.Query.ID != "" && v.Tags[volume.TagCreatedBy] == "" && m.Mount.Template == ""
+	hasServed := m.Record.IsOwn && !m.Record.WasOnlySeen || v.HasBeenMounted() || v.Tags.LastMount().By != "" && len(v.Ancestors()) > 0
+	return m.Mount.By != "" && !m.IsReadOnly && mayHaveContents && !hasServed && (m.isOnlyMatch() || m.Others.MemberTag != "")
 }
 
-func (f facts) recorded() volume.Volume {
-	return volume.Volume{ID: f.Record.Volume, Created: f.Record.Created, Tags: f.newestOf(f.Record.Volume).Original().Tags}
+// hasServed goes by the match's own snapshots, since the tool that manages a volume may take Berth's tags off it.
+func (f facts) hasServed() bool {
+	return f.Volume.Tags.LastMount().By == "" && slices.ContainsFunc(f.snapshots, func(s volume.Snapshot) bool {
+		return s.Volume == f.Volume.ID && !s.MountedSince().IsZero() && (f.hasUsed(s.Tags) || s.Tags.LastMount().On == f.Mount.On)
+	})
+}
+
+// An earlier volume is one that the match may be taking the place of.
+type earlier struct {
+	volume.Volume
+	// since is when it was in use, and last its newest snapshot if only that shows it.
+	since time.Time
+	last  volume.Snapshot
+	// evidence follows its ID in a refusal.
+	evidence string
+}
+
+// lastServed returns the latest earlier volume. Its ID is empty if there is none.
+// A backup job takes whatever has the name, so a snapshot that tells of no mount counts only if nothing does.
+func (f facts) lastServed() earlier {
+	var tagged, untagged []earlier
+	for _, old := range f.volumes {
+		if isUnused := old.IsFree() || old.ID == f.Record.Volume || f.Query.ID != "" && old.Tags.LastMount().IsOfSameGroup(f.Mount); isUnused && !old.IsRetired() && !old.IsPending() && f.wasOfService(old) {
+			tagged = append(tagged, earlier{Volume: old, since: old.MountedSince(), evidence: "was last on " + old.Tags.LastMount().On})
+		}
+	}
+	for _, s := range f.snapshots {
+		old := earlier{Volume: s.Original(), since: cmp.Or(s.MountedSince(), s.Started), last: s, evidence: "is deleted, and has the snapshot " + s.Describe()}
+		switch {
+		case s.IsCopy(), !s.Started.After(f.Record.ToldAt), slices.ContainsFunc(f.volumes, volume.HasID(s.Volume)):
+		case f.wasOfService(old.Volume):
+			tagged = append(tagged, old)
+		case f.isOnlyMatch() && f.isOfNamesake(s):
+			untagged = append(untagged, old)
+		}
+	}
+	if len(tagged) == 0 && !f.hasLaterSnapshotByHand(untagged) {
+		tagged = untagged
+	}
+	all := slices.DeleteFunc(append(tagged, f.recorded()...), func(old earlier) bool { return f.isMatch(old.ID) })
+	return slices.MaxFunc(append(all, earlier{}), func(a, b earlier) int {
+		return cmp.Or(a.since.Compare(b.since), a.last.Started.Compare(b.last.Started), cmp.Compare(a.ID, b.ID))
+	})
+}
+
+// recorded returns the volume that this host has had or has waited for, unless a person may have meant to leave that.
+func (f facts) recorded() []earlier {
+	r := f.Record
+	old := earlier{Volume: volume.Volume{ID: r.Volume, Created: r.Created, Source: r.Source}, since: cmp.Or(r.MountedAt, r.Created), evidence: "this host has had on " + f.Mount.On}
+	if r.Volume == "" {
+		old = earlier{Volume: volume.Volume{ID: r.Awaited}, evidence: "this host has waited for"}
+	}
+	if old.ID == "" || !f.isOnlyMatch() || r.IsUnmatched && !f.predates(old.Volume) {
+		return nil
+	}
+	return []earlier{old}
+}
+
+// wasOfService reports whether a volume's last mount was by this query, or on this directory by what the query was before an edit.
+func (f facts) wasOfService(old volume.Volume) bool {
+	v, last, member := f.Volume, old.Tags.LastMount(), f.Others.MemberTag
+	switch {
+	case member != "" && old.Tags.Member(member) != v.Tags.Member(member), last.By == "":
+		return false
+	case f.hasUsed(old.Tags):
+		return true
+	case last.On != f.Mount.On:
+		return f.Query.ID != "" && f.hasSameName(old)
+	case f.Query.ID != "":
+		return mayReplace(v, old, f.Mount)
+	}
+	wasWrittenOtherwise := f.Mount.Template != "" && last.Template != f.Mount.Template // shards share theirs
+	return f.Query.Matches(old) || wasWrittenOtherwise && (last.IsOfSameGroup(f.Mount) || old.Source == v.Source && !last.IsOfOtherGroup(f.Mount))
+}
+
+func (m Match) hasSameName(old volume.Volume) bool {
+	return old.Name() != "" && old.Name() == m.Volume.Name() && !old.Tags.Contradict(m.Volume.UserTags())
+}
+
+// longInService is the age at which a volume that Berth has never mounted has evidently been serving by other means.
+const longInService = 30 * 24 * time.Hour
+
+// isOfNamesake reports whether a snapshot's volume had the match's name, and was there before it. Another tool's snapshot may tell no more.
+func (f facts) isOfNamesake(s volume.Snapshot) bool {
+	v, old := f.Volume, s.Original()
+	if s.VolumeName() != "" {
+		return f.hasSameName(old) && v.Created.After(old.Created)
+	}
+	return f.hasSameName(old) && (s.Started.Before(v.Created) || s.Volume == f.origin.Volume) && time.Since(v.Created) < longInService
+}
+
+// hasLaterSnapshotByHand is the one sign that a person has gone on with the match, where IAM denies the tags of a mount.
+func (f facts) hasLaterSnapshotByHand(others []earlier) bool {
+	own := newest(f.snapshots, func(s volume.Snapshot) bool { return s.Volume == f.Volume.ID && isByHand(s) })
+	return !slices.ContainsFunc(others, func(old earlier) bool { return old.ID != own.Volume && !own.Started.After(old.last.Started) })
 }
 
 // predates reports whether the match began as data from before another volume was in use.
@@ -38,65 +133,34 @@ func (f facts) hasNothingOf(old volume.Volume) bool {
 	v, source := f.Volume, f.origin.Snapshot
 	lineage := slices.Concat(v.Ancestors(), source.Lineage(), source.CopiedVolumes(), []volume.ID{f.origin.Volume})
 	isUnrelated := v.Source.IsBlank() || f.origin.Volume != "" && !slices.Contains(lineage, old.ID)
-	return old.ID != v.ID && !slices.Contains(v.Predecessors(), old.ID) && (f.predates(old) || isUnrelated && v.Created.After(old.Created))
+	return !slices.Contains(v.Predecessors(), old.ID) && (f.predates(old) || isUnrelated && v.Created.After(old.Created))
 }
 
-// isSeedFor is for a name or tags. A person may go back to one of their own snapshots, but one from before the last volume may have been left in a template.
-// A backup job takes whatever has the name, so where mounts are tagged, a snapshot is the query's own only if it tells of one.
-func (f facts) isSeedFor(old volume.Volume) bool {
-	source := f.origin.Snapshot
-	isOwn := f.hasUsed(source.Tags) || !f.hasUsed(old.Tags) && source.IsBackupOf(f.Query)
-	return f.hasNothingOf(old) && (f.predates(old) || !isOwn)
-}
-
-// lacksWritesIn reports whether the match is a restore of a snapshot's volume, and was made before that snapshot.
-func (f facts) lacksWritesIn(s volume.Snapshot) bool {
-	return s.Volume == f.origin.Volume && s.Started.After(f.Volume.Created)
-}
-
-// lastOfReplaced returns the newest snapshot of a volume whose place the match may be taking.
-func (f facts) lastOfReplaced() volume.Snapshot {
-	return newest(f.snapshots, func(s volume.Snapshot) bool {
-		old := s.Original()
-		isNamesake := old.Name() != "" && old.Name() == f.Volume.Name() && !old.Tags.Contradict(f.Volume.UserTags())
-		return f.mayBeSeedByID() && f.Volume.Created.After(old.Created) && (f.hasNothingOf(old) || f.lacksWritesIn(s)) && (isNamesake || old.Tags.LastMount().On == f.Mount.On && mayReplace(f.Volume, old, f.Mount))
-	})
-}
-
-func (f *facts) gatherReplaced(ctx context.Context, cloud *provision.Service) error {
-	last := f.lastOfReplaced()
-	if last.ID == "" {
+// gatherLastServed finds out whether a volume that only a snapshot shows is still there, and so is some other service's by now.
+func (f *facts) gatherLastServed(ctx context.Context, cloud *provision.Service) error {
+	if !f.mayBeSeed() {
 		return nil
 	}
-	_, err := cloud.Volume(ctx, last.Volume)
-	if problem.KindOf(err) == problem.NotFound {
-		f.lastOfDeleted = last
+	old := f.lastServed()
+	if old.last.ID == "" {
+		return nil
 	}
+	_, err := cloud.Volume(ctx, old.ID)
+	f.lastServedExists = err == nil
 	return problem.NotFound.Ignore(err)
 }
 
-func (f facts) checkNotSeedByID() error {
-	if !f.mayBeSeedByID() {
+func (f facts) checkNotSeed() error {
+	if !f.mayBeSeed() || f.hasServed() || f.lastServedExists {
 		return nil
 	}
-	v := f.Volume
-	refuse := func(old volume.ID, evidence string) error {
-		return problem.Refused.Errorf("%s began as %s, so it has nothing that was written to %s, which %s", v.ID, cmp.Or(v.Source.String(), "a blank volume"), old, evidence).
-			Remedyf("use that volume, or restore it; if %s is meant, %s; to start empty, %s; to look at it, mount it read-only", v.ID, f.Words.ToConfirm, f.Words.ToStartEmpty)
-	}
-	if recorded := f.recorded(); recorded.ID != "" && (f.predates(recorded) || !f.Record.IsUnmatched && f.hasNothingOf(recorded)) {
-		return refuse(recorded.ID, "this host has had on "+f.Mount.On)
-	}
-	if i := slices.IndexFunc(f.volumes, func(old volume.Volume) bool {
-		last := old.Tags.LastMount()
-		return last.On == f.Mount.On && !old.IsRetired() && f.hasNothingOf(old) && mayReplace(v, old, f.Mount) && (old.IsFree() || old.ID == f.Record.Volume || last.IsOfSameGroup(f.Mount))
-	}); i >= 0 {
-		return refuse(f.volumes[i].ID, "was last on "+f.Mount.On)
-	}
-	if last := f.lastOfDeleted; last.ID != "" && f.lacksWritesIn(last) {
-		return f.RefuseOldCopy(last.Volume, "that volume is deleted, and has a later snapshot, "+last.Describe())
-	} else if last.ID != "" {
-		return refuse(last.Volume, "is deleted, and has the snapshot "+last.Describe())
+	switch v, old := f.Volume, f.lastServed(); {
+	case old.ID == "":
+	case f.Query.ID != "" && old.ID == f.origin.Volume && old.last.Started.After(v.Created):
+		return f.RefuseOldCopy(old.ID, "that volume is deleted, and has a later snapshot, "+old.last.Describe())
+	case f.hasNothingOf(old.Volume):
+		return problem.Refused.Errorf("%s began as %s, so it may have nothing that was written to %s, which %s", v.ID, cmp.Or(v.Source.String(), "a blank volume"), old.ID, old.evidence).
+			Remedyf("if that had the current data, use it or restore it; if %s has, %s; to start empty, %s; to look at it, mount it read-only", v.ID, f.Words.ToConfirm, f.Words.ToStartEmpty)
 	}
 	return nil
 }

@@ -24,7 +24,9 @@ type Match struct {
 	OtherPath  string
 	DirUse     DirUse
 	IsReadOnly bool
-	Record     Record
+	// IsMounted says that something else has already put it on the directory.
+	IsMounted bool
+	Record    Record
 	// Others is zero if nothing else matches.
 	Others Others
 	// IsUnused reports whether nobody needs another volume, which the query or the directory has had.
@@ -54,12 +56,17 @@ type Record struct {
 	IsEdited, IsUnmatched bool
 	Ancestors             []volume.ID
 	Created               time.Time
+	Source                volume.Source
+	// Awaited is the query's volume as the host has seen it in use elsewhere.
+	Awaited volume.ID
 	// MountedAt is when the host last saw it mounted, if that is known, and Twins are the other matches that it passed over then.
 	MountedAt time.Time
 	Twins     []volume.ID
 
 	// IsOwn says that the host has chosen the match before, and IsUnchanged that it has had it mounted just as it is asked for now.
 	IsOwn, IsUnchanged bool
+	// WasOnlySeen says that the host has found the match on the directory, and Berth has never put it there.
+	WasOnlySeen bool
 	// ToldAt is when a person last chose a volume. That overrules any earlier evidence.
 	ToldAt time.Time
 	// Unmounted names an attached volume, or a Xen disk, whose file system says that it was last on the directory.
@@ -92,7 +99,9 @@ const urgentTimeout = 2 * time.Second
 
 // Check fails if there is evidence that the match has older data than the query has had, or another service's.
 func Check(ctx context.Context, cloud *provision.Service, m Match) error {
-	if m.IsUrgent {
+	if m.IsMounted && !m.mayBeSeed() {
+		return nil
+	} else if m.IsUrgent {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, urgentTimeout)
 		defer cancel()

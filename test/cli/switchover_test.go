@@ -286,8 +286,11 @@ func TestNeitherABackupNorARestoreNorAMoveVouchesForAVolumeFromTheSeed(t *testin
 		sh.Berth(append(command, "--yes", "--key-settle=100ms")...).Expect(0)
 		newHost(sh).Berth("mount", "db", sh.Path("db")).Expect(3, backup)
 	}
+	sh.JSON("snapshot", "db")
 	replace(sh, "restore", "db", "--from", backup)
-	newHost(sh).Berth("mount", "db", sh.Path("db")).Expect(0)
+	last := newHost(sh)
+	last.Berth("mount", "db", sh.Path("db")).Expect(0)
+	last.Berth("restore", "db", "--dry-run").Expect(1, "no completed snapshot") // those of the volumes from the seed do not count
 }
 
 func TestALookAtBothVolumesDoesNotHideTheirSwitchover(t *testing.T) {
@@ -321,4 +324,20 @@ func TestAnOldCopyIsRefusedByItsIDWhileItsUnusedOriginalHasALaterSnapshot(t *tes
 	later := sh.JSON("snapshot", "db").ID
 	sh.Berth("unmount", "db").Expect(0)
 	newHost(sh).Berth("mount", drill, sh.Path("db")).Expect(3, later)
+}
+
+func TestAVolumeFromTheSeedIsNotAdoptedBecauseSomethingElseHasMountedIt(t *testing.T) {
+	sh := quickShell(t)
+	create, dir := fromSeed(sh), sh.Path("db")
+	create()
+	sh.Berth("mount", "db", dir).Expect(0)
+	backup := sh.JSON("snapshot", "db").ID
+	sh.Berth("unmount", "db").Expect(0)
+	sh.Berth("delete", "db", "--yes").Expect(0)
+	second := newHost(sh)
+	testenv.Output(t, "mount", second.JSON("attach", create()).Disk, dir)
+	second.Berth("mount", "db", dir).Expect(3, backup)
+	sh.Must(os.WriteFile(sh.Path("agent.yaml"), []byte("claims: {db: {volume: db, dir: "+dir+"}}"), 0o600))
+	second.Berth("agent", "--once", "--config", sh.Path("agent.yaml")).Expect(3, backup)
+	testenv.Output(t, "umount", dir)
 }

@@ -54,12 +54,16 @@ func BenchmarkPods(b *testing.B) {
 
 	useNode(0)
 	start("first", 1) // so that the key is in use
-	reportTimes(b, "start", inTurn(soloStarts, func(i int) []float64 { return start(fmt.Sprint("solo-", i), 1) }))
-	reportTimes(b, "move", inTurn(soloMoves, func(i int) []float64 { return move("first", 1, i+1) }))
+	b.Run("one", func(b *testing.B) {
+		reportTimes(b, "start", inTurn(soloStarts, func(i int) []float64 { return start(fmt.Sprint("solo-", i), 1) }))
+		reportTimes(b, "move", inTurn(soloMoves, func(i int) []float64 { return move("first", 1, i+1) }))
+	})
 	ns.stopPods()
 	useNode(0)
-	reportTimes(b, "start-50", start("many", atOnce))
-	reportTimes(b, "move-50", move("many", atOnce, 1))
+	b.Run("fifty", func(b *testing.B) {
+		reportTimes(b, "start", start("many", atOnce))
+		reportTimes(b, "move", move("many", atOnce, 1))
+	})
 }
 
 // timePods returns the seconds from the beginning of a change until each new pod of an application runs.
