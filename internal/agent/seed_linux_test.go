@@ -56,3 +56,19 @@ func TestAClaimByIDTakesARestoreOfTheLatestBackupAgainAndAgain(t *testing.T) {
 		}
 	})
 }
+
+func TestAClaimByIDTakesNoVolumeThatAnotherToolHasFormattedInPlaceOfItsOwn(t *testing.T) {
+	stories(t, sim.Settings{}, map[string]bool{"on the same host": false, "on a new host": true}, func(w *fleet, isNewHost bool) {
+		byID := func(id volume.ID) Source { return w.claims("data: {volume: " + string(id) + ", dir: /mnt/data}") }
+		lost, n := w.used(w.foreign("db", nil)), w.node(sim.InstanceSpec{})
+		w.Must(n.once(byID(lost)))
+		w.backUp(lost, "")
+		w.destroy(lost, n)
+		if time.Sleep(time.Minute); isNewHost {
+			n = w.node(sim.InstanceSpec{})
+		}
+		again := w.used(w.foreign("again", nil))
+		w.retag(again, volume.TagName, "db")
+		testenv.Fails(w.T, n.once(byID(again)), problem.Refused, string(lost))
+	})
+}

@@ -188,7 +188,7 @@ func TestABlankVolumeByIDTakesNoPlaceInAGroup(t *testing.T) {
 			w.delete(old)
 		}
 		blank := w.volume("db-encrypted", nil)
-		testenv.Fails(w.T, w.serve(inGroup("db"), byID(blank)), problem.Refused, "would take the place of "+string(old), "--forget")
+		testenv.Fails(w.T, w.serve(inGroup("db"), byID(blank)), problem.Refused, string(old), "--forget")
 	})
 }
 

@@ -45,11 +45,12 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 	isAlone := false
 	for _, s := range own[:min(len(own), mostGroups)] {
 		fit, err := r.fitOf(ctx, s, r.lostAt())
-		if err != nil {
+		switch {
+		case err != nil:
 			return s, err
-		} else if fit == fitsAll && s.Volume != newest.Volume { // the claim has gone on with a successor
+		case fit == fitsAll && s.Volume != newest.Volume: // the claim has gone on with a successor
 			fit = leavesOneAhead
-		} else if fit == fitsAll {
+		case fit == fitsAll:
 			return s, r.checkGroupIsLatest(ctx, s)
 		}
 		if isAlone = isAlone || fit == leavesOneAhead || fit != hasNoOtherClaim && s.ID == newest.ID; fit == leavesOneAhead {

@@ -14,11 +14,12 @@ import (
 
 // checkNotStale comes before any match is attached or mounted, since matching tags do not prove that it has the current data.
 func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
-	if r.record.Forgotten || r.created != nil || v.ID == r.record.Wanted {
+	switch {
+	case r.record.Forgotten || r.created != nil || v.ID == r.record.Wanted:
 		return nil
-	} else if v.ID == r.view.mounted {
+	case v.ID == r.view.mounted:
 		return r.checkMayAdopt(ctx, v)
-	} else if r.claim.isScratch() {
+	case r.claim.isScratch():
 		return r.checkNotLeftByAnotherClaim(v)
 	}
 	m := r.asMatch(r.view, v)

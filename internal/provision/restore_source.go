@@ -183,6 +183,9 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 				warnings = append(warnings, fmt.Sprintf("%[1]s still exists, and may have later data. To use that, run berth snapshot %[1]s, and restore from the result.", earlier.ID))
 			}
 		}
+		if chosen[i].Group() == "" && len(members) == 1 && slices.ContainsFunc(histories[i], func(each volume.Snapshot) bool { return each.GroupSize() > 1 }) {
+			warnings = append(warnings, fmt.Sprintf("%s is backed up in a group, and the group's other volumes are NOT restored. A database that spans them may not start.", members[i].Old.ID))
+		}
 		if newest := histories[i][0]; newest.ID != chosen[i].ID {
 			warnings = append(warnings, fmt.Sprintf("%s is newer, and is passed over: it is %s.", newest.ID, whyPassedOver(newest)))
 		}

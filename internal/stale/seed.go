@@ -15,10 +15,10 @@ import (
 // seed again. So a match that has never served must have begun as the data of the last volume that did, unless a person chooses it.
 
 // mayBeSeed reports whether the match is to be written to, and its tags show no mount of it or of a volume that it has replaced.
-// One that began blank counts only for berth mount by ID, if another tool may have formatted it. Other rules judge the rest.
+// One that began blank counts only for an ID, since another tool may have filled it. For a name or tags, [facts.checkNotInPlaceOfLost] judges that.
 func (m Match) mayBeSeed() bool {
 	v := m.Volume
-	mayHaveContents := !v.Source.IsBlank() || m.Query.ID != "" && v.Tags[volume.TagCreatedBy] == "" && m.Mount.Template == ""
+	mayHaveContents := !v.Source.IsBlank() || m.Query.ID != "" && v.Tags.LastMount().By == ""
 	hasServed := m.Record.IsOwn && !m.Record.WasOnlySeen || v.HasBeenMounted() || v.Tags.LastMount().By != "" && len(v.Ancestors()) > 0
 	return m.Mount.By != "" && !m.IsReadOnly && mayHaveContents && !hasServed && (m.isOnlyMatch() || m.Others.MemberTag != "")
 }

@@ -496,3 +496,12 @@ func TestAMoveFinishesOnceAClaimByIDHasTheNewOne(t *testing.T) {
 	sh.Berth("move", "db", "--encrypted", "--yes", "--timeout", "20s").Expect(0)
 	isSettled(sh, 2)
 }
+
+func TestARestoreOfASingleSnapshotWarnsOfItsVolumesGroup(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("data")
+	sh.MountNew("wal")
+	sh.Berth("snapshot", "data", "wal").Expect(0)
+	single := sh.JSON("snapshot", "data").ID
+	sh.Berth("restore", "data", "--dry-run").Expect(0, single, "other volumes are NOT restored")
+}
