@@ -120,9 +120,12 @@ func TestAVolumeOfTheClusterShowsThatItsKeyWorks(t *testing.T) {
 				t.Errorf("%s: it settles: %t", name, c.got)
 			}
 		}
+		w.Fault(sim.Fault{Kind: sim.Vanish, Count: 1, After: 3 * time.Second})
+		_, err := w.client.Create(w.ctx, restore("sixth", "alias/other")) // in the process that has just made the fifth
+		testenv.Fails(w.T, err, problem.KeyUnusable)
 		w.Must(w.SetKey(sim.Key{Alias: "alias/good", Access: sim.KeyDenied}))
 		w.restart()
-		_, err := w.client.Create(w.ctx, inCluster("doomed", "a", "alias/good"))
+		_, err = w.client.Create(w.ctx, inCluster("doomed", "a", "alias/good"))
 		testenv.Fails(w.T, err, problem.KeyUnusable, "alias/good")
 	})
 }

@@ -18,7 +18,7 @@ import (
 
 const (
 	provenKey cacheKey[volume.Key, bool] = "proven-key"
-	// provenChange is for a restore from one key, or none, to another.
+	// provenChange is for one attempt at a move to another key. Its trial volume spares the successor a wait while the workload is stopped.
 	provenChange cacheKey[string, bool] = "proven-key-change"
 
 	keyMemory = time.Hour
@@ -44,7 +44,7 @@ func (c *Client) hasLasted(v volume.Volume) bool {
 // A keyProof looks for what would spare a new volume the settling time. It runs while the volume is being created.
 type keyProof struct {
 	done chan struct{}
-	// These may be read once it is done. change is empty unless a restore may have changed key.
+	// These may be read once it is done. change is empty unless a move changes key.
 	isProven bool
 	change   string
 }
@@ -57,8 +57,10 @@ func (c *Client) beginKeyProof(ctx context.Context, spec volume.Spec, v volume.V
 			if source, err := c.Snapshot(ctx, v.Source.Snapshot); err != nil {
 				return
 			} else if source.Key != v.Key {
-				proof.change = string(source.Key + " to " + v.Key)
-				proof.isProven = provenChange.has(c.cache, proof.change)
+				if v.IsPending() {
+					proof.change = spec.Tags[volume.TagCreatedIn] + " " + string(source.Key+" to "+v.Key)
+					proof.isProven = provenChange.has(c.cache, proof.change)
+				}
 				return
 			}
 		}

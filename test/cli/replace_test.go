@@ -505,3 +505,13 @@ func TestARestoreOfASingleSnapshotWarnsOfItsVolumesGroup(t *testing.T) {
 	single := sh.JSON("snapshot", "data").ID
 	sh.Berth("restore", "data", "--dry-run").Expect(0, single, "other volumes are NOT restored")
 }
+
+func TestAMoveWaitsOnItsKeyOnlyBeforeItStopsAnything(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("data")
+	steps := sh.Berth("move", "data", "--encrypted", "--yes", "--verbose", "--key-settle=100ms").Expect(0).Stderr
+	const wait = "under a key not yet known to work"
+	if stopped := strings.LastIndex(steps, "unmount"); !strings.Contains(steps[:stopped], wait) || strings.Contains(steps[stopped:], wait) {
+		t.Fatalf("the steps are %s", steps)
+	}
+}
