@@ -152,3 +152,16 @@ func TestAnotherToolsRestoresMustBeOfOneGroup(t *testing.T) {
 		w.newHostRefuses(dataAndLog, "one of a group")
 	})
 }
+
+func TestAnotherToolsSnapshotsOfOneInstantAreAGroup(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		n := w.node(sim.InstanceSpec{})
+		w.Must(n.once(w.claims(dataAndLog)))
+		data, log := n.mounts["/mnt/data"], n.mounts["/mnt/log"]
+		w.snapshot(data, volume.Tags{"role": "db"})
+		lost := w.snapshot(log, volume.Tags{"role": "log"})
+		w.detach(data, n)
+		w.destroy(log, n)
+		w.newHostRefuses(dataAndLog, string(lost), "one of a group")
+	})
+}

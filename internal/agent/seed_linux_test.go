@@ -72,3 +72,19 @@ func TestAClaimByIDTakesNoVolumeThatAnotherToolHasFormattedInPlaceOfItsOwn(t *te
 		testenv.Fails(w.T, n.once(byID(again)), problem.Refused, string(lost))
 	})
 }
+
+func TestAReadOnlyClaimVouchesForNothing(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		const claim = "data: {volume: db, dir: /mnt/data"
+		seed := w.seed()
+		lost, old := w.restore("db", seed, nil), w.node(sim.InstanceSpec{})
+		w.Must(old.once(w.claims(claim + "}")))
+		w.backUp(lost, "")
+		w.destroy(lost, old)
+		w.restore("db", seed, nil)
+		n := w.node(sim.InstanceSpec{})
+		w.Must(n.once(w.claims(claim + ", readOnly: true}")))
+		delete(n.mounts, "/mnt/data")
+		testenv.Fails(w.T, n.once(w.claims(claim+"}")), problem.Refused, string(lost))
+	})
+}

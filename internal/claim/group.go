@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -42,6 +43,9 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 	if err != nil {
 		return newest, err
 	}
+	if len(own) == 0 {
+		return newest, r.checkNoneTakenWithItGoesOn(ctx, newest)
+	}
 	isAlone := false
 	for _, s := range own[:min(len(own), mostGroups)] {
 		fit, err := r.fitOf(ctx, s, r.lostAt())
@@ -66,6 +70,34 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 func (r *Reconciler) refuseAlone(s volume.Snapshot) error {
 	return problem.Refused.Errorf("%s is of a volume that is backed up as one of a group, and another claim of this host has data from another instant", s.ID).
 		Remedyf("restore all of the group's volumes with berth restore; or, to restore this one alone, %s", r.claim.howToForget())
+}
+
+// checkNoneTakenWithItGoesOn is for another tool's group, whose members share only their start time.
+func (r *Reconciler) checkNoneTakenWithItGoesOn(ctx context.Context, own volume.Snapshot) error {
+	if own.Tags[volume.TagCreatedBy] != "" && own.VolumeName() != "" {
+		return nil
+	}
+	for _, other := range r.view.others {
+		if r.view.isScratchQuery[other.String()] {
+			continue
+		}
+		matches := []volume.Volume{{ID: other.ID}}
+		if other.ID == "" {
+			found, err := r.machine.Cloud.Find(ctx, other.Selector)
+			if matches = currentMatches(found); err != nil {
+				return err
+			}
+		}
+		for _, v := range matches {
+			snapshots, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: v.ID})
+			if err != nil {
+				return err
+			} else if slices.ContainsFunc(snapshots, func(s volume.Snapshot) bool { return s.Started.Equal(own.Started) }) {
+				return r.refuseAlone(own)
+			}
+		}
+	}
+	return nil
 }
 
 // checkNoneOfItsGroupGoesOn is for a snapshot that is in no group itself.
@@ -189,7 +221,8 @@ func (r *Reconciler) volumesOfOtherClaim(ctx context.Context, own, s volume.Snap
 		case s.ID == own.ID, r.view.isScratchQuery[other.String()]:
 		case other.ID != "":
 			v, err := r.machine.Cloud.Volume(ctx, other.ID)
-			if err == nil && (v.ID == s.Volume || v.Source.Snapshot == s.ID || slices.Contains(v.Ancestors(), s.Volume)) || problem.NotFound.Ignore(err) != nil {
+			origin, _ := stale.ReadOrigin(ctx, r.machine.Cloud, v) // that claim reports a failure
+			if err == nil && (v.ID == s.Volume || origin.Volume == s.Volume || slices.Contains(v.Ancestors(), s.Volume)) || problem.NotFound.Ignore(err) != nil {
 				return []volume.Volume{v}, true, err
 			}
 		case s.IsBackupOf(other):

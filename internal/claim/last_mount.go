@@ -90,13 +90,13 @@ func (r *Reconciler) checkDirIsNoOtherClaims(v volume.Volume) error {
 	return nil
 }
 
-// isOnlyLooking reports whether the claim seems to be a person's look at another claim's volume.
+// isOnlyLooking reports whether the claim seems to be a person's look at a volume.
 func (w view) isOnlyLooking(v volume.Volume, isConfirmed bool) bool {
 	last := v.Tags.LastMount()
 	isUnrelated := last.IsUnrelatedTo(w.mount()) && w.claim.Create == nil && !w.isPool()
 	isOutsideItsGroup, isFromFlags := last.Group != "" && last.Group != w.mount().Group, w.claim.Where.File == ""
 	isElsewhere := (isOutsideItsGroup || isFromFlags || v.Tags[volume.TagClaim] != "") && !w.isOwnDir(last.On) && w.claim.Create == nil
-	return wasMounted(v) && (w.selector.ID != "" || w.claim.ReadOnly || (isUnrelated || isElsewhere) && !isConfirmed)
+	return w.claim.ReadOnly || wasMounted(v) && (w.selector.ID != "" || (isUnrelated || isElsewhere) && !isConfirmed)
 }
 
 // servesAnother reports whether a volume has been mounted by other tags than the claim's, which it no longer has.

@@ -190,6 +190,7 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 		if r.view != nil {
 			saved.noteChange(r.view.mount())
 		}
+		saved.OnlyRead = r.claim.ReadOnly && (saved.OnlyRead || saved.DataVolume != saved.Volume)
 		saved.DataVolume, saved.MountedAs, saved.MountedAt = saved.Volume, r.claim.Key(), time.Now().UTC().Round(0)
 		saved.NeverMounted, saved.Wanted, saved.Awaited, saved.Seen, saved.Blank, saved.Forgotten, saved.Edited = "", "", "", "", "", false, false
 		saved.Suspected, saved.GivenUp, saved.GivenUpAs, saved.Stale, saved.UnmatchedSince = "", "", "", false, time.Time{}

@@ -63,6 +63,8 @@ type record struct {
 	Edited bool `json:"edited,omitempty"`
 	// Unmatched is set while EC2 last showed that the claim's volume no longer matches, is fenced, or has been left for a restore.
 	Unmatched bool `json:"unmatched,omitempty"`
+	// OnlyRead says that every mount of DataVolume was read-only, and so may have been only a look.
+	OnlyRead bool `json:"onlyRead,omitempty"`
 	// UnmatchedSince is when the claim began to find no volume.
 	UnmatchedSince time.Time `json:"unmatchedSince,omitzero"`
 	// Stale is set while EC2 last showed that the claim has had later data than on its volume.

@@ -58,7 +58,7 @@ func (r *Reconciler) asMatch(w *view, v volume.Volume) stale.Match {
 		Record: stale.Record{
 			Volume: saved.DataVolume, IsEdited: !saved.selects(w.selector), IsUnmatched: w.unmatched.ID != "",
 			Source: volume.Source{Snapshot: saved.RestoredFrom}, Awaited: saved.Awaited,
-			WasOnlySeen: saved.Volume == "" && saved.MountedAs == "" && saved.MountKey == "",
+			WasOnlySeen: saved.OnlyRead || saved.Volume == "" && saved.MountedAs == "" && saved.MountKey == "",
 			Ancestors:   saved.Ancestors, Created: time.Unix(saved.CreatedAt, 0), MountedAt: saved.MountedAt, Twins: saved.Twins,
 			IsOwn: w.isPrevious(v), IsUnchanged: w.isPrevious(v) && !saved.Edited && cmp.Or(saved.MountedAs, r.claim.Key()) == r.claim.Key(), ToldAt: saved.ToldAt,
 		},

@@ -25,8 +25,8 @@ type evidence struct {
 	unusedOriginal volume.ID
 	// seed exists under other tags, and only gave the query's data its first contents.
 	seed volume.ID
-	// lastServedExists is about [facts.lastServed], if only a snapshot shows that.
-	lastServedExists bool
+	// lastServesOn is about [facts.lastServed], if only a snapshot shows that.
+	lastServesOn bool
 }
 
 // An Origin is where a restore or a clone came from.
@@ -92,7 +92,7 @@ func (m Match) snapshotSearches() (searches []volume.SnapshotSelector) {
 	if m.heedsSwitchover() {
 		searches = append(searches, volume.SnapshotSelector{TagKeys: []string{volume.TagSwitchover}})
 	}
-	if m.mayBeOldCopy() || m.hasHistory() && m.isNew() && m.isFromElsewhere() {
+	if m.mayBeOldCopy() || m.mayBeSeed() && m.Query.ID == "" || m.hasHistory() && m.isNew() && m.isFromElsewhere() {
 		searches = append(searches, m.Query.Backups()...)
 	} else if m.hasHistory() {
 		searches = append(searches, volume.SnapshotSelector{Tags: provision.LastMountedBy(m.Mount).Tags})

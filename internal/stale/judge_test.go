@@ -244,7 +244,9 @@ func TestASeedDoesNotTakeThePlaceOfWhatGrewFromIt(t *testing.T) {
 		"on the same host":                                  {match: again, byID: true, record: Record{Volume: first, IsEdited: true, Created: day(2)}, evidence: evidence{origin: fromSeed}, isRefused: true},
 		"beside the unused volume":                          {match: again, byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.used(2))}, isRefused: true},
 		"beside another service's":                          {match: again, byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.used(2).named("search"))}},
-		"beside a running replica":                          {match: again, byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.used(2).on("i-other")), snapshots: backups, lastServedExists: true}},
+		"beside a running namesake":                         {match: again, byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.used(2).on("i-other")), snapshots: backups}, isRefused: true},
+		"beside another running shard":                      {match: again.named("db-2"), byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.named("db-1").used(2).on("i-other"))}},
+		"by name, a blank one after an edit":                {match: blank(second, "db", 5), record: Record{Volume: first, IsEdited: true, Created: day(2)}, isRefused: true},
 		"a restore":                                         {match: recovery, byID: true, record: Record{Volume: first, IsEdited: true, Created: day(2)}, evidence: evidence{origin: Origin{first, backup}, snapshots: backups}},
 	} {
 		ref := volume.Ref{Name: "db"}

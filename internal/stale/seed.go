@@ -15,10 +15,10 @@ import (
 // seed again. So a match that has never served must have begun as the data of the last volume that did, unless a person chooses it.
 
 // mayBeSeed reports whether the match is to be written to, and its tags show no mount of it or of a volume that it has replaced.
-// One that began blank counts only for an ID, since another tool may have filled it. For a name or tags, [facts.checkNotInPlaceOfLost] judges that.
+// One that began blank counts too, since another tool may have filled it.
 func (m Match) mayBeSeed() bool {
 	v := m.Volume
-	mayHaveContents := !v.Source.IsBlank() || m.Query.ID != "" && v.Tags.LastMount().By == ""
+	mayHaveContents := !v.Source.IsBlank() || v.Tags.LastMount().By == "" && (m.Query.ID != "" || m.IsMounted || v.Tags[volume.TagCreatedBy] == "")
 	hasServed := m.Record.IsOwn && !m.Record.WasOnlySeen || v.HasBeenMounted() || v.Tags.LastMount().By != "" && len(v.Ancestors()) > 0
 	return m.Mount.By != "" && !m.IsReadOnly && mayHaveContents && !hasServed && (m.isOnlyMatch() || m.Others.MemberTag != "")
 }
@@ -45,12 +45,12 @@ type earlier struct {
 func (f facts) lastServed() earlier {
 	var tagged, untagged []earlier
 	for _, old := range f.volumes {
-		if isUnused := old.IsFree() || old.ID == f.Record.Volume || f.Query.ID != "" && old.Tags.LastMount().IsOfSameGroup(f.Mount); isUnused && !old.IsRetired() && !old.IsPending() && f.wasOfService(old) {
+		if f.mayBeLeaving(old) && !old.IsRetired() && !old.IsPending() && f.wasOfService(old) {
 			tagged = append(tagged, earlier{Volume: old, since: old.MountedSince(), evidence: "was last on " + old.Tags.LastMount().On})
 		}
 	}
 	for _, s := range f.snapshots {
-		old := earlier{Volume: s.Original(), since: cmp.Or(s.MountedSince(), s.Started), last: s, evidence: "is deleted, and has the snapshot " + s.Describe()}
+		old := earlier{Volume: s.Original(), since: cmp.Or(s.MountedSince(), s.Started), last: s, evidence: "has the snapshot " + s.Describe()}
 		switch {
 		case s.IsCopy(), !s.Started.After(f.Record.ToldAt), slices.ContainsFunc(f.volumes, volume.HasID(s.Volume)):
 		case f.wasOfService(old.Volume):
@@ -68,6 +68,12 @@ func (f facts) lastServed() earlier {
 	})
 }
 
+// mayBeLeaving is also true of a volume that is still attached, if a new instance may have been given the match's ID in its place.
+func (f facts) mayBeLeaving(old volume.Volume) bool {
+	isOfSameMember := old.Tags.LastMount().IsOfSameGroup(f.Mount) && (old.Name() == f.Volume.Name() || !volume.IsAnotherShard(old.Name(), f.Volume.Name()))
+	return old.IsFree() || old.ID == f.Record.Volume || f.Query.ID != "" && (f.hasSameName(old) || isOfSameMember)
+}
+
 // recorded returns the volume that this host has had or has waited for, unless a person may have meant to leave that.
 func (f facts) recorded() []earlier {
 	r := f.Record
@@ -75,7 +81,8 @@ func (f facts) recorded() []earlier {
 	if r.Volume == "" {
 		old = earlier{Volume: volume.Volume{ID: r.Awaited}, evidence: "this host has waited for"}
 	}
-	if old.ID == "" || !f.isOnlyMatch() || r.IsUnmatched && !f.predates(old.Volume) {
+	isFreshStart := f.Mount.Template == "" && f.Volume.Source.IsBlank() && f.Volume.Tags[volume.TagCreatedAs] != "" // by berth create
+	if old.ID == "" || isFreshStart || !f.isOnlyMatch() || r.IsUnmatched && !f.predates(old.Volume) {
 		return nil
 	}
 	return []earlier{old}
@@ -105,13 +112,14 @@ func (m Match) hasSameName(old volume.Volume) bool {
 // longInService is the age at which a volume that Berth has never mounted has evidently been serving by other means.
 const longInService = 30 * 24 * time.Hour
 
-// isOfNamesake reports whether a snapshot's volume had the match's name, and was there before it. Another tool's snapshot may tell no more.
+// isOfNamesake reports whether a snapshot's volume had the match's name or, with none, the query's tags, and was there before it. Another tool's snapshot may tell no more.
 func (f facts) isOfNamesake(s volume.Snapshot) bool {
 	v, old := f.Volume, s.Original()
+	isAlike := f.hasSameName(old) || v.Name()+old.Name() == "" && f.Query.ID == "" && f.Query.Matches(old)
 	if s.VolumeName() != "" {
-		return f.hasSameName(old) && v.Created.After(old.Created)
+		return isAlike && v.Created.After(old.Created)
 	}
-	return f.hasSameName(old) && (s.Started.Before(v.Created) || s.Volume == f.origin.Volume) && time.Since(v.Created) < longInService
+	return isAlike && (s.Started.Before(v.Created) || s.Volume == f.origin.Volume) && time.Since(v.Created) < longInService
 }
 
 // hasLaterSnapshotByHand is the one sign that a person has gone on with the match, where IAM denies the tags of a mount.
@@ -136,7 +144,7 @@ func (f facts) hasNothingOf(old volume.Volume) bool {
 	return !slices.Contains(v.Predecessors(), old.ID) && (f.predates(old) || isUnrelated && v.Created.After(old.Created))
 }
 
-// gatherLastServed finds out whether a volume that only a snapshot shows is still there, and so is some other service's by now.
+// gatherLastServed finds out whether a volume that only a snapshot shows is some other service's by now.
 func (f *facts) gatherLastServed(ctx context.Context, cloud *provision.Service) error {
 	if !f.mayBeSeed() {
 		return nil
@@ -145,22 +153,22 @@ func (f *facts) gatherLastServed(ctx context.Context, cloud *provision.Service) 
 	if old.last.ID == "" {
 		return nil
 	}
-	_, err := cloud.Volume(ctx, old.ID)
-	f.lastServedExists = err == nil
+	v, err := cloud.Volume(ctx, old.ID)
+	f.lastServesOn = err == nil && (!v.IsFree() || v.Tags.LastMount().By != "")
 	return problem.NotFound.Ignore(err)
 }
 
 func (f facts) checkNotSeed() error {
-	if !f.mayBeSeed() || f.hasServed() || f.lastServedExists {
+	if !f.mayBeSeed() || f.hasServed() || f.lastServesOn {
 		return nil
 	}
 	switch v, old := f.Volume, f.lastServed(); {
 	case old.ID == "":
 	case f.Query.ID != "" && old.ID == f.origin.Volume && old.last.Started.After(v.Created):
-		return f.RefuseOldCopy(old.ID, "that volume is deleted, and has a later snapshot, "+old.last.Describe())
+		return f.RefuseOldCopy(old.ID, "that volume has a later snapshot, "+old.last.Describe())
 	case f.hasNothingOf(old.Volume):
 		return problem.Refused.Errorf("%s began as %s, so it may have nothing that was written to %s, which %s", v.ID, cmp.Or(v.Source.String(), "a blank volume"), old.ID, old.evidence).
-			Remedyf("if that had the current data, use it or restore it; if %s has, %s; to start empty, %s; to look at it, mount it read-only", v.ID, f.Words.ToConfirm, f.Words.ToStartEmpty)
+			Remedyf("if that had the current data, use it or restore it; if %[1]s has, %[2]s, and then run berth snapshot %[1]s; to start empty, %[3]s; to look at it, mount it read-only", v.ID, f.Words.ToConfirm, f.Words.ToStartEmpty)
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ type Record struct {
 
 	// IsOwn says that the host has chosen the match before, and IsUnchanged that it has had it mounted just as it is asked for now.
 	IsOwn, IsUnchanged bool
-	// WasOnlySeen says that the host has found the match on the directory, and Berth has never put it there.
+	// WasOnlySeen says that Berth has never put the match on the directory for writing.
 	WasOnlySeen bool
 	// ToldAt is when a person last chose a volume. That overrules any earlier evidence.
 	ToldAt time.Time
