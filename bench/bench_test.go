@@ -23,7 +23,7 @@ func TestTimingComesFromTheTrueTransitions(t *testing.T) {
 	attach := waitingSteps[1]
 	truth := []sim.Transition{{At: at(0), State: sim.Available}, {At: at(1250), State: sim.Attaching}, {At: at(3000), State: sim.Attached}}
 
-	if got, err := attach.timing(at(1000), at(3500), truth); err != nil || got != (timing{lag: 0.75, notice: 0.5}) {
+	if got, err := attach.timing(at(1000), at(3500), truth); err != nil || got != (timing{lag: 0.75, notice: 0.5, began: at(1250), cloud: 1.75}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	if _, err := attach.timing(at(1000), at(2999), truth); err == nil {
@@ -31,6 +31,18 @@ func TestTimingComesFromTheTrueTransitions(t *testing.T) {
 	}
 	if _, err := attach.timing(at(1000), at(3500), truth[:2]); err == nil {
 		t.Error("a success without the change was accepted")
+	}
+}
+
+func TestAWaveLastsUntilItsBucketHasLetTheLastCallThroughAndTheCloudHasFinished(t *testing.T) {
+	attaches := make([]timing, 60) // ten more than the bucket holds, at five a second
+	for i := range attaches {
+		attaches[i] = timing{began: time.UnixMilli(int64(i)), cloud: 1}
+	}
+	attaches[54].cloud = 4
+	o := outcome{timings: map[string][]timing{"attach": attaches}}
+	if alone, withCloud := o.forcedSeconds(false), o.forcedSeconds(true); alone != 2 || withCloud != 5 {
+		t.Errorf("got %v and %v s", alone, withCloud)
 	}
 }
 

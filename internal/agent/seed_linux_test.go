@@ -88,3 +88,14 @@ func TestAReadOnlyClaimVouchesForNothing(t *testing.T) {
 		testenv.Fails(w.T, n.once(w.claims(claim+"}")), problem.Refused, string(lost))
 	})
 }
+
+func TestEachShardStartsFromTheSameSeed(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		seed := w.seed()
+		for _, name := range []string{"db-1", "db-2"} {
+			id, n := w.restore(name, seed, nil), w.node(sim.InstanceSpec{})
+			w.Must(n.once(w.claims("data: {volume: " + name + ", dir: /mnt/data}")))
+			w.detach(id, n)
+		}
+	})
+}

@@ -70,7 +70,7 @@ func (f facts) lastServed() earlier {
 
 // mayBeLeaving is also true of a volume that is still attached, if a new instance may have been given the match's ID in its place.
 func (f facts) mayBeLeaving(old volume.Volume) bool {
-	isOfSameMember := old.Tags.LastMount().IsOfSameGroup(f.Mount) && (old.Name() == f.Volume.Name() || !volume.IsAnotherShard(old.Name(), f.Volume.Name()))
+	isOfSameMember := old.Tags.LastMount().IsOfSameGroup(f.Mount) && !isAnotherShard(old, f.Volume)
 	return old.IsFree() || old.ID == f.Record.Volume || f.Query.ID != "" && (f.hasSameName(old) || isOfSameMember)
 }
 
@@ -102,7 +102,11 @@ func (f facts) wasOfService(old volume.Volume) bool {
 		return mayReplace(v, old, f.Mount)
 	}
 	wasWrittenOtherwise := f.Mount.Template != "" && last.Template != f.Mount.Template // shards share theirs
-	return f.Query.Matches(old) || wasWrittenOtherwise && (last.IsOfSameGroup(f.Mount) || old.Source == v.Source && !last.IsOfOtherGroup(f.Mount))
+	return f.Query.Matches(old) || wasWrittenOtherwise && (last.IsOfSameGroup(f.Mount) || old.Source == v.Source && !last.IsOfOtherGroup(f.Mount) && !isAnotherShard(old, v))
+}
+
+func isAnotherShard(a, b volume.Volume) bool {
+	return a.Name() != b.Name() && volume.IsAnotherShard(a.Name(), b.Name())
 }
 
 func (m Match) hasSameName(old volume.Volume) bool {

@@ -34,7 +34,7 @@ node: {kubeletPath: /k/, volumeAttachLimit: 9, metadataSources: imds, legacyXFS:
 		file := filepath.Join(t.TempDir(), "values.yaml")
 		testenv.Must(t, os.WriteFile(file, []byte(values), 0o600))
 		var written []string
-		for document := range strings.SplitSeq(testenv.Run(t, exec.Command("helm", "template", chartDir, "--values="+file, "--set=image.repository=berth")).Expect(0).Stdout, "\n---\n") {
+		for document := range strings.SplitSeq(testenv.Run(t, exec.Command("helm", "template", chartDir, "--no-hooks", "--values="+file, "--set=image.repository=berth")).Expect(0).Stdout, "\n---\n") {
 			if containers := testenv.Value(Parse([]byte(document))).Mappings("spec.template.spec.containers"); len(containers) > 0 {
 				written = append(written, byFlag(containers[0].Texts("args")))
 			}
