@@ -84,7 +84,7 @@ func (s undeleteState) next() undeleteStep {
 }
 
 // nextForOwnClaim reserves the volume of a claim that is being deleted before its pods go. Kubernetes then calls that
-// claim Lost, and leaves its mounts alone. So a new claim that asks for no more space gets this volume, even if the command is killed.
+// claim Lost, and leaves its mounts alone. So the new claim gets this volume, even if the command is killed.
 func (s undeleteState) nextForOwnClaim() undeleteStep {
 	switch {
 	case s.claim.Deleting && !s.kept.Retain:

@@ -186,12 +186,30 @@ func (s Service) checkMayRemove(ctx context.Context, now undeleteState, named []
 	if err := checkGetAllTheirData(users, named, all); err != nil {
 		return nil, err
 	}
+	if now.isOwn() && now.claim.Deleting {
+		if err := s.checkTemplatesFit(ctx, users, name, now.kept); err != nil {
+			return nil, err
+		}
+	}
 	ended, err := s.Cluster.EndedUsersOf(ctx, name)
 	if len(ended) > 0 {
 		return nil, problem.Refused.Errorf("the pod %s has ended, and would keep the present claim from going", ended[0]).
 			Remedyf("run kubectl delete pod --namespace %s %s", name.Namespace, ended[0].Name)
 	}
 	return users, err
+}
+
+// checkTemplatesFit fails if a pod that has its data now could come back on an empty volume, before the command has given its new claim the kept one.
+func (s Service) checkTemplatesFit(ctx context.Context, users []kube.ClaimUser, name kube.Claim, kept kube.VolumeState) error {
+	for _, user := range users {
+		if mismatch, err := s.Cluster.TemplateMismatch(ctx, user, name, kept); err != nil {
+			return err
+		} else if mismatch != "" {
+			return problem.Refused.Errorf("the pod %s could come back on an empty volume, because its StatefulSet %s", user.Pod, mismatch).
+				Remedyf("scale the StatefulSet to zero, run this again, and scale it back")
+		}
+	}
+	return nil
 }
 
 func checkGetAllTheirData(users []kube.ClaimUser, named []kube.Claim, all []kube.VolumeState) error {

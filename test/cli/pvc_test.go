@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-ebs/berth/internal/sim"
@@ -166,6 +168,30 @@ func TestAPodNeverStartsEmptyWhereverTheUndeleteOfItsClaimIsKilled(t *testing.T)
 		}
 		return wasKilled
 	})
+}
+
+func TestAnUndeleteEvictsNoPodWhoseNewClaimWouldNotGetItsVolume(t *testing.T) {
+	for refusal, spec := range map[string]corev1.PersistentVolumeClaimSpec{
+		"asks for 1Ti":          {Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Ti")}}},
+		"VolumeAttributesClass": {VolumeAttributesClassName: new("fast")},
+		"another volumeMode":    {VolumeMode: new(corev1.PersistentVolumeBlock)},
+		"ReadWriteMany":         {AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}},
+	} {
+		t.Run(refusal, func(t *testing.T) {
+			s := newStatefulSet(t)
+			own, _ := s.awaitPod()
+			set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}}
+			set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: spec}}
+			s.api.Put(set)
+			s.beginToDeleteClaim()
+			s.Berth("undelete", theClaim, "--yes").Expect(3, refusal, "scale the StatefulSet to zero")
+			if s.api.Calls()["POST eviction"] > 1 || s.volume("pv-"+string(own)).Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
+				t.Fatalf("after %v, the volume is %v", s.api.Calls(), s.volume("pv-"+string(own)))
+			}
+			s.api.Update(set, func() { set.Spec.VolumeClaimTemplates[0].Spec = corev1.PersistentVolumeClaimSpec{} })
+			s.Berth("undelete", theClaim, "--yes").Expect(0, string(own))
+		})
+	}
 }
 
 func TestAnUndeleteReplacesAClaimThatWasAppliedFromAnExport(t *testing.T) {

@@ -123,6 +123,29 @@ func TestEitherBothClaimsOfAPodComeBackTogether(t *testing.T) {
 	ns.deleteKeptVolumes()
 }
 
+func TestEitherAPodWhoseTemplateHasGrownIsNotEvictedByAnUndelete(t *testing.T) {
+	ns := newNamespace(t)
+	written := ns.startDatabase("").acknowledged()
+	ns.kubectl("delete", "statefulset/db", "--cascade=orphan")
+	db := ns.startDatabase("", "storage: 1Gi", "storage: 2Gi")
+	ns.awaitField("pod/db-0", ".metadata.ownerReferences[0].name", "db")
+	pod := ns.get("pod/db-0", ".metadata.uid")
+
+	ns.kubectl("delete", "pvc/"+databaseClaim, "--wait=false")
+	ns.runBerth("undelete", db.claim, "--yes").Expect(3, "asks for 2Gi", "scale the StatefulSet to zero")
+	if now := ns.get("pod/db-0", ".metadata.uid") + ns.get("pod/db-0", ".metadata.deletionTimestamp"); now != pod {
+		t.Fatalf("the pod was %s, and is %s", pod, now)
+	}
+	ns.kubectl("scale", "statefulset/db", "--replicas=0")
+	ns.kubectl("wait", "pod/db-0", "--for=delete", "--timeout="+waitLimit.String())
+	ns.runBerth("undelete", db.claim, "--yes").Expect(0)
+	ns.kubectl("scale", "statefulset/db", "--replicas=1")
+	db.checkHas(written)
+	ns.stopPods()
+	ns.kubectl("delete", "pvc", "--all")
+	ns.deleteKeptVolumes()
+}
+
 func TestEitherLabelsAreKeptAsTags(t *testing.T) {
 	ns := newNamespace(t)
 	ns.kubectl("label", "namespace", ns.name, "team=shop")

@@ -8,6 +8,7 @@ import (
 
 	"crypto/rand"
 
+	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -35,6 +36,8 @@ func (s *Server) pathOf(o metav1.Object) string {
 		return "/apis/storage.k8s.io/v1/storageclasses/" + o.GetName()
 	case *corev1.Pod:
 		return "/api/v1/namespaces/" + o.GetNamespace() + "/pods/" + o.GetName()
+	case *appsv1.StatefulSet:
+		return "/apis/apps/v1/namespaces/" + o.GetNamespace() + "/statefulsets/" + o.GetName()
 	case *storagev1.CSINode:
 		return "/apis/storage.k8s.io/v1/csinodes/" + o.GetName()
 	case *storagev1.VolumeAttachment:

@@ -74,7 +74,7 @@ func (s *Server) Before(request string, hook func()) {
 
 var kinds = map[string]string{
 	"nodes": "Node", "persistentvolumes": "PersistentVolume", "persistentvolumeclaims": "PersistentVolumeClaim", "events": "Event",
-	"csinodes": "CSINode", "volumeattachments": "VolumeAttachment", "leases": "Lease", "pods": "Pod",
+	"csinodes": "CSINode", "volumeattachments": "VolumeAttachment", "leases": "Lease", "pods": "Pod", "statefulsets": "StatefulSet",
 	"namespaces": "Namespace", "configmaps": "ConfigMap", "eviction": "Eviction", "selfsubjectaccessreviews": "SelfSubjectAccessReview",
 }
 
