@@ -72,8 +72,8 @@ k8s-programs: packages
 test-k8s: k8s-programs ## Run the chart on a real Kubernetes, which this installs; RUN chooses tests; PEER and PEER_CHART run it beside the AWS driver
 	$(K8S_TEST) -tags k8s $(if $(PEER),-run '$(or $(RUN),Either)' -peer "$(abspath $(PEER))" -peer-chart "$(abspath $(PEER_CHART))",-run '$(RUN)')
 
-bench-k8s: k8s-programs ## Time pods on that cluster; RUN is one or fifty; PEER and PEER_CHART time the AWS driver instead
-	$(K8S_TEST) -tags k8s -run '^$$' -bench 'Pods/$(RUN)' -benchtime 1x -instance-type m7i.48xlarge $(if $(PEER),-peer "$(abspath $(PEER))" -peer-chart "$(abspath $(PEER_CHART))")
+bench-k8s: k8s-programs ## Time pods on that cluster; RUN is one or fifty; SET changes values; PEER and PEER_CHART time the AWS driver instead
+	$(K8S_TEST) -tags k8s -run '^$$' -bench 'Pods/$(RUN)' -benchtime 1x -instance-type m7i.48xlarge -set '$(SET)' $(if $(PEER),-peer "$(abspath $(PEER))" -peer-chart "$(abspath $(PEER_CHART))")
 
 test-conformance: k8s-programs ## Run Kubernetes' external-storage suite there; FOCUS chooses specs
 	go -C test/conformance vet ./...

@@ -4,6 +4,7 @@ package k8s
 
 import (
 	"encoding/json"
+	"flag"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -13,6 +14,8 @@ const (
 	release         = "aws-ebs-csi-driver"
 	driverNamespace = "kube-system"
 )
+
+var chartSetting = flag.String("set", "", "values for Berth's chart, as helm --set takes them")
 
 // podValues are the chart's values that point one half at the simulator.
 type podValues struct {
@@ -41,7 +44,7 @@ func helmUpgrade(name string, args ...string) error {
 	if err != nil {
 		return err
 	}
-	command := []string{"upgrade", "--install", name, chart, "--namespace=" + driverNamespace, "--values=testdata/values.yaml", "--values=-"}
+	command := []string{"upgrade", "--install", name, chart, "--namespace=" + driverNamespace, "--values=testdata/values.yaml", "--values=-", "--set=" + *chartSetting}
 	_, err = feed(string(values), "helm", append(command, args...)...)
 	return err
 }

@@ -4,8 +4,6 @@ package k8s
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"os"
 	"slices"
 	"strconv"
 	"testing"
@@ -14,22 +12,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/berth-ebs/berth/internal/testenv"
 )
 
-const (
-	soloStarts, soloMoves, atOnce = 10, 20, 50
-	// statusPeriod is how often a kubelet reports the volumes that it uses. A mount and a detach each wait for such a report.
-	statusPeriod = 10 * time.Second
-)
+const soloStarts, soloMoves, atOnce = 10, 20, 50
 
 // BenchmarkPods times pods under the realistic workload of make bench.
 func BenchmarkPods(b *testing.B) {
 	nodes := []*node{worker, startSpare(b)}
 	testenv.Must(b, nodes[1].awaitPlugin())
-	ns := newNamespace(b)
+	ns, steps := newNamespace(b), watchTimeline(b)
 	ns.sim("set", "seed=1", "latency=50ms", "throttle=true", "create=2s", "attach=1.5s", "detach=4s", "sigma=0.4", "read-lag=500ms", "flicker=true")
 	b.Cleanup(func() { ns.sim("set", "--quick"); ns.kubectl("uncordon", nodes[0].name, nodes[1].name) })
 	useNode := func(i int) {
@@ -37,41 +30,47 @@ func BenchmarkPods(b *testing.B) {
 		ns.kubectl("uncordon", nodes[i%2].name)
 	}
 	start := func(name string, replicas int) []float64 {
-		return ns.timePods(name, replicas, func() { ns.apply("testdata/timed.yaml", "NAME", name, "REPLICAS", strconv.Itoa(replicas)) })
+		return ns.timePods(steps.client, name, replicas, func() { ns.apply("testdata/timed.yaml", "NAME", name, "REPLICAS", strconv.Itoa(replicas)) })
 	}
 	move := func(name string, replicas, to int) []float64 {
 		useNode(to)
-		return ns.timePods(name, replicas, func() { ns.kubectl("delete", "pods", "--selector=app="+name, "--wait=false") })
+		return ns.timePods(steps.client, name, replicas, func() { ns.kubectl("delete", "pods", "--selector=app="+name, "--wait=false") })
 	}
-	random := rand.New(rand.NewPCG(1, 1)) //nolint:gosec // it only spreads the rounds over the kubelets' period
-	inTurn := func(rounds int, round func(int) []float64) (all []float64) {
+	// Both drivers get the same points of the kubelet's period, evenly spread. At random points, that wait would hide the difference between them.
+	inTurn := func(b *testing.B, name string, rounds int, waitsFor func(int) *node, round func(int) []float64) {
+		var whole, drivers []float64
 		for i := range rounds {
-			time.Sleep(time.Duration(random.Int64N(int64(statusPeriod))))
-			all = append(all, round(i)...)
+			steps.awaitPhase(waitsFor(i), (float64(i)+0.5)/float64(rounds))
+			began := time.Now()
+			whole = append(whole, round(i)...)
+			drivers = append(drivers, steps.driversPart(began))
 		}
-		return all
+		reportTimes(b, name, whole)
+		reportTimes(b, name+"-until-attached", drivers)
 	}
 
 	useNode(0)
 	start("first", 1) // so that the key is in use
 	b.Run("one", func(b *testing.B) {
-		reportTimes(b, "start", inTurn(soloStarts, func(i int) []float64 { return start(fmt.Sprint("solo-", i), 1) }))
-		reportTimes(b, "move", inTurn(soloMoves, func(i int) []float64 { return move("first", 1, i+1) }))
+		inTurn(b, "start", soloStarts, func(int) *node { return nodes[0] }, func(i int) []float64 { return start(fmt.Sprint("solo-", i), 1) })
+		inTurn(b, "move", soloMoves, func(i int) *node { return nodes[i%2] }, func(i int) []float64 { return move("first", 1, i+1) })
 	})
 	ns.stopPods()
 	useNode(0)
 	b.Run("fifty", func(b *testing.B) {
+		steps.awaitPhase(nodes[0], 0.5)
+		began := time.Now()
 		reportTimes(b, "start", start("many", atOnce))
+		b.ReportMetric(steps.attachedSince(began), "s/start-until-all-attached")
+		steps.awaitPhase(nodes[0], 0.5)
 		reportTimes(b, "move", move("many", atOnce, 1))
 	})
 }
 
 // timePods returns the seconds from the beginning of a change until each new pod of an application runs.
-func (ns namespace) timePods(app string, count int, change func()) (seconds []float64) {
+func (ns namespace) timePods(client kubernetes.Interface, app string, count int, change func()) (seconds []float64) {
 	ns.Helper()
-	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
-	testenv.Must(ns, err)
-	pods, options := kubernetes.NewForConfigOrDie(config).CoreV1().Pods(ns.name), metav1.ListOptions{LabelSelector: "app=" + app}
+	pods, options := client.CoreV1().Pods(ns.name), metav1.ListOptions{LabelSelector: "app=" + app}
 	before, err := pods.List(ns.Context(), options)
 	testenv.Must(ns, err)
 	options.ResourceVersion, options.TimeoutSeconds = before.ResourceVersion, new(int64(2*waitLimit.Seconds()))
