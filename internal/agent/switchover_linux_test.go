@@ -131,9 +131,13 @@ func inGroup(name string) sim.InstanceSpec {
 func TestRunningMembersOfOneGroupKeepTheirVolumes(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
 		members := map[*node]Source{}
-		for _, name := range []string{"primary", "replica"} {
-			n := w.node(inGroup("db"))
-			members[n] = w.claims("data: {volume: " + string(w.used(w.volume(name, nil))) + ", dir: /mnt/data}")
+		for _, name := range []string{"db-a", "db-b", "replica"} {
+			n, id := w.node(inGroup("db")), w.used(w.volume(name, nil))
+			members[n] = w.claims("data: {volume: " + string(id) + ", dir: /mnt/data}")
+			if name == "replica" { // no shard's name, so this may be a rolling replacement
+				testenv.Fails(w.T, n.once(members[n]), problem.Refused, "--volume "+string(id))
+				n.take("data", id)
+			}
 			w.Must(n.once(members[n]))
 		}
 		for n, claims := range members {
@@ -317,7 +321,7 @@ func TestABlankVolumeByIDIsNotFormattedInARollingReplacement(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
 		old, blank := w.used(w.volume("db", nil)), w.volume("next", nil)
 		w.Must(w.node(inGroup("db")).once(w.claims("data: {volume: " + string(old) + ", dir: /mnt/data}")))
-		testenv.Fails(w.T, w.serve(inGroup("db"), "data: {volume: "+string(blank)+", dir: /mnt/data}"), problem.Refused, "would take the place of "+string(old))
+		testenv.Fails(w.T, w.serve(inGroup("db"), "data: {volume: "+string(blank)+", dir: /mnt/data}"), problem.Refused, string(old), "--forget")
 	})
 }
 

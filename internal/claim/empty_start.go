@@ -48,15 +48,19 @@ func (r *Reconciler) noteAwaited(ctx context.Context) error {
 	})
 }
 
+func (r *Reconciler) describeBlank(v volume.Volume) string {
+	if v.ID == "" {
+		return "no volume matches " + r.view.selector.String()
+	}
+	return string(v.ID) + " has no file system"
+}
+
 // checkMayStartEmpty is for a blank volume, which has no ID if it is still to be created. It is given a snapshot of the claim's, if that has any.
 func (r *Reconciler) checkMayStartEmpty(ctx context.Context, blank volume.Volume, snapshot volume.Snapshot) (err error) {
 	if r.isFreeToStartEmpty() {
 		return nil
 	}
-	situation := string(blank.ID) + " has no file system"
-	if blank.ID == "" {
-		situation = "no volume matches " + r.view.selector.String()
-	}
+	situation := r.describeBlank(blank)
 	if snapshot.ID == "" && !r.hasHadData() && !r.claim.Kops && r.view.selector.ID == "" {
 		if snapshot, err = r.nearlyMatchingSnapshot(ctx); ebs.IgnoreIAMDenial(err) != nil {
 			return err

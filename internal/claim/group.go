@@ -72,32 +72,54 @@ func (r *Reconciler) refuseAlone(s volume.Snapshot) error {
 		Remedyf("restore all of the group's volumes with berth restore; or, to restore this one alone, %s", r.claim.howToForget())
 }
 
-// checkNoneTakenWithItGoesOn is for another tool's group, whose members share only their start time.
+// checkNoneTakenWithItGoesOn is for a snapshot that is in none of Berth's groups.
 func (r *Reconciler) checkNoneTakenWithItGoesOn(ctx context.Context, own volume.Snapshot) error {
-	if own.Tags[volume.TagCreatedBy] != "" && own.VolumeName() != "" {
-		return nil
+	if goesOn, err := r.hasOtherClaimGoneOnFrom(ctx, own); err != nil || !goesOn {
+		return err
 	}
+	return r.refuseAlone(own)
+}
+
+// hasOtherClaimGoneOnFrom is for another tool's group, whose members share only their start time.
+func (r *Reconciler) hasOtherClaimGoneOnFrom(ctx context.Context, own volume.Snapshot) (bool, error) {
+	if own.Tags[volume.TagCreatedBy] != "" && own.VolumeName() != "" {
+		return false, nil
+	}
+	return r.anyOtherClaimHas(ctx, func(v volume.Volume) (bool, error) {
+		snapshots, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: v.ID})
+		return slices.ContainsFunc(snapshots, func(s volume.Snapshot) bool { return s.Started.Equal(own.Started) }), err
+	})
+}
+
+// anyOtherClaimHas reports whether a match of another claim, other than a scratch one, passes a test.
+func (r *Reconciler) anyOtherClaimHas(ctx context.Context, test func(volume.Volume) (bool, error)) (bool, error) {
 	for _, other := range r.view.others {
 		if r.view.isScratchQuery[other.String()] {
 			continue
 		}
-		matches := []volume.Volume{{ID: other.ID}}
-		if other.ID == "" {
-			found, err := r.machine.Cloud.Find(ctx, other.Selector)
-			if matches = currentMatches(found); err != nil {
-				return err
-			}
+		matches, err := r.matchesOf(ctx, other)
+		if err != nil {
+			return false, err
 		}
 		for _, v := range matches {
-			snapshots, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{Volume: v.ID})
-			if err != nil {
-				return err
-			} else if slices.ContainsFunc(snapshots, func(s volume.Snapshot) bool { return s.Started.Equal(own.Started) }) {
-				return r.refuseAlone(own)
+			if passes, err := test(v); passes || err != nil {
+				return passes, err
 			}
 		}
 	}
-	return nil
+	return false, nil
+}
+
+func (r *Reconciler) matchesOf(ctx context.Context, other volume.Query) ([]volume.Volume, error) {
+	if other.ID == "" {
+		found, err := r.machine.Cloud.Find(ctx, other.Selector)
+		return currentMatches(found), err
+	}
+	v, err := r.machine.Cloud.Volume(ctx, other.ID)
+	if err != nil {
+		return nil, problem.NotFound.Ignore(err)
+	}
+	return []volume.Volume{v}, nil
 }
 
 // checkNoneOfItsGroupGoesOn is for a snapshot that is in no group itself.
@@ -112,8 +134,7 @@ func (r *Reconciler) checkNoneOfItsGroupGoesOn(ctx context.Context, s volume.Sna
 	return r.refuseAlone(s)
 }
 
-// checkNotRestoredAlone is for another tool's restore that the claim has not had. It fails if that is of a group whose other volumes have gone on,
-// or of other data, and has been made since another claim's volume came into use beside this claim's.
+// checkNotRestoredAlone is for another tool's restore that the claim has not had. It fails if another claim of its group has data from another instant.
 func (r *Reconciler) checkNotRestoredAlone(ctx context.Context, v volume.Volume) error {
 	if w := r.view; v.Source.Snapshot == "" || len(w.others) == 0 || v.Attempt() != "" || w.isPrevious(v) || w.hasUsed(v.Tags) && v.TagsCopiedFrom() == "" || r.claim.ReadOnly {
 		return nil
@@ -122,33 +143,49 @@ func (r *Reconciler) checkNotRestoredAlone(ctx context.Context, v volume.Volume)
 	if err != nil {
 		return ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err))
 	}
-	groups, err := r.groupSnapshotsOf(ctx, source)
-	switch {
-	case err != nil:
-		return err
-	case len(groups) == 0 && r.view.selector.ID == "" && !source.IsBackupOf(r.view.selector) && !r.hasHadData():
-		return r.checkWasNotBesideOtherClaim(ctx, v)
-	case len(groups) == 0:
-		return nil
-	}
-	member, limit := source, fitsAll
-	if source.Group() == "" { // the others may have been restored from snapshots of their own too
-		member, limit = groups[0], fitsNot
-	}
-	if fit, err := r.fitOf(ctx, member, v.Created); err != nil || fit <= limit {
+	if isAlone, err := r.isRestoredAlone(ctx, v, source); err != nil || !isAlone {
 		return err
 	}
 	return problem.Refused.Errorf("%s is a restore of %s, whose volume is backed up as one of a group, and another claim of this host has data from another instant", v.ID, source.ID).
-		Remedyf("restore all of the group's volumes with berth restore; or, to use this one alone, %s", r.claim.howToTake(v.ID))
+		Remedyf("restore all of the group's volumes, with berth restore --from and a group that berth snapshots shows; or, to use this one alone, %s", r.claim.howToTake(v.ID))
+}
+
+func (r *Reconciler) isRestoredAlone(ctx context.Context, v volume.Volume, source volume.Snapshot) (bool, error) {
+	if source.Group() != "" {
+		fit, err := r.fitOf(ctx, source, v.Created)
+		return fit > fitsAll, err
+	}
+	groups, err := r.groupSnapshotsOf(ctx, source)
+	if err != nil {
+		return false, err
+	} else if len(groups) == 0 {
+		return r.hasOtherClaimGoneOnFrom(ctx, source)
+	} else if fit, err := r.fitOf(ctx, groups[0], v.Created); err != nil || fit == hasNoOtherClaim {
+		return false, err
+	}
+	isTogether, err := r.anyOtherClaimHas(ctx, func(other volume.Volume) (bool, error) {
+		origin, err := stale.ReadOrigin(ctx, r.machine.Cloud, other)
+		isOfSameInstant := origin.Snapshot.Started.Equal(source.Started) || source.IsOfSameInstant(origin.Snapshot)
+		return isOfSameInstant && !wasInUseBefore(other, v.Created), err
+	})
+	return !isTogether, err
 }
 
 // groupSnapshotsOf returns the members of groups that are of a snapshot's volume or its predecessors, the newest first.
+// A volume that another tool has restored names no predecessor, so the snapshot that it began as counts too.
 func (r *Reconciler) groupSnapshotsOf(ctx context.Context, s volume.Snapshot) ([]volume.Snapshot, error) {
 	var searches []volume.SnapshotSelector
 	for _, id := range append(s.Predecessors(), s.Volume) {
 		searches = append(searches, volume.SnapshotSelector{Volume: id, TagKeys: []string{volume.TagGroup}})
 	}
 	found, err := r.machine.Cloud.FindSnapshots(ctx, searches...)
+	if began := s.Original().Source.Snapshot; err == nil && len(found) == 0 && began != "" {
+		source, err := r.machine.Cloud.Snapshot(ctx, began)
+		if err != nil || source.Group() == "" {
+			return nil, problem.NotFound.Ignore(err)
+		}
+		found = append(found, source)
+	}
 	return volume.NewestFirst(found), err
 }
 

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -18,8 +20,8 @@ func (r *registry) mountedAfter(own *entry) (keys []volume.MountKey) {
 	defer r.mu.Unlock()
 	next := slices.Index(r.claims, own) + 1
 	for _, e := range slices.Concat(r.claims[next:], r.claims[:next]) {
-		if e != own && e.keyBeside != "" && len(keys) < volume.MaxMountedWith {
-			keys = append(keys, e.keyBeside)
+		if e != own && e.mountedKeys[0] != "" && len(keys)+len(e.mountedKeys) <= volume.MaxMountedWith {
+			keys = append(keys, e.mountedKeys[:]...)
 		}
 	}
 	return keys
@@ -39,34 +41,62 @@ func (r *Reconciler) TagOtherClaims(ctx context.Context) {
 	}
 }
 
-// checkWasNotBesideOtherClaim is for a new host, and a volume that is blank or began as a seed. It has no ID if it is still to be created.
-// It fails if an earlier host had this claim beside another whose data survives. A pool with several volumes may be growing, and a volume that the claim has made has passed.
-func (r *Reconciler) checkWasNotBesideOtherClaim(ctx context.Context, blank volume.Volume) error {
-	w := r.view
-	if r.isFreeToStartEmpty() || r.claim.Kops || len(w.otherMounts) == 0 || len(w.candidates()) > 1 || w.hasUsed(blank.Tags) {
+// checkHasDataBesideOtherClaims is for a match that nothing has mounted. It must be the volume that an earlier host had beside the others, or a restore of that.
+func (r *Reconciler) checkHasDataBesideOtherClaims(ctx context.Context, v volume.Volume) error {
+	if r.hasHadData() || r.claim.ReadOnly || v.HasBeenMounted() || v.Attempt() != "" || len(r.view.otherMounts) == 0 {
 		return nil
 	}
-	isEvidence := func(other volume.Volume) bool {
-		isOtherMembers := w.selector.ID != "" && w.isElsewhere(other) // every member has an ID on this directory
-		return !isOtherMembers && slices.Contains(other.Tags.MountedWith(), volume.KeyBeside(w.selector, string(r.claim.Dir))) &&
-			slices.ContainsFunc(w.otherMounts, other.Tags.LastMount().Is) && !other.IsRetired() && (blank.Source.IsBlank() || other.MountedSince().Before(blank.Created))
+	origin, err := stale.ReadOrigin(ctx, r.machine.Cloud, v)
+	source := origin.Snapshot
+	if isUntold := !v.Source.IsBlank() && origin.Volume == "" || source.IsCopy() && source.IsBackupOf(r.view.selector); err != nil || isUntold {
+		return err
 	}
-	refuse := func(where string) error {
-		situation := fmt.Sprintf("%s has none of the claim's data", blank.ID)
-		if blank.ID == "" {
-			situation = "no volume matches " + w.selector.String()
-		}
-		return r.claim.refuseEmptyStart(situation, "it was on an earlier host, and another claim of this host still has its data, on "+where)
+	why, err := r.whyDataIsMissing(ctx, v, slices.Concat([]volume.ID{v.ID, origin.Volume}, v.Ancestors(), source.Lineage(), source.CopiedVolumes()))
+	if why == "" {
+		return err
+	}
+	return problem.Refused.Errorf("%s may have none of the claim's data, because %s", v.ID, why).
+		Remedyf("restore the claim's volume; if %s has the data, %s; to start empty, %s", v.ID, r.claim.howToTake(v.ID), r.claim.howToForget())
+}
+
+// checkWasNotBesideOtherClaim is for a blank volume, which has no ID if it is still to be created.
+func (r *Reconciler) checkWasNotBesideOtherClaim(ctx context.Context, blank volume.Volume) error {
+	why, err := r.whyDataIsMissing(ctx, blank, nil)
+	if why == "" {
+		return err
+	}
+	return r.claim.refuseEmptyStart(r.describeBlank(blank), why)
+}
+
+// whyDataIsMissing is empty unless another claim's volume or snapshot survives that an earlier host had beside this claim, with none of the given volumes.
+// A pool with several matches may be growing, and a match that the claim has made or used has passed.
+func (r *Reconciler) whyDataIsMissing(ctx context.Context, match volume.Volume, lineage []volume.ID) (string, error) {
+	w := r.view
+	if r.isFreeToStartEmpty() || r.claim.Kops || len(w.otherMounts) == 0 || len(w.candidates()) > 1 || w.hasUsed(match.Tags) && match.TagsCopiedFrom() == "" {
+		return "", nil
+	}
+	namesClaim := func(other volume.Volume) bool {
+		isOtherMembers := w.selector.ID != "" && w.isElsewhere(other) // every member has an ID on this directory
+		return !isOtherMembers && slices.Contains(other.Tags.MountedWith(), volume.KeyOfClaim(w.selector, string(r.claim.Dir))) &&
+			slices.ContainsFunc(w.otherMounts, other.Tags.LastMount().Is) && !other.IsRetired()
+	}
+	namesMatch := func(other volume.Volume) bool {
+		return slices.ContainsFunc(lineage, func(id volume.ID) bool { return slices.Contains(other.Tags.MountedWith(), volume.KeyOfVolume(id)) })
 	}
 	volumes, err := r.machine.Cloud.Find(ctx, volume.Selector{TagKeys: []string{volume.TagMountedWith}})
-	if err != nil {
-		return err
-	} else if i := slices.IndexFunc(volumes, isEvidence); i >= 0 {
-		return refuse(string(volumes[i].ID))
+	why := "it was on an earlier host"
+	if own := keep(volumes, func(v volume.Volume) bool { return w.hasUsed(v.Tags) && v.HasBeenMounted() && !v.IsRetired() }); len(own) > 0 {
+		why = fmt.Sprintf("it had %s on an earlier host", own[0].ID)
+	}
+	why += ", and another claim of this host still has its data, on "
+	if volumes = keep(volumes, namesClaim); err != nil || slices.ContainsFunc(volumes, namesMatch) {
+		return "", err
+	} else if len(volumes) > 0 {
+		return why + string(volumes[0].ID), nil
 	}
 	snapshots, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{TagKeys: []string{volume.TagMountedWith}})
-	if s := volume.Newest(keep(snapshots, func(s volume.Snapshot) bool { return isEvidence(s.Original()) })); s.ID != "" {
-		return refuse(string(s.ID))
+	if s := volume.Newest(keep(snapshots, func(s volume.Snapshot) bool { return namesClaim(s.Original()) })); s.ID != "" && !namesMatch(s.Original()) {
+		return why + string(s.ID), nil
 	}
-	return ebs.IgnoreIAMDenial(err)
+	return "", ebs.IgnoreIAMDenial(err)
 }

@@ -41,7 +41,8 @@ func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 		Volume: v, Query: w.selector, Mount: w.mount(), Instance: w.self.ID, Change: r.record.Change, Beside: w.otherMounts,
 		IsService: !r.claim.Dir.dependsOnVolume() && (r.created == nil || !r.claim.hasSnapshotTags()),
 	}}
-	if set(r.registry, &r.entry.keyBeside, volume.KeyBeside(w.selector, string(r.claim.Dir))); !r.claim.ReadOnly && !r.unrecorded.isOnlyLooking {
+	set(r.registry, &r.entry.mountedKeys, [...]volume.MountKey{volume.KeyOfClaim(w.selector, string(r.claim.Dir)), volume.KeyOfVolume(v.ID)})
+	if !r.claim.ReadOnly && !r.unrecorded.isOnlyLooking {
 		r.tagged = v
 	}
 	if change := r.record.Change; change.Left != "" && (!w.isPool() || w.selector.ID != "") { // a pool's members come and go

@@ -24,8 +24,9 @@ type entry struct {
 	volume volume.ID // reserved, so that no other claim takes it
 	dir    string
 	member string // set while the claim holds its volume
-	// keyBeside is set once the claim has had its data mounted.
-	keyBeside                                                                                           volume.MountKey
+	// mountedKeys stand for the claim and its volume, once it has had its data mounted.
+	mountedKeys [2]volume.MountKey
+
 	status                                                                                              Status
 	sealWarning, growthWarning, recordWarning, twinWarning, deletionWarning, createWarning, unitWarning string
 }

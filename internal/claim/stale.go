@@ -29,14 +29,20 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 		m.Record.Unmounted = r.unmountedOnDir()
 	}
 	return cmp.Or(r.checkDirNotMistyped(v), r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkDirIsNoOtherClaims(v),
-		r.checkAndNoteStale(ctx, m), r.checkWasNotOnOtherClaimsDir(v), r.checkNotLeftByAnotherClaim(v), r.checkNotTwinOfAwaited(ctx, m), r.checkNotRestoredAlone(ctx, v))
+		r.checkAndNoteStale(ctx, m), r.checkWasNotOnOtherClaimsDir(v), r.checkNotLeftByAnotherClaim(v), r.checkNotTwinOfAwaited(ctx, m), r.checkFitsOtherClaims(ctx, v))
 }
 
 // checkMayAdopt is for a volume that something else has put on the claim's directory.
 func (r *Reconciler) checkMayAdopt(ctx context.Context, v volume.Volume) error {
 	m := r.asMatch(r.view, v)
 	m.IsMounted = true
-	return stale.Check(ctx, r.machine.Cloud, m)
+	m.OtherPath, _ = r.dirOf(v, r.view.self) // the mount reports a directory that cannot be used
+	return cmp.Or(stale.Check(ctx, r.machine.Cloud, m), r.checkFitsOtherClaims(ctx, v))
+}
+
+// checkFitsOtherClaims is for a database that spans the volumes of several claims.
+func (r *Reconciler) checkFitsOtherClaims(ctx context.Context, v volume.Volume) error {
+	return cmp.Or(r.checkNotRestoredAlone(ctx, v), r.checkHasDataBesideOtherClaims(ctx, v))
 }
 
 // checkAndNoteStale remembers a refusal of the claim's own volume, so that an outage of EC2 does not let that be mounted.

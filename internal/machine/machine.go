@@ -124,6 +124,7 @@ type Host interface {
 	Flush(context.Context, host.MountPoint) error
 	FlushAll(context.Context) error
 	IsFrozen(host.MountPoint) bool
+	RecordedMount(path string) (_ volume.ID, readOnly bool)
 	ClearDead(_ context.Context, path string) (bool, error)
 	LastOn(dir string) host.LastVolume
 	LastUnder(name string) host.LastVolume

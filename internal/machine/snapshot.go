@@ -45,6 +45,7 @@ func (m *Machine) SnapshotTogether(ctx context.Context, volumes []volume.Volume,
 		if mounts[i], err = m.flush(ctx, volumes[i]); err != nil {
 			return nil, err
 		}
+		volumes[i].WrittenOn = m.writtenOn(mounts[i])
 	}
 	for i, v := range volumes { // only now, since the flush of one may write to another
 		frozenBefore[i] = m.allFrozen(mounts[i])
@@ -105,6 +106,16 @@ func (m *Machine) flush(ctx context.Context, v volume.Volume) ([]host.MountPoint
 		err = m.host.FlushAll(ctx)
 	}
 	return mounts, err
+}
+
+// writtenOn lets a snapshot show that its volume was in service, even if that has no tags of a mount. A mount by fstab has passed none of Berth's checks.
+func (m *Machine) writtenOn(mounts []host.MountPoint) volume.DirKey {
+	for _, mount := range mounts {
+		if id, readOnly := m.host.RecordedMount(mount.Path); id != "" && id == mount.Volume && !readOnly {
+			return volume.KeyOfDir(mount.Path)
+		}
+	}
+	return ""
 }
 
 func (m *Machine) revisionOf(v volume.Volume) volume.Revision {

@@ -105,8 +105,7 @@ func (f facts) checkAgainstOriginal() error {
 		return f.RefuseOldCopy(later.Volume, "that volume is unused, and has a later snapshot, "+later.Describe())
 	}
 	later := f.laterSnapshotOfSameData()
-	// Where mounts are not tagged, only its own snapshot can show that the copy has taken over.
-	hasTakenOver := f.newestOf(f.Volume.ID).Started.After(later.Started) && !f.hasUsed(later.Tags)
+	hasTakenOver := f.wasWrittenSince(later.Started) && !f.hasUsed(later.Tags)
 	if later.ID == "" || f.isMatch(later.Volume) || later.Volume == f.seed || hasTakenOver {
 		return nil
 	}
@@ -140,5 +139,5 @@ func (f facts) laterSnapshotOfSameData() volume.Snapshot {
 // RefuseOldCopy says why the match may be older than another volume.
 func (m Match) RefuseOldCopy(original volume.ID, why string) error {
 	return problem.Refused.Errorf("%s is a copy that may be older than the data on %s: %s", m.Volume.ID, original, why).
-		Remedyf("if it has the current data, %s, and then run berth snapshot %s; if not, change its tags so that it does not match %s", m.Words.ToConfirm, m.Volume.ID, m.Query)
+		Remedyf("if it has the current data, %s, and then run berth snapshot %s on this host; if not, change its tags so that it does not match %s", m.Words.ToConfirm, m.Volume.ID, m.Query)
 }

@@ -25,8 +25,8 @@ type evidence struct {
 	unusedOriginal volume.ID
 	// seed exists under other tags, and only gave the query's data its first contents.
 	seed volume.ID
-	// lastServesOn is about [facts.lastServed], if only a snapshot shows that.
-	lastServesOn bool
+	// servingOthers are those of [facts.earlierVolumes] that are no longer this service's.
+	servingOthers []volume.ID
 }
 
 // An Origin is where a restore or a clone came from.
@@ -69,7 +69,7 @@ func (f *facts) gather(ctx context.Context, cloud *provision.Service) error {
 	if err := reads.Wait(); err != nil {
 		return err
 	}
-	return cmp.Or(f.gatherOriginal(ctx, cloud), f.gatherUntagged(ctx, cloud), f.gatherUnused(), f.gatherSeed(ctx, cloud), f.gatherLastServed(ctx, cloud))
+	return cmp.Or(f.gatherOriginal(ctx, cloud), f.gatherUntagged(ctx, cloud), f.gatherUnused(), f.gatherSeed(ctx, cloud), f.gatherServingOthers(ctx, cloud))
 }
 
 func (m Match) volumeSearches() (searches []volume.Selector) {
@@ -106,6 +106,8 @@ func (m Match) snapshotSearches() (searches []volume.SnapshotSelector) {
 	if name := m.Volume.Name(); m.mayBeSeed() && name != "" {
 		searches = append(searches, volume.SnapshotsOfName(name, volume.Named(name))...)
 		searches = append(searches, volume.SnapshotSelector{Tags: volume.Named(name).Tags})
+	} else if m.mayBeSeed() && m.Query.ID != "" {
+		searches = append(searches, volume.SnapshotSelector{Volume: m.Volume.ID})
 	}
 	if m.mayPredateAnEdit() || m.mayBeSeed() {
 		searches = append(searches, volume.SnapshotSelector{Tags: provision.LastMountedOn(m.Mount).Tags})

@@ -138,10 +138,7 @@ func (f facts) checkNotInPlaceOfLost() error {
 		wasOnlyItsSeed := !f.isMatch(s.Volume) && slices.Contains(v.Ancestors(), s.Volume)
 		return isOfQuery(s) && (f.isLost(s.Volume) || wasOnlyItsSeed) && s.Started.After(f.Record.ToldAt)
 	})
-	// Where IAM denies the tags of a mount, only a later snapshot can show that the query has gone on with this one.
-	// A backup job takes every volume, so it must be one that a person had Berth take of the match as it is now.
-	own := newest(f.snapshots, func(s volume.Snapshot) bool { return s.Volume == v.ID && isByHand(s) && s.IsBackupOf(f.Query) })
-	if wasAnotherClaims := v.HasBeenMounted() && v.Tags.LastMount().Template != ""; own.Started.After(lost.Started) && !wasAnotherClaims && !f.hasUsed(last.Tags) {
+	if wasAnotherClaims := v.HasBeenMounted() && v.Tags.LastMount().Template != ""; f.wasWrittenSince(lost.Started) && !wasAnotherClaims && !f.hasUsed(last.Tags) {
 		return nil
 	}
 	return f.refuseForLost(lost)
@@ -176,14 +173,9 @@ func (f facts) refuseForLost(latest volume.Snapshot) error {
 		return nil
 	}
 	return problem.Refused.Errorf("%s may lack the current data, because %s has used %s, which has the snapshot %s", f.Volume.ID, f.Words.Subject, latest.Volume, latest.Describe()).
-		Remedyf("if that is the current data, restore it in this one's place, as with berth restore --from; if %[1]s has it, %[2]s, and then run berth snapshot %[1]s; or, to start empty, %[3]s", f.Volume.ID, f.Words.ToConfirm, f.Words.ToStartEmpty)
+		Remedyf("if that is the current data, restore it in this one's place, as with berth restore --from; if %[1]s has it, %[2]s, and then run berth snapshot %[1]s on this host; or, to start empty, %[3]s", f.Volume.ID, f.Words.ToConfirm, f.Words.ToStartEmpty)
 }
 
 func (f facts) newestOf(id volume.ID) volume.Snapshot {
 	return newest(f.snapshots, func(s volume.Snapshot) bool { return s.Volume == id })
-}
-
-// isByHand is false of another tool's snapshot, and of one from Berth's timer, which prunes.
-func isByHand(s volume.Snapshot) bool {
-	return s.Tags[volume.TagCreatedBy] != "" && s.Tags[volume.TagKeep] == ""
 }

@@ -219,6 +219,10 @@ func TestASeedDoesNotTakeThePlaceOfWhatGrewFromIt(t *testing.T) {
 	again, recovery := restored(second, "db", seed, 5), restored(second, "db", backup, 5)
 	backups, newer, byTimer := []volume.Snapshot{backup}, blank(third, "", 1).untaggedSnapshot(4), again.snapshot(6)
 	byTimer.Tags[volume.TagKeep] = "last=7"
+	writtenOn := func(m made, path string, on int) volume.Snapshot {
+		m.WrittenOn = volume.KeyOfDir(path)
+		return m.snapshot(on)
+	}
 	for name, c := range map[string]struct {
 		match  made
 		byID   bool
@@ -226,28 +230,30 @@ func TestASeedDoesNotTakeThePlaceOfWhatGrewFromIt(t *testing.T) {
 		evidence
 		isRefused bool
 	}{
-		"by name, with no tags of a mount":                  {match: again, evidence: evidence{origin: fromSeed, snapshots: backups}, isRefused: true},
-		"by name, once the seed is gone":                    {match: again, evidence: evidence{origin: Origin{Volume: Unknown}, snapshots: backups}, isRefused: true},
-		"by name, a blank one":                              {match: blank(second, "db", 5), evidence: evidence{snapshots: backups}, isRefused: true},
-		"by name, from a newer seed":                        {match: restored(second, "db", newer, 5), evidence: evidence{origin: Origin{third, newer}, snapshots: backups}, isRefused: true},
-		"by name, on the same host":                         {match: again, record: Record{Volume: first, Ancestors: []volume.ID{third}, Created: day(2), MountedAt: day(3)}, evidence: evidence{origin: fromSeed}, isRefused: true},
-		"by name, after the timer has run":                  {match: again, evidence: evidence{origin: fromSeed, snapshots: append(backups, byTimer)}, isRefused: true},
-		"by name, after any snapshot, if mounts are tagged": {match: again, evidence: evidence{origin: fromSeed, snapshots: []volume.Snapshot{lost.used(2).snapshot(3), again.snapshot(6)}}, isRefused: true},
-		"by name, once a newer seed is gone":                {match: blank(second, "db", 5).from(volume.Snapshot{ID: newer.ID}), evidence: evidence{origin: Origin{Volume: Unknown}, snapshots: backups}, isRefused: true},
-		"by name, beside the renamed volume":                {match: again, evidence: evidence{origin: fromSeed, volumes: volumes(lost.used(2).named("old")), unused: []volume.ID{first}}, isRefused: true},
-		"by name, after a person's snapshot":                {match: again, evidence: evidence{origin: fromSeed, snapshots: append(backups, again.snapshot(6))}},
-		"from a newer seed":                                 {match: restored(second, "db", newer, 5), byID: true, evidence: evidence{origin: Origin{third, newer}, snapshots: backups}, isRefused: true},
-		"formatted by another tool":                         {match: blank(second, "db", 5), byID: true, evidence: evidence{snapshots: backups}, isRefused: true},
-		"by name, a restore":                                {match: recovery, evidence: evidence{origin: Origin{first, backup}, snapshots: backups}},
-		"the first volume":                                  {match: again, byID: true, evidence: evidence{origin: fromSeed}},
-		"after a delete":                                    {match: again, byID: true, evidence: evidence{origin: fromSeed, snapshots: backups}, isRefused: true},
-		"on the same host":                                  {match: again, byID: true, record: Record{Volume: first, IsEdited: true, Created: day(2)}, evidence: evidence{origin: fromSeed}, isRefused: true},
-		"beside the unused volume":                          {match: again, byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.used(2))}, isRefused: true},
-		"beside another service's":                          {match: again, byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.used(2).named("search"))}},
-		"beside a running namesake":                         {match: again, byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.used(2).on("i-other")), snapshots: backups}, isRefused: true},
-		"beside another running shard":                      {match: again.named("db-2"), byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.named("db-1").used(2).on("i-other"))}},
-		"by name, a blank one after an edit":                {match: blank(second, "db", 5), record: Record{Volume: first, IsEdited: true, Created: day(2)}, isRefused: true},
-		"a restore":                                         {match: recovery, byID: true, record: Record{Volume: first, IsEdited: true, Created: day(2)}, evidence: evidence{origin: Origin{first, backup}, snapshots: backups}},
+		"by name, with no tags of a mount":                      {match: again, evidence: evidence{origin: fromSeed, snapshots: backups}, isRefused: true},
+		"by name, once the seed is gone":                        {match: again, evidence: evidence{origin: Origin{Volume: Unknown}, snapshots: backups}, isRefused: true},
+		"by name, a blank one":                                  {match: blank(second, "db", 5), evidence: evidence{snapshots: backups}, isRefused: true},
+		"by name, from a newer seed":                            {match: restored(second, "db", newer, 5), evidence: evidence{origin: Origin{third, newer}, snapshots: backups}, isRefused: true},
+		"by name, on the same host":                             {match: again, record: Record{Volume: first, Ancestors: []volume.ID{third}, Created: day(2), MountedAt: day(3)}, evidence: evidence{origin: fromSeed}, isRefused: true},
+		"by name, after the timer has run":                      {match: again, evidence: evidence{origin: fromSeed, snapshots: append(backups, byTimer)}, isRefused: true},
+		"by name, after any snapshot, if mounts are tagged":     {match: again, evidence: evidence{origin: fromSeed, snapshots: []volume.Snapshot{lost.used(2).snapshot(3), again.snapshot(6)}}, isRefused: true},
+		"by name, once a newer seed is gone":                    {match: blank(second, "db", 5).from(volume.Snapshot{ID: newer.ID}), evidence: evidence{origin: Origin{Volume: Unknown}, snapshots: backups}, isRefused: true},
+		"by name, beside the renamed volume":                    {match: again, evidence: evidence{origin: fromSeed, volumes: volumes(lost.used(2).named("old")), unused: []volume.ID{first}}, isRefused: true},
+		"by name, after a person's snapshot":                    {match: again, evidence: evidence{origin: fromSeed, snapshots: append(backups, again.snapshot(6))}, isRefused: true},
+		"by name, after one that is taken in service":           {match: again, evidence: evidence{origin: fromSeed, snapshots: append(backups, writtenOn(again, dir, 6))}},
+		"by name, after one that is taken on another directory": {match: again, evidence: evidence{origin: fromSeed, snapshots: append(backups, writtenOn(again, "/mnt", 6))}, isRefused: true},
+		"from a newer seed":                                     {match: restored(second, "db", newer, 5), byID: true, evidence: evidence{origin: Origin{third, newer}, snapshots: backups}, isRefused: true},
+		"formatted by another tool":                             {match: blank(second, "db", 5), byID: true, evidence: evidence{snapshots: backups}, isRefused: true},
+		"by name, a restore":                                    {match: recovery, evidence: evidence{origin: Origin{first, backup}, snapshots: backups}},
+		"the first volume":                                      {match: again, byID: true, evidence: evidence{origin: fromSeed}},
+		"after a delete":                                        {match: again, byID: true, evidence: evidence{origin: fromSeed, snapshots: backups}, isRefused: true},
+		"on the same host":                                      {match: again, byID: true, record: Record{Volume: first, IsEdited: true, Created: day(2)}, evidence: evidence{origin: fromSeed}, isRefused: true},
+		"beside the unused volume":                              {match: again, byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.used(2))}, isRefused: true},
+		"beside another service's":                              {match: again, byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.used(2).named("search"))}},
+		"beside a running namesake":                             {match: again, byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.used(2).on("i-other")), snapshots: backups}, isRefused: true},
+		"beside another running shard":                          {match: again.named("db-2"), byID: true, evidence: evidence{origin: fromSeed, volumes: volumes(lost.named("db-1").used(2).on("i-other"))}},
+		"by name, a blank one after an edit":                    {match: blank(second, "db", 5), record: Record{Volume: first, IsEdited: true, Created: day(2)}, isRefused: true},
+		"a restore":                                             {match: recovery, byID: true, record: Record{Volume: first, IsEdited: true, Created: day(2)}, evidence: evidence{origin: Origin{first, backup}, snapshots: backups}},
 	} {
 		ref := volume.Ref{Name: "db"}
 		if c.byID {

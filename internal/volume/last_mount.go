@@ -63,6 +63,12 @@ func Digest(selector fmt.Stringer) string {
 	return hex.EncodeToString(sum[:12])
 }
 
+// A DirKey stands for a directory in a tag.
+type DirKey string
+
+// KeyOfDir returns a hash of the path.
+func KeyOfDir(path string) DirKey { return DirKey(shortHash(path)) }
+
 // noTemplate stands before the group of a script's mount.
 const noTemplate = "-"
 

@@ -5,21 +5,24 @@ import (
 	"strings"
 )
 
-// A volume's tags name the other claims that have been mounted beside it. If one of
+// A volume's tags name the other claims that have been mounted beside it, and their volumes. If one of
 // those loses its volume and has no snapshot, nothing else tells it from a claim that has just been added.
 
-// MaxMountedWith is as many as fit in a tag's value.
+// MaxMountedWith is as many keys as fit in a tag's value.
 const MaxMountedWith = 15
 
-// KeyBeside stands for a claim there. One with an ID goes by its directory, since a replaced volume has another ID.
-func KeyBeside(q Query, dir string) MountKey {
+// KeyOfClaim stands for a claim in that tag. One with an ID goes by its directory, since a replaced volume has another ID.
+func KeyOfClaim(q Query, dir string) MountKey {
 	if q.ID != "" {
-		return MountKey(shortHash(dir))
+		return MountKey(KeyOfDir(dir))
 	}
 	return MountBy(q, dir).Key()
 }
 
-// MountedWith returns those claims, the latest last.
+// KeyOfVolume stands for a volume in that tag.
+func KeyOfVolume(id ID) MountKey { return MountKey(shortHash(string(id))) }
+
+// MountedWith returns the keys of those claims and volumes, the latest last.
 func (t Tags) MountedWith() (keys []MountKey) {
 	for word := range strings.FieldsSeq(t[TagMountedWith]) {
 		keys = append(keys, MountKey(word))
@@ -27,7 +30,7 @@ func (t Tags) MountedWith() (keys []MountKey) {
 	return keys
 }
 
-// AlsoMountedWith returns the tag with further claims, or nil if it has them all.
+// AlsoMountedWith returns the tag with further keys, or nil if it has them all.
 func (t Tags) AlsoMountedWith(further []MountKey) Tags {
 	var words []string
 	known := t.MountedWith()

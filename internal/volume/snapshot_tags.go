@@ -160,6 +160,7 @@ func (v Volume) shapeTag() Tags {
 	add("multi-attach", "true", v.MultiAttach)
 	add("created", v.Created.UTC().Format(time.RFC3339Nano), !v.Created.IsZero())
 	add("source", v.Source.String(), !v.Source.IsBlank())
+	add("written-on", string(v.WrittenOn), v.WrittenOn != "")
 	return Tags{TagShapePrefix + string(v.ID): strings.Join(words, " ")}
 }
 
@@ -186,6 +187,8 @@ func (v Volume) withShape(value string) Volume {
 			v.MultiAttach = text == "true"
 		case "created":
 			v.Created, _ = time.Parse(time.RFC3339Nano, text) // a time that cannot be read is none
+		case "written-on":
+			v.WrittenOn = DirKey(text)
 		case "source":
 			v.Source.Snapshot, _ = ParseSnapshotID(text) // it is one or the other
 			v.Source.Volume, _ = ParseID(text)

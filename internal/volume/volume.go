@@ -55,6 +55,8 @@ type Volume struct {
 	Created     time.Time
 	Tags        Tags
 	Attachments []Attachment // finished detaches are left out
+	// WrittenOn is not EC2's. It is set for a snapshot of a volume that Berth has mounted for writing on the host that takes it.
+	WrittenOn DirKey
 }
 
 // Source is what a volume was copied from. The zero value is a blank volume.

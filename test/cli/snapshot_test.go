@@ -78,6 +78,27 @@ func TestAGroupHasWhatWasWrittenToEachVolumeAndRestoresByItsName(t *testing.T) {
 	})
 }
 
+func TestOnlyASnapshotOfBerthsOwnWritableMountShowsThatItsVolumeHasServed(t *testing.T) {
+	onBothHypervisors(t, func(sh testenv.Shell) {
+		sh.MountNew("data")
+		shows := func(want volume.DirKey, when string) {
+			sh.T.Helper()
+			taken := testenv.Value(sh.Client(sim.Local).Snapshot(sh.T.Context(), volume.SnapshotID(snapshot(sh, "data", "--name", when).ID)))
+			if got := taken.Original().WrittenOn; got != want {
+				sh.T.Errorf("%s: the snapshot has the directory %q, want %q", when, got, want)
+			}
+		}
+		shows(volume.KeyOfDir(sh.Path("data")), "writable")
+		sh.Berth("unmount", "data", "--keep-attached").Expect(0)
+		shows("", "unmounted")
+		id := sh.JSON("mount", "data", sh.Path("data"), "--read-only").ID
+		shows("", "read-only")
+		sh.Berth("unmount", "data", "--keep-attached").Expect(0)
+		testenv.Output(sh.T, "mount", sh.Disk(sh.Self, id).Path, sh.Path("data"))
+		shows("", "by-fstab")
+	})
+}
+
 func TestAGroupThatCannotBeTakenIsRefusedFirst(t *testing.T) {
 	sh := cloudShell(t)
 	data := attachNew(sh, "data", sim.Local, "--tag", "role=db")
