@@ -130,6 +130,26 @@ func TestAVolumeOfTheClusterShowsThatItsKeyWorks(t *testing.T) {
 	})
 }
 
+func TestTheRepeatOfASlowRestoreThatChangesKeyStillWaits(t *testing.T) {
+	settings := usual
+	settings.Create = time.Minute
+	play(t, settings, func(w *account) {
+		w.Must(w.SetKey(sim.Key{Alias: "alias/other"}))
+		snapshot := testenv.Value(w.client.CreateSnapshot(w.ctx, ebs.SnapshotRequest{Volume: w.create(keyed("first", "alias/good")), Name: "backup"}))
+		time.Sleep(time.Hour)
+		spec := keyed("copy", "alias/other")
+		spec.Source.Snapshot = snapshot.ID
+		w.Fault(sim.Fault{Kind: sim.Vanish, Count: 1, After: 3 * time.Second})
+		_, err := w.client.Create(testenv.Within(w.T, 5*time.Second), spec)
+		testenv.Fails(w.T, err, problem.Unavailable)
+		w.restart()
+		if v, err := w.client.Create(w.ctx, spec); err == nil {
+			time.Sleep(time.Minute)
+			testenv.Value(w.client.Volume(w.ctx, v.ID)) // it has been made again
+		}
+	})
+}
+
 // Failure case 17.
 func TestACreateThatTimesOutDeletesNothing(t *testing.T) {
 	settings := usual

@@ -24,6 +24,8 @@ type pendingVolume struct {
 	spec volume.Spec
 	// proof is nil until a read has shown that the volume is encrypted.
 	proof *keyProof
+	// wasCreating is set once a read has shown that state, so that the volume is new whatever its age.
+	wasCreating bool
 }
 
 // await watches by name, not by ID, so that it also sees a racing host's volume.
@@ -31,6 +33,7 @@ func (p *pendingVolume) await(ctx context.Context) (none volume.Volume, _ error)
 	ctx, cancel := context.WithCancel(ctx) // which ends a proof that is no longer needed
 	defer cancel()
 	w := p.c.volumes.Watch(nameOf(p.spec), &p.c.creates)
+	p.wasCreating = p.latest.State == volume.StateCreating
 	p.began, p.lastSeen = w.Began, w.Began
 	var replays backoff
 	for replays.start(time.Second); ; {
@@ -42,6 +45,7 @@ func (p *pendingVolume) await(ctx context.Context) (none volume.Volume, _ error)
 			if p.latest, p.lastSeen = seen.Value[i], seen.Began; p.latest.Encrypted && p.proof == nil {
 				p.proof = p.c.beginKeyProof(ctx, p.spec, p.latest)
 			}
+			p.wasCreating = p.wasCreating || p.latest.State == volume.StateCreating
 		}
 		read := p.c.pending.readAt(seen.Began)
 		p.deleted, p.mayReplay = p.c.pending.isDeleted(deletionOf(p.latest.ID), read), replays.over()

@@ -108,7 +108,7 @@ func (c *Client) neighbours(ctx context.Context, spec volume.Spec) iter.Seq2[vol
 // settle waits out the settling time, unless the proof comes first.
 func (p *pendingVolume) settle(ctx context.Context) (err error) {
 	c, over := p.c, time.Now().Add(p.c.config.KeySettle)
-	if p.proof == nil || p.token == "" && c.hasLasted(p.latest) {
+	if p.proof == nil || p.token == "" && !p.wasCreating && c.hasLasted(p.latest) {
 		return nil
 	}
 	var change string
