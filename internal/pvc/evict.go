@@ -10,6 +10,9 @@ import (
 	"github.com/berth-ebs/berth/internal/problem"
 )
 
+// scaleToZero is how a person stops a claim's pods.
+const scaleToZero = "scale its workload to zero (if that is a StatefulSet with whenScaled: Delete, set Retain there first, or all its claims go)"
+
 // checkMayEvict returns a claim's pods, and fails if one would not come back, or may not be evicted now.
 // The command sees to the volumes of the named claims.
 func (s Service) checkMayEvict(ctx context.Context, claim kube.Claim, named []kube.Claim) ([]kube.ClaimUser, error) {
@@ -28,7 +31,7 @@ func (s Service) checkMayEvict(ctx context.Context, claim kube.Claim, named []ku
 		case !user.HasController:
 			return nil, problem.Refused.Errorf("the pod %s uses the claim, and nothing would make it again", user.Pod).Remedyf("delete it first, and create it again afterwards")
 		case user.SetsNodeName:
-			return nil, problem.Refused.Errorf("the pod %s sets nodeName, so its replacement would not wait for the volume", user.Pod).Remedyf("scale its workload to zero first")
+			return nil, problem.Refused.Errorf("the pod %s sets nodeName, so its replacement would not wait for the volume", user.Pod).Remedyf("first %s", scaleToZero)
 		}
 		if err := s.Cluster.CheckMayEvict(ctx, user.Pod); problem.KindOf(err) == problem.InUse && s.Wait == 0 {
 			return nil, problem.WithRemedy(err, "relax its disruption budget, or add %s to wait for that", problem.Setting("wait"))

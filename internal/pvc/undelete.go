@@ -137,6 +137,10 @@ func (s Service) Undelete(ctx context.Context, plan []Undeletion) ([]Undeletion,
 		for i, u := range done {
 			if states[i], err = s.readUndelete(ctx, u); err != nil {
 				return "", err
+			} else if states[i].next() != evictUsers {
+				continue
+			} else if err := s.checkTemplatesFit(ctx, states[i]); err != nil { // the plan may be hours old
+				return "", err
 			}
 		}
 		// A pod must not come back while another of its claims is still the newer one.
@@ -169,7 +173,7 @@ func (u *Undeletion) noteDisplaced(now undeleteState) error {
 	case newer.Volume == "" || slices.ContainsFunc(u.Displaced, func(v kube.VolumeState) bool { return v.Name == newer.Name }):
 	case len(u.Displaced) == mostRounds:
 		return problem.Refused.Errorf("the claim %s keeps being made again, and now has the empty %s in place of %s", u.Name, newer.Volume, u.Kept.Volume).
-			Remedyf("scale its workload to zero, and run this again")
+			Remedyf("%s, and run this again", scaleToZero)
 	case newer.Displaced && newer.Retain:
 		u.Displaced = append(u.Displaced, newer)
 	}

@@ -186,10 +186,8 @@ func (s Service) checkMayRemove(ctx context.Context, now undeleteState, named []
 	if err := checkGetAllTheirData(users, named, all); err != nil {
 		return nil, err
 	}
-	if now.isOwn() && now.claim.Deleting {
-		if err := s.checkTemplatesFit(ctx, users, name, now.kept); err != nil {
-			return nil, err
-		}
+	if err := s.checkTemplatesFit(ctx, now); err != nil {
+		return nil, err
 	}
 	ended, err := s.Cluster.EndedUsersOf(ctx, name)
 	if len(ended) > 0 {
@@ -199,17 +197,19 @@ func (s Service) checkMayRemove(ctx context.Context, now undeleteState, named []
 	return users, err
 }
 
-// checkTemplatesFit fails if a pod that has its data now could come back on an empty volume, before the command has given its new claim the kept one.
-func (s Service) checkTemplatesFit(ctx context.Context, users []kube.ClaimUser, name kube.Claim, kept kube.VolumeState) error {
-	for _, user := range users {
-		if mismatch, err := s.Cluster.TemplateMismatch(ctx, user, name, kept); err != nil {
+// checkTemplatesFit fails if a pod could come back on an empty volume, before the command has given its new claim the kept one.
+// For a pod that is stopping already, the best chance is to go on.
+func (s Service) checkTemplatesFit(ctx context.Context, now undeleteState) error {
+	users, err := s.Cluster.UsersOf(ctx, now.claim.Named())
+	for _, user := range slices.DeleteFunc(users, func(user kube.ClaimUser) bool { return user.Deleting }) {
+		if mismatch, err := s.Cluster.TemplateMismatch(ctx, user, now.claim.Named(), now.kept); err != nil {
 			return err
 		} else if mismatch != "" {
 			return problem.Refused.Errorf("the pod %s could come back on an empty volume, because its StatefulSet %s", user.Pod, mismatch).
-				Remedyf("scale the StatefulSet to zero, run this again, and scale it back")
+				Remedyf("%s, and run this again", scaleToZero)
 		}
 	}
-	return nil
+	return err
 }
 
 func checkGetAllTheirData(users []kube.ClaimUser, named []kube.Claim, all []kube.VolumeState) error {
@@ -217,7 +217,7 @@ func checkGetAllTheirData(users []kube.ClaimUser, named []kube.Claim, all []kube
 		for _, other := range user.Claims {
 			if other := (kube.Claim{Namespace: user.Namespace, Name: other}); !slices.Contains(named, other) && hasKept(all, other) {
 				return problem.Refused.Errorf("the pod %s also has the claim %s, which has a kept volume too, so it would start on part of its data", user.Pod, other).
-					Remedyf("name pvc/%s too, or scale its workload to zero first", other)
+					Remedyf("name pvc/%s too, or first %s", other, scaleToZero)
 			}
 		}
 	}

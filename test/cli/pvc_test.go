@@ -170,6 +170,33 @@ func TestAPodNeverStartsEmptyWhereverTheUndeleteOfItsClaimIsKilled(t *testing.T)
 	})
 }
 
+func withTemplate(spec corev1.PersistentVolumeClaimSpec) *appsv1.StatefulSet {
+	set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}}
+	set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: spec}}
+	return set
+}
+
+func TestAPodOnANewerClaimIsNotEvictedIfItsTemplateDoesNotFit(t *testing.T) {
+	for name, isLate := range map[string]bool{"from the start": false, "since the plan": true} {
+		t.Run(name, func(t *testing.T) {
+			s := newStatefulSet(t)
+			_, newer := s.loseClaim()
+			change := func() {
+				s.api.Put(withTemplate(corev1.PersistentVolumeClaimSpec{VolumeAttributesClassName: new("fast")}))
+			}
+			if isLate {
+				s.api.Before("DELETE persistentvolumeclaims", change)
+			} else {
+				change()
+			}
+			s.Berth("undelete", theClaim, "--yes").Expect(3, "VolumeAttributesClass")
+			if has, _ := s.awaitPod(); has != newer || s.api.Calls()["POST eviction"] > 1 { // the plan tries one
+				t.Fatalf("after %v, the pod has %s", s.api.Calls(), has)
+			}
+		})
+	}
+}
+
 func TestAnUndeleteEvictsNoPodWhoseNewClaimWouldNotGetItsVolume(t *testing.T) {
 	for refusal, spec := range map[string]corev1.PersistentVolumeClaimSpec{
 		"asks for 1Ti":          {Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Ti")}}},
@@ -180,11 +207,10 @@ func TestAnUndeleteEvictsNoPodWhoseNewClaimWouldNotGetItsVolume(t *testing.T) {
 		t.Run(refusal, func(t *testing.T) {
 			s := newStatefulSet(t)
 			own, _ := s.awaitPod()
-			set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}}
-			set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: spec}}
+			set := withTemplate(spec)
 			s.api.Put(set)
 			s.beginToDeleteClaim()
-			s.Berth("undelete", theClaim, "--yes").Expect(3, refusal, "scale the StatefulSet to zero")
+			s.Berth("undelete", theClaim, "--yes").Expect(3, refusal, "to zero", "whenScaled")
 			if s.api.Calls()["POST eviction"] > 1 || s.volume("pv-"+string(own)).Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
 				t.Fatalf("after %v, the volume is %v", s.api.Calls(), s.volume("pv-"+string(own)))
 			}

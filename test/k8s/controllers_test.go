@@ -132,7 +132,7 @@ func TestEitherAPodWhoseTemplateHasGrownIsNotEvictedByAnUndelete(t *testing.T) {
 	pod := ns.get("pod/db-0", ".metadata.uid")
 
 	ns.kubectl("delete", "pvc/"+databaseClaim, "--wait=false")
-	ns.runBerth("undelete", db.claim, "--yes").Expect(3, "asks for 2Gi", "scale the StatefulSet to zero")
+	ns.runBerth("undelete", db.claim, "--yes").Expect(3, "asks for 2Gi", "to zero")
 	if now := ns.get("pod/db-0", ".metadata.uid") + ns.get("pod/db-0", ".metadata.deletionTimestamp"); now != pod {
 		t.Fatalf("the pod was %s, and is %s", pod, now)
 	}
