@@ -116,6 +116,7 @@ func (*node) Locate(dir, _ string) (string, error)            { return dir, nil 
 func (*node) Seal(context.Context, string) error              { return nil }
 func (*node) Released(context.Context, volume.Evidence) error { return nil }
 func (*node) WantedBy(context.Context, host.Unit) []host.Unit { return nil }
+func (*node) FailedAssertion(context.Context, host.Unit) bool { return false }
 func (*node) UnmountedLastOn(string) string                   { return "" }
 func (*node) NoteOccupant(context.Context, string)            {}
 func (*node) Forget(volume.ID)                                {}

@@ -18,6 +18,7 @@ type view struct {
 	matches        []volume.Volume // in the whole region
 	others         []volume.Query  // of this host's other claims
 	isScratchQuery map[string]bool // by the text of each of those
+	sameService    []volume.Query  // of those that are paired with this one, or share a unit with it
 	paths          []string        // the claim's directory on this instance, before and after its links
 	// resolve follows the symbolic links in a path. It is set if there are paths.
 	resolve     func(dir string) string

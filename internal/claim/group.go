@@ -44,7 +44,7 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 		return newest, err
 	}
 	if len(own) == 0 {
-		return newest, r.checkNoneTakenWithItGoesOn(ctx, newest)
+		return newest, cmp.Or(r.checkNoneTakenWithItGoesOn(ctx, newest), r.checkFitsSameService(ctx, newest))
 	}
 	isAlone := false
 	for _, s := range own[:min(len(own), mostGroups)] {

@@ -94,6 +94,9 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 		if selector, err := other.Resolve(Values{Instance: w.self}); err == nil && other.Key() != r.claim.Key() && !other.Kops {
 			w.isScratchQuery[selector.String()] = other.isScratch()
 			w.others, w.otherMounts = append(w.others, selector), append(w.otherMounts, volume.MountBy(selector, string(other.Dir)).FromTemplate(other.asWritten(), w.self))
+			if r.claim.isOfSameService(other) {
+				w.sameService = append(w.sameService, selector)
+			}
 		}
 	}
 	if w.origins, err = r.findOrigins(ctx, w); err != nil {

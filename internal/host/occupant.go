@@ -3,10 +3,13 @@ package host
 import (
 	"cmp"
 	"context"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/berth-ebs/berth/internal/host/disk"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
+	"github.com/berth-ebs/berth/internal/host/fstab"
 	"github.com/berth-ebs/berth/internal/host/kubelet"
 	"github.com/berth-ebs/berth/internal/host/mount"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -35,7 +38,8 @@ func (h *Host) volumeAbove(path string) volume.ID {
 	return ""
 }
 
-// UnmountedLastOn names an attached volume that is not mounted, and whose file system says that it was last used on the directory.
+// UnmountedLastOn names an attached volume that is not mounted, and whose file system was last used on the directory.
+// ext4 records that itself; a line of fstab tells too, even if it is commented out.
 // For a Xen disk whose volume is not known, it names the disk.
 func (h *Host) UnmountedLastOn(dir string) string {
 	there, err := h.At(dir)
@@ -43,12 +47,27 @@ func (h *Host) UnmountedLastOn(dir string) string {
 		return ""
 	}
 	inventory, _ := h.Inventory() // with none, no volume is known
+	lines := slices.DeleteFunc(fstab.ReadPastAndPresent(h.ns), func(e fstab.Entry) bool { return e.Dir != there.Path && e.Dir != filepath.Clean(dir) })
+	wasThere := func(part disk.Partition) bool {
+		sb, found := filesystem.PeekSuperblock(part.Path)
+		return found && (sb.LastDir == there.Path || slices.ContainsFunc(lines, func(e fstab.Entry) bool { return h.isSourceOf(e, part, sb) }))
+	}
 	for _, d := range inventory.Disks {
 		isMounted := slices.ContainsFunc(inventory.Mounts, func(m MountPoint) bool { return m.Disk.Name == d.Name })
-		wasThere := func(part disk.Partition) bool { return filesystem.LastDirOf(part.Path) == there.Path }
 		if (d.Volume != "" || d.Slot != "") && !isMounted && slices.ContainsFunc(h.disks.Partitions(d.Info), wasThere) {
 			return cmp.Or(string(d.Volume), "the disk "+d.Name)
 		}
 	}
 	return ""
+}
+
+func (h *Host) isSourceOf(e fstab.Entry, part disk.Partition, sb filesystem.Superblock) bool {
+	switch name, value := e.Tag(); name {
+	case "UUID":
+		return strings.EqualFold(value, sb.UUID.String())
+	case "LABEL":
+		return value == sb.Label
+	}
+	device, _ := filepath.EvalSymlinks(filepath.Join(h.Config().Devfs, e.DevicePath())) // one that is missing is not this one
+	return filepath.Base(device) == filepath.Base(part.Path)
 }

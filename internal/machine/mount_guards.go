@@ -35,6 +35,7 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 		return func() error { return nil }
 	}
 	name := r.Volume.Name
+	situation := "no volume is named " + strconv.Quote(name)
 	notRenamed := inBackground(func() error { return m.Cloud.CheckNotRenamed(ctx, name, nil) })
 	notMistyped := inBackground(func() error {
 		if err := spelling.CheckSlips(name); err != nil {
@@ -46,14 +47,13 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 	if !r.Create.Source.IsBlank() {
 		noLater := inBackground(func() error { return m.checkNoLaterSnapshot(ctx, r) })
 		return func() error {
-			return cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, volume.Volume{}), notRenamed(), noLater(), notMistyped(), m.checkNoneUnmounted(r, "no volume is named "+strconv.Quote(name)), notLeft())
+			return cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, volume.Volume{}), notRenamed(), noLater(), notMistyped(), m.checkNoneUnmounted(r, situation), notLeft(), m.checkNotInFstab(r, situation))
 		}
 	}
 	noSnapshot := inBackground(func() error { return m.checkNameHasNoSnapshot(ctx, name) })
 	noneRetired := inBackground(func() error { return m.Cloud.CheckNoneIsRetired(ctx, name) })
 	return func() error {
-		situation := "no volume is named " + strconv.Quote(name)
-		return cmp.Or(m.checkDirMayStartEmpty(r, situation, ""), notRenamed(), notLeft(), noSnapshot(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, r, situation, ""))
+		return cmp.Or(m.checkDirMayStartEmpty(r, situation, ""), notRenamed(), notLeft(), noSnapshot(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, r, situation, ""), m.checkNotInFstab(r, situation))
 	}
 }
 
@@ -114,6 +114,16 @@ func (m *Machine) checkNoneUnmounted(r MountRequest, situation string) error {
 			Remedyf("mount that volume; to go on without it, detach it first")
 	}
 	return nil
+}
+
+// checkNotInFstab is for a new volume. One that fstab has may be detached, or have another name.
+func (m *Machine) checkNotInFstab(r MountRequest, situation string) error {
+	there, _ := m.At(r.Stage.Dir) // the plan reports a directory that cannot be resolved
+	if r.Stage.Format == filesystem.AssumeNew || !m.host.IsInFstab(there.Path) {
+		return nil
+	}
+	return problem.Refused.Errorf("%s, and /etc/fstab has a line for %q, or for a directory inside it", situation, there.Path).
+		Remedyf("mount the volume of that line; to go on without it, remove the line")
 }
 
 // checkNoSwitchover keeps a boot script from making a volume under a name that its service has left.

@@ -16,7 +16,7 @@ func (s *Service) findDeleted(ctx context.Context, ref volume.Ref) (volume.Volum
 	} else if len(all) == 0 {
 		return volume.Volume{}, problem.NotFound.Errorf("%s has no volume %q, and no snapshot of one", s.Region(), ref).Remedyf("see berth ls and berth snapshots")
 	}
-	old := volume.LastOfLine(all).Original()
+	old := volume.LastOfLine(volume.LastNamedFirst(all, ref.Name)).Original()
 	if ref.ID != "" {
 		if err := s.checkHasNoSuccessor(ctx, ref.ID); err != nil {
 			return old, err

@@ -159,8 +159,8 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 			}
 		}
 		histories[i] = slices.DeleteFunc(volume.HistoryOf(m.Old, all), func(each volume.Snapshot) bool { return isOfUnusedPredecessor(each, m.Old) })
-		if other := namesake(m.Old, all); other.ID != "" {
-			return nil, problem.Refused.Errorf("two deleted volumes had the name %q, and either may be meant: %s; and %s, which was on %q", m.name, m.Old.ID, other.Volume, other.Tags.LastMount().On).
+		if other := namesake(m.Old, ref.Name, all); other.ID != "" {
+			return nil, problem.Refused.Errorf("two volumes had the name %q, and either may be meant: %s; and %s, which was on %q", m.name, m.Old.ID, other.Volume, other.Tags.LastMount().On).
 				Remedyf("choose one of berth snapshots %s, with %s", spelling.ForShell(m.name), problem.Setting("from"))
 		}
 	}
@@ -199,11 +199,19 @@ func isOfUnusedPredecessor(s volume.Snapshot, v volume.Volume) bool {
 		v.Tags.LastMount().By != "" && s.Tags.LastMount().By == ""
 }
 
-// namesake returns a snapshot of another volume with v's name, if a claim or a script has had that, and not v.
-func namesake(v volume.Volume, all []volume.Snapshot) volume.Snapshot {
+// namesake returns a snapshot of another volume that had v's name, if a claim or a script has had that and not v.
+// So it does if that volume has a later snapshot, and none shows that it gave the name up.
+func namesake(v volume.Volume, name string, all []volume.Snapshot) volume.Snapshot {
+	own := volume.Newest(volume.HistoryOf(v, all))
+	wasRenamed := func(id volume.ID) bool {
+		i := slices.IndexFunc(all, func(s volume.Snapshot) bool { return s.Volume == id && s.LikelyVolumeName() != "" })
+		return i >= 0 && (!all[i].IsOfVolumeNamed(name) || all[i].IsOfRetired())
+	}
 	return volume.Newest(slices.DeleteFunc(slices.Clone(all), func(s volume.Snapshot) bool {
 		last := s.Tags.LastMount()
-		return s.Volume == v.ID || slices.Contains(v.Predecessors(), s.Volume) || last.By == "" || last.Is(v.Tags.LastMount())
+		isAnothers := last.By != "" && !last.Is(v.Tags.LastMount())
+		mayBeLater := name != "" && s.Started.After(own.Started) && s.LikelyVolumeName() == "" && !wasRenamed(s.Volume)
+		return s.Volume == v.ID || slices.Contains(v.Predecessors(), s.Volume) || !isAnothers && !mayBeLater
 	}))
 }
 

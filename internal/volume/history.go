@@ -20,7 +20,19 @@ func HistoryOf(v Volume, all []Snapshot) []Snapshot {
 	return history
 }
 
-// LastOfLine returns, of snapshots that are sorted newest first, the newest whose volume is not known to have been replaced. If all have, it is the newest from before that.
+// LastNamedFirst reorders snapshots that are sorted newest first, so that those of the volume which had a name last come first.
+// A volume that has given the name up may have the latest snapshot.
+func LastNamedFirst(all []Snapshot, name string) []Snapshot {
+	hadName := map[ID]time.Time{}
+	for _, s := range slices.Backward(all) {
+		if name != "" && s.IsOfVolumeNamed(name) {
+			hadName[s.Volume] = s.Started
+		}
+	}
+	return slices.SortedStableFunc(slices.Values(all), func(a, b Snapshot) int { return hadName[b.Volume].Compare(hadName[a.Volume]) })
+}
+
+// LastOfLine returns the first snapshot whose volume is not known to have been replaced. If all have, it is the first from before that.
 func LastOfLine(all []Snapshot) Snapshot {
 	wasReplaced := func(s Snapshot) bool {
 		return LastOfSuccessors(all, s.Volume).ID != "" || slices.ContainsFunc(all, func(other Snapshot) bool { return other.Volume == s.Volume && other.IsOfRetired() })

@@ -135,6 +135,32 @@ func TestARestoreBringsADeletedVolumeBack(t *testing.T) {
 	isSettled(sh, 2)
 }
 
+func TestARestoreByNameBringsBackTheVolumeThatHadTheNameLast(t *testing.T) {
+	for name, later := range map[string]func(testenv.Shell){
+		"deleted with a last snapshot": func(sh testenv.Shell) { sh.Berth("delete", "data-old", "--snapshot-first", "--yes").Expect(0) },
+		"still backed up":              func(sh testenv.Shell) { sh.Berth("snapshot", "data-old").Expect(0) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			sh := quickShell(t)
+			sh.MountNew("data")
+			sh.MountNew("next")
+			sh.Berth("snapshot", "data").Expect(0)
+			sh.Berth("unmount", "data").Expect(0)
+			sh.Berth("unmount", "next").Expect(0)
+			sh.Berth("modify", "data", "--tag", "Name=data-old").Expect(0)
+			id := sh.JSON("modify", "next", "--tag", "Name=data").ID
+			sh.Berth("mount", "data", sh.Path("data"), "--confirm", id).Expect(0)
+			sh.Berth("snapshot", "data", "--name", "current").Expect(0)
+			later(sh)
+			sh.Berth("unmount", "data").Expect(0)
+			sh.Berth("delete", id, "--yes").Expect(0)
+			sh.Berth("restore", "data", "--yes").Expect(0, id)
+			sh.Berth("mount", "data", sh.Path("data")).Expect(0)
+			sh.Shows("data", "next")
+		})
+	}
+}
+
 func TestAMoveEncryptsAMountedVolumeWithEveryWrite(t *testing.T) {
 	sh := quickShell(t)
 	sh.MountNew("data", "--fs", "xfs", "--type", "gp2")

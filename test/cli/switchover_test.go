@@ -2,6 +2,8 @@ package cli
 
 import (
 	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/berth-ebs/berth/internal/sim"
@@ -66,6 +68,30 @@ func TestASeededBootScriptGoesOnAfterARestoreAndTheSeedsDeletion(t *testing.T) {
 	sh.Berth("unmount", "db").Expect(0)
 	sh.Berth("delete", seed, "--yes").Expect(0)
 	sh.Berth(script...).Expect(0)
+}
+
+func TestNothingIsCreatedInPlaceOfAnXFSVolumeThatFstabNames(t *testing.T) {
+	sh := quickShell(t)
+	id := sh.MountNew("prod-data", "--fs", "xfs").ID
+	disk, dir, file := sh.JSON("attach", id).Disk, sh.Path("data"), sh.Path("agent.yaml")
+	sh.Berth("unmount", id, "--keep-attached").Expect(0)
+	testenv.Output(t, "xfs_admin", "-L", "rows", disk)
+	uuid := strings.TrimSpace(testenv.Output(t, "blkid", "--probe", "--match-tag", "UUID", "--output", "value", disk))
+	sh.Must(os.WriteFile(file, []byte("claims: {db: {volume: data, dir: "+dir+", create: {size: 1}}}"), 0o600))
+	withLine := func(source string) testenv.Shell {
+		etc, own := t.TempDir(), sh
+		sh.Must(os.WriteFile(etc+"/fstab", []byte(source+" "+dir+"/ xfs defaults,nofail 0 2\n"), 0o600))
+		own.Wrap = func(argv []string) []string {
+			return append([]string{"unshare", "--mount", "sh", "-ec", `mount --bind "$0" /etc; exec "$@"`, etc}, argv...)
+		}
+		return own
+	}
+	withLine("UUID=of-a-detached-volume").Berth("mount", "data", dir, "--create", "--size", "1").Expect(3, "/etc/fstab")
+	withLine("#LABEL=gone").Berth("mount", "data", dir, "--create", "--size", "1", "--dry-run").Expect(0, "create")
+	for _, source := range []string{"#UUID=" + uuid, `# LABEL="rows"`, " ##/dev/" + filepath.Base(disk)} {
+		withLine(source).Berth("mount", "data", dir, "--create", "--size", "1").Expect(3, id+" is attached")
+		withLine(source).Berth("agent", "--once", "--config", file).Expect(3, id+" is attached")
+	}
 }
 
 func TestNothingTakesThePlaceOfAnAttachedVolumeThatFstabHadOnTheDirectory(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"hash/crc32"
 	"os"
 
+	"github.com/google/uuid"
+
 	"github.com/berth-ebs/berth/internal/host/disk"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -15,6 +17,7 @@ import (
 type Superblock struct {
 	Type  Type // may also be jbd, an external journal, which is not supported
 	Label string
+	UUID  uuid.UUID
 	// Stamp is the volume that Berth made the file system for, or "".
 	Stamp volume.ID
 	Size  volume.Bytes
@@ -53,17 +56,16 @@ func parseSuperblock(head []byte) (Superblock, bool) {
 	return parseExt(head[extOffset:])
 }
 
-// LastDirOf returns [Superblock.LastDir] of a device that has not been proven, or "" if that cannot be read.
-func LastDirOf(device string) string {
+// PeekSuperblock reads that of a device that has not been proven, if it has one that can be read.
+func PeekSuperblock(device string) (_ Superblock, found bool) {
 	f, err := os.Open(device)
 	if err != nil {
-		return ""
+		return Superblock{}, false
 	}
 	defer f.Close()
 	head := make([]byte, blockLength)
 	n, _ := f.ReadAt(head, 0) // too short a read has no superblock
-	sb, _ := parseSuperblock(head[:n])
-	return sb.LastDir
+	return parseSuperblock(head[:n])
 }
 
 // Feature bits of ext2, ext3 and ext4.
@@ -101,6 +103,7 @@ func parseExt(b []byte) (Superblock, bool) {
 	sb := Superblock{
 		Type:        extType(compat, incompat, roCompat),
 		Label:       cString(b[0x78:0x88]),
+		UUID:        uuid.UUID(b[0x68:]),
 		LastDir:     cString(b[0x88:0xc8]),
 		Stamp:       disk.StampedVolume([16]byte(b[0x68:])),
 		blockSize:   1024 << logBlockSize,
@@ -170,7 +173,7 @@ func parseXFS(b []byte) (Superblock, bool) {
 		sound               = blockSize >= 512 && (version < 5 || xfsChecksumHolds(b, sectorSize))
 	)
 	return Superblock{
-		Type: XFS, Label: cString(b[108:120]), Stamp: disk.StampedVolume([16]byte(b[32:])),
+		Type: XFS, Label: cString(b[108:120]), UUID: uuid.UUID(b[32:]), Stamp: disk.StampedVolume([16]byte(b[32:])),
 		Size: blocks * blockSize, Used: (blocks - free) * blockSize, blockSize: blockSize,
 		intact:    sound && !unfinished,
 		beingMade: sound && unfinished,

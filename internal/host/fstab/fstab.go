@@ -123,3 +123,11 @@ func CheckFree(entries []Entry, dir string) error {
 	}
 	return nil
 }
+
+var commentMark = regexp.MustCompile(`(?m)^[ \t#]*`)
+
+// ReadPastAndPresent also returns the entries that are commented out. A file that cannot be read has none.
+func ReadPastAndPresent(ns mount.Namespace) []Entry {
+	text, _ := ns.ReadFile("/etc/fstab")
+	return Parse(commentMark.ReplaceAllString(string(text), ""))
+}
