@@ -147,6 +147,19 @@ func (w *world) checkNotMounted(who, id, from string) {
 	}
 }
 
+// checkTakeover comes before every detach too. The proof that another instance is down takes two reads,
+// one read lag apart, so that instance must have stopped at least so long ago. The controller is told to detach.
+func (p *process) checkTakeover(id, from string) {
+	isOwn := func(i *instance) bool { return i.name == p.instance && i.id == from }
+	if !p.w.hasDisks() || p.name == p.w.controller.name || slices.ContainsFunc(p.w.instances, isOwn) {
+		return
+	}
+	lag := p.w.timing.OrDefaults().ReadLag
+	if !slices.ContainsFunc(p.w.cloud.Transitions(from), func(t sim.Transition) bool { return t.State == sim.Stopped && time.Since(t.At) >= lag }) {
+		p.w.breachf("data at risk: %s takes %s from %s, which is not proven down", p.name, id, from)
+	}
+}
+
 // A ledger counts, for each volume, the writes that were synced to it.
 type ledger struct {
 	mu     sync.Mutex

@@ -143,6 +143,7 @@ func (p *process) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	if action == "DetachVolume" {
 		p.w.checkNotMounted(p.name, id, form.Get("InstanceId"))
+		p.checkTakeover(id, form.Get("InstanceId"))
 	}
 	response, err := p.w.sendChange(p.name, action, id, r)
 	outcome := "no reply"
