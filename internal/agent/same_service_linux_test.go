@@ -12,8 +12,8 @@ import (
 
 func TestAVolumeOfAServiceIsNotRestoredBesideItsDataOfAnotherInstant(t *testing.T) {
 	const (
-		claims = `data: {tags: {role: db}, dir: /mnt/data, create: {size: 1, from: snapshot-or-blank}, %s},
-			log: {tags: {role: log}, dir: /mnt/log, create: {size: 1, from: snapshot-or-blank}, %s}`
+		claims = `data: {tags: {role: db, member: a}, dir: /mnt/data, create: {size: 1, from: snapshot-or-blank}, %s},
+			log: {tags: {role: log, member: a}, dir: /mnt/log, create: {size: 1, from: snapshot-or-blank}, %s}`
 		unit = "units: [db.service]"
 	)
 	type story struct {

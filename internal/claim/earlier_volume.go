@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -77,15 +78,12 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 	return found, err
 }
 
-// isFreeOrOnReplacedInstance is also true of a volume that was last on the claim's directory, if its instance is going
-// down or is of this one's auto-scaling group. A rolling replacement starts the new instance while the old one runs.
+// isFreeOrOnReplacedInstance is also true of an attached volume that was last on the claim's directory, and that no other service needs.
 func (r *Reconciler) isFreeOrOnReplacedInstance(ctx context.Context, v volume.Volume) (bool, error) {
 	if v.IsFree() || !r.view.wasOnDirBeforeAnEdit(v.Tags, true) {
 		return v.IsFree(), nil
 	}
-	holder, err := r.holderOf(ctx, v.Attachments[0])
-	group := r.view.self.AutoScalingGroup()
-	return holder.IsGoingDown() || group != "" && holder.AutoScalingGroup() == group, err
+	return stale.Site{Instance: r.view.self.ID}.IsUnused(ctx, r.machine.Cloud, v)
 }
 
 // isLeftByGroup reports whether this auto-scaling group has had data on a volume that no member keeps: for a claim that was written

@@ -173,7 +173,7 @@ func (r *Reconciler) checkNoEarlierVolume(ctx context.Context, blank volume.Volu
 
 func (r *Reconciler) checkTakesNoOthersPlace(ctx context.Context, blank volume.Volume) error {
 	if r.view.selector.ID != "" {
-		err := stale.CheckBlankByID(ctx, r.machine.Cloud, blank, r.view.mount())
+		err := stale.CheckBlankByID(ctx, r.machine.Cloud, blank, r.view.mount(), r.view.self.ID)
 		if problem.KindOf(err) == problem.Refused {
 			return problem.Refused.Errorf("%w: %w", errEmptyStart, err).Remedyf("if that has this claim's data, use it; or, to start empty, %s", r.claim.howToForget())
 		}

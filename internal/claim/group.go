@@ -29,7 +29,22 @@ const (
 
 // alignWithGroup returns the snapshot to restore, given the newest of the claim's volume.
 func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot) (volume.Snapshot, error) {
-	if r.record.Forgotten || len(r.view.others) == 0 || newest.IsCopy() {
+	if r.record.Forgotten || newest.IsCopy() {
+		return newest, nil
+	}
+	chosen, err := r.alignWithOtherClaims(ctx, newest)
+	if err != nil {
+		return chosen, err
+	}
+	// A script may have the group's other volumes.
+	if err = stale.CheckNotRestoredAlone(ctx, r.machine.Cloud, chosen, r.view.selector, r.view.mount().On); problem.KindOf(err) == problem.Refused {
+		err = problem.WithRemedy(err, "%s", r.howToRestoreAlone())
+	}
+	return chosen, err
+}
+
+func (r *Reconciler) alignWithOtherClaims(ctx context.Context, newest volume.Snapshot) (volume.Snapshot, error) {
+	if len(r.view.others) == 0 {
 		return newest, nil
 	} else if newest.IsLastOfMove() {
 		return newest, cmp.Or(r.checkNoneMovedWithItGoesOn(ctx, newest), r.checkNoneOfItsGroupGoesOn(ctx, newest))
@@ -69,7 +84,11 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 
 func (r *Reconciler) refuseAlone(s volume.Snapshot) error {
 	return problem.Refused.Errorf("%s is of a volume that is backed up as one of a group, and another claim of this host has data from another instant", s.ID).
-		Remedyf("restore all of the group's volumes with berth restore; or, to restore this one alone, %s", r.claim.howToForget())
+		Remedyf("%s", r.howToRestoreAlone())
+}
+
+func (r *Reconciler) howToRestoreAlone() string {
+	return "restore all of the group's volumes with berth restore; or, to restore this one alone, " + r.claim.howToForget()
 }
 
 // checkNoneTakenWithItGoesOn is for a snapshot that is in none of Berth's groups.

@@ -39,6 +39,7 @@ func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 	}
 	r.unrecorded = &unrecordedMount{isOnlyLooking: w.isOnlyLooking(v, r.record.Change.Confirmed), notBefore: r.record.ToldAt, Mounted: stale.Mounted{
 		Volume: v, Query: w.selector, Mount: w.mount(), Instance: w.self.ID, Change: r.record.Change, Beside: w.otherMounts,
+		IsInPool:  w.isPool() && w.selector.ID == "" && r.claim.MemberTag == "",
 		IsService: !r.claim.Dir.dependsOnVolume() && (r.created == nil || !r.claim.hasSnapshotTags()),
 	}}
 	set(r.registry, &r.entry.mountedKeys, [...]volume.MountKey{volume.KeyOfClaim(w.selector, string(r.claim.Dir)), volume.KeyOfVolume(v.ID)})

@@ -60,7 +60,7 @@ func (r *Reconciler) checkAndNoteStale(ctx context.Context, m stale.Match) error
 func (r *Reconciler) asMatch(w *view, v volume.Volume) stale.Match {
 	saved, isOther := r.record, func(other volume.Volume) bool { return other.ID != v.ID }
 	return stale.Match{
-		Volume: v, Query: w.selector, Mount: w.mount(), DirUse: stale.Dedicated, IsReadOnly: r.claim.ReadOnly,
+		Volume: v, Query: w.selector, Instance: w.self.ID, Mount: w.mount(), DirUse: stale.Dedicated, IsReadOnly: r.claim.ReadOnly,
 		Record: stale.Record{
 			Volume: saved.DataVolume, IsEdited: !saved.selects(w.selector), IsUnmatched: w.unmatched.ID != "",
 			Source: volume.Source{Snapshot: saved.RestoredFrom}, Awaited: saved.Awaited,

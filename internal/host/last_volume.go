@@ -26,6 +26,8 @@ type LastVolume struct {
 	Unmounted bool `json:"unmounted,omitempty"`
 	// OnlyRead is set if every mount of the volume there was read-only, and so may have been only a look.
 	OnlyRead bool `json:"onlyRead,omitempty"`
+	// OnlyAwaited is set if a mount has waited for the volume, and has not had it yet.
+	OnlyAwaited bool `json:"onlyAwaited,omitempty"`
 	// WasAbove is set if the volume was mounted on a parent, and had files in the directory. It counts only while it is not there.
 	WasAbove bool `json:"wasAbove,omitempty"`
 	// Unreadable is set if there is a record that cannot be read.

@@ -68,7 +68,7 @@ func (h *Host) SealUnder(ctx context.Context, last LastVolume) {
 		if !kubelet.Owns(path) {
 			if before := h.LastOn(path); before.Volume == last.Volume {
 				last.Name, last.Created, last.MountKey = cmp.Or(last.Name, before.Name), cmp.Or(last.Created, before.Created), cmp.Or(last.MountKey, before.MountKey)
-				last.OnlyRead = last.OnlyRead && before.OnlyRead
+				last.OnlyRead, last.OnlyAwaited = last.OnlyRead && (before.OnlyRead || before.OnlyAwaited), last.OnlyAwaited && before.OnlyAwaited
 			}
 			last.Dir = path
 			h.saveLastVolume(ctx, last)

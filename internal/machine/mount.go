@@ -124,6 +124,14 @@ func (m *Machine) attachWhenFree(ctx context.Context, p MountPlan) (Mounted, err
 		if err := m.waitForRelease(ctx, held, deadline); err != nil {
 			return mounted, err
 		}
+		// Meanwhile its service may have gone on with another volume, or have let the directory's own go.
+		v, err := m.Cloud.Volume(ctx, p.Volume.ID)
+		if err == nil {
+			p, err = m.planForExisting(ctx, v, p.request)
+		}
+		if err != nil {
+			return mounted, err
+		}
 	}
 }
 
@@ -168,5 +176,5 @@ func (m *Machine) keepDirFor(ctx context.Context, p MountPlan) {
 	if last := m.host.LastOn(p.dir); (p.request.Create != nil || p.request.Wait > 0) && last.Expected() == "" && last.Unreadable == nil {
 		awaited = p.Volume.ID
 	}
-	m.host.SealUnder(ctx, host.LastVolume{Dir: p.request.Stage.Dir, Volume: awaited})
+	m.host.SealUnder(ctx, host.LastVolume{Dir: p.request.Stage.Dir, Volume: awaited, OnlyAwaited: awaited != ""})
 }

@@ -71,10 +71,11 @@ func (m *Machine) withGroup(ctx context.Context, mount volume.LastMount) volume.
 }
 
 func (m *Machine) checkNotMistyped(ctx context.Context, r MountRequest, mount volume.LastMount) error {
-	if m.host.LastOn(mount.On).Volume == "" { // otherwise the host's own record tells
+	last := m.host.LastOn(mount.On)
+	if last.Expected() == "" { // otherwise the host's own record tells
 		mount = m.withGroup(ctx, mount)
 	}
-	err := stale.CheckNewName(ctx, m.Cloud, stale.NewName{Name: r.Volume.Name, Mount: mount, Zone: m.Self.Zone})
+	err := stale.CheckNewName(ctx, m.Cloud, stale.NewName{Site: stale.Site{Instance: m.Self.Instance, Name: r.Volume.Name}, Mount: mount, Zone: m.Self.Zone, IsNewHost: last.Volume == ""})
 	if problem.KindOf(err) != problem.Refused {
 		return err
 	}
@@ -226,6 +227,11 @@ func (m *Machine) checkNoLaterSnapshot(ctx context.Context, r MountRequest) erro
 	if err != nil {
 		return ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err)) // the create then tells
 	}
+	if err := stale.CheckNotRestoredAlone(ctx, m.Cloud, source, r.Volume.Query(), r.Create.Mount.On); problem.KindOf(err) == problem.Refused {
+		return problem.WithRemedy(err, "restore all of the group's volumes with berth restore; for this one alone, name only it there")
+	} else if err != nil {
+		return err
+	}
 	newest, err := m.newestSnapshotOfName(ctx, r.Volume.Name, "")
 	if err == nil && newest.ID != "" && !newest.IsCopy() { // another tool's later snapshot may have no tags
 		newest, err = m.Cloud.LastSnapshotOf(ctx, newest.Volume)
@@ -297,7 +303,7 @@ func (m *Machine) emptyCheckFor(ctx context.Context, p MountPlan) func() error {
 }
 
 func (m *Machine) checkBlankByID(ctx context.Context, p MountPlan) error {
-	err := stale.CheckBlankByID(ctx, m.Cloud, p.Volume, p.mount())
+	err := stale.CheckBlankByID(ctx, m.Cloud, p.Volume, p.mount(), m.Self.Instance)
 	if problem.KindOf(err) == problem.Refused {
 		return problem.WithRemedy(err, "if that has this directory's data, use it; to start empty, add %s", filesystem.SettingAssumeNew)
 	}

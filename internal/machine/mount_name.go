@@ -35,17 +35,13 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 	if r.Confirm != "" || isToBeFormatted {
 		return nil
 	}
-	if last.OnlyRead && r.Stage.IsWritable() { // a look vouches for nothing
+	if last.OnlyRead && r.Stage.IsWritable() || last.OnlyAwaited && last.Volume == v.ID { // neither a look nor a wait vouches for it
 		last = host.LastVolume{}
 	}
 	match := stale.Match{
-		Volume: v, Query: r.Volume.Query(), Mount: p.mount(), OtherPath: filepath.Clean(r.Stage.Dir), DirUse: dirUse(r, last),
+		Volume: v, Query: r.Volume.Query(), Instance: m.Self.Instance, Mount: p.mount(), OtherPath: filepath.Clean(r.Stage.Dir), DirUse: dirUse(p, last),
 		IsReadOnly: !r.Stage.IsWritable(), IsMounted: !p.attach,
 		Record: stale.Record{IsOwn: last.Volume == v.ID, IsUnchanged: last.Volume == v.ID}, IsUrgent: last.Volume == v.ID,
-		IsUnused: func(own volume.Volume) (bool, error) {
-			_, here := m.attachmentHere(own)
-			return own.IsFree() || here, nil
-		},
 		Words: stale.Words{Subject: fmt.Sprintf("the name %q", r.Volume.Name), ToConfirm: howToConfirm(v.ID), ToStartEmpty: "mount a blank volume with --assume-new"},
 	}
 	if last.Volume == "" && p.here.State == "" && r.Volume.Name != "" {
@@ -66,12 +62,15 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 	return stale.Check(ctx, m.Cloud, match)
 }
 
-// dirUse takes a directory for a service's only if a boot script names it on a host that has no record of it, since people look at many volumes on one.
-func dirUse(r MountRequest, last host.LastVolume) stale.DirUse {
+// dirUse takes a directory for a service's only if a boot script names it, since people look at many volumes on one. A script may
+// have several in turn too, so on a host that has a record of the directory, the volume must also come from another directory.
+func dirUse(p MountPlan, last host.LastVolume) stale.DirUse {
+	r, was := p.request, p.Volume.Tags.LastMount()
+	isFromOtherDir := was.By != "" && was.On != p.dir && last.Volume != p.Volume.ID
 	switch isScript, isNewHost := r.Create != nil, last.Volume == ""; {
 	case r.Volume.Name == "" && !isNewHost, !isScript && !r.Stage.IsWritable():
 		return stale.Shared
-	case isScript && isNewHost:
+	case isScript && (isNewHost || isFromOtherDir):
 		return stale.Dedicated
 	case isScript || isNewHost || last.Name == r.Volume.Name:
 		return stale.Unsure

@@ -160,7 +160,7 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 		}
 		histories[i] = slices.DeleteFunc(volume.HistoryOf(m.Old, all), func(each volume.Snapshot) bool { return isOfUnusedPredecessor(each, m.Old) })
 		if other := namesake(m.Old, ref.Name, all); other.ID != "" {
-			return nil, problem.Refused.Errorf("two volumes had the name %q, and either may be meant: %s; and %s, which was on %q", m.name, m.Old.ID, other.Volume, other.Tags.LastMount().On).
+			return nil, problem.Refused.Errorf("two volumes had the name %q, and either may be meant: %s; and %s, which has the snapshot %s", m.name, m.Old.ID, other.Volume, other.Describe()).
 				Remedyf("choose one of berth snapshots %s, with %s", spelling.ForShell(m.name), problem.Setting("from"))
 		}
 	}
@@ -199,10 +199,10 @@ func isOfUnusedPredecessor(s volume.Snapshot, v volume.Volume) bool {
 		v.Tags.LastMount().By != "" && s.Tags.LastMount().By == ""
 }
 
-// namesake returns a snapshot of another volume that had v's name, if a claim or a script has had that and not v.
-// So it does if that volume has a later snapshot, and none shows that it gave the name up.
+// namesake returns a snapshot of another volume that had v's name, if that may be the one with the data: a claim or a script
+// has had it and not v, or has had it later, or it has a later snapshot and none shows that it gave the name up.
 func namesake(v volume.Volume, name string, all []volume.Snapshot) volume.Snapshot {
-	own := volume.Newest(volume.HistoryOf(v, all))
+	history := volume.HistoryOf(v, all)
 	wasRenamed := func(id volume.ID) bool {
 		i := slices.IndexFunc(all, func(s volume.Snapshot) bool { return s.Volume == id && s.LikelyVolumeName() != "" })
 		return i >= 0 && (!all[i].IsOfVolumeNamed(name) || all[i].IsOfRetired())
@@ -210,8 +210,9 @@ func namesake(v volume.Volume, name string, all []volume.Snapshot) volume.Snapsh
 	return volume.Newest(slices.DeleteFunc(slices.Clone(all), func(s volume.Snapshot) bool {
 		last := s.Tags.LastMount()
 		isAnothers := last.By != "" && !last.Is(v.Tags.LastMount())
-		mayBeLater := name != "" && s.Started.After(own.Started) && s.LikelyVolumeName() == "" && !wasRenamed(s.Volume)
-		return s.Volume == v.ID || slices.Contains(v.Predecessors(), s.Volume) || !isAnothers && !mayBeLater
+		wasUsedLater := s.MountedSince().After(s.Original().Created) && !slices.ContainsFunc(history, func(own volume.Snapshot) bool { return !own.MountedSince().Before(s.MountedSince()) })
+		mayBeLater := name != "" && s.Started.After(volume.Newest(history).Started) && s.LikelyVolumeName() == "" && !wasRenamed(s.Volume)
+		return s.Volume == v.ID || slices.Contains(v.Predecessors(), s.Volume) || !isAnothers && !wasUsedLater && !mayBeLater
 	}))
 }
 

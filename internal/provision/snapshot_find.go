@@ -67,12 +67,15 @@ func predecessorsOf(snapshots []volume.Snapshot) (ids []volume.ID) {
 }
 
 func (s *Service) snapshotsOfFormerName(ctx context.Context, name string) ([]volume.Snapshot, error) {
-	selectors := append(volume.SnapshotsOfName(name, volume.Selector{}), volume.SnapshotSelector{Tags: volume.Named(name).Tags})
+	mountedBy := LastMountedBy(volume.MountBy(volume.Named(name), "")) // a mount under a new name tags the newest snapshot
+	selectors := append(volume.SnapshotsOfName(name, volume.Selector{}), volume.SnapshotSelector{Tags: volume.Named(name).Tags}, volume.SnapshotSelector{Tags: mountedBy.Tags})
 	named, err := s.currentSnapshots(ctx, selectors...)
 	if err != nil {
 		return nil, err
 	}
-	named = slices.DeleteFunc(named, func(each volume.Snapshot) bool { return !each.IsOfVolumeNamed(name) })
+	named = slices.DeleteFunc(named, func(each volume.Snapshot) bool {
+		return !each.IsOfVolumeNamed(name) && !mountedBy.MatchesTags(each.Tags)
+	})
 	if ofUsed := slices.DeleteFunc(slices.Clone(named), func(each volume.Snapshot) bool { return each.Tags[volume.TagPending] != "" }); len(ofUsed) > 0 {
 		named = ofUsed
 	}

@@ -2,6 +2,7 @@ package stale
 
 import (
 	"context"
+	"slices"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
@@ -11,11 +12,15 @@ import (
 
 // CheckBlankByID is for a blank volume that is asked for by its ID. Terraform passes such an ID on when it has
 // replaced a volume. So this fails if the directory has had one that it may have replaced. The caller adds the remedy.
-func CheckBlankByID(ctx context.Context, cloud *provision.Service, blank volume.Volume, mount volume.LastMount) error {
+func CheckBlankByID(ctx context.Context, cloud *provision.Service, blank volume.Volume, mount volume.LastMount, instance volume.InstanceID) error {
 	isClaim := mount.Template != ""
 	isOfGroup := func(old volume.Volume) bool { return old.Tags.LastMount().IsOfSameGroup(mount) }
 	onDir := provision.LastMountedOn(mount)
 	volumes, err := cloud.Find(ctx, onDir)
+	if err != nil {
+		return err
+	}
+	unused, err := Site{instance, blank.Name()}.unusedAmong(ctx, cloud, volumes, func(v volume.Volume) bool { return isClaim || mayReplace(blank, v, mount) })
 	if err != nil {
 		return err
 	}
@@ -25,7 +30,7 @@ func CheckBlankByID(ctx context.Context, cloud *provision.Service, blank volume.
 			exists[id] = true
 		}
 		// A rolling replacement starts the new instance while the old one runs.
-		if v.ID != blank.ID && (v.IsFree() && (isClaim || mayReplace(blank, v, mount)) || isOfGroup(v)) {
+		if v.ID != blank.ID && (slices.Contains(unused, v.ID) || isOfGroup(v)) {
 			return problem.Refused.Errorf("%s has no data, and would take the place of %s, which was last on %q", blank.ID, v.ID, mount.On)
 		}
 	}

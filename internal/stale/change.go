@@ -34,6 +34,8 @@ type Mounted struct {
 	Beside []volume.LastMount
 	// IsService is unset for what may only be a look at the volume, for one that was made from a seed, and on a directory that is named for it.
 	IsService bool
+	// IsInPool says that any match would do, so that a new host might take the one that a person has left.
+	IsInPool bool
 	// MayBeInTurn is set if the host's last volume may well come back, as when a script has several backup disks.
 	MayBeInTurn bool
 }
@@ -136,6 +138,9 @@ func (f changeFacts) switchover() volume.Switchover {
 	isAnothers := f.Change.LeftMount == "" && f.left.Tags.LastMount().IsOfOtherGroup(f.Mount)  // only a refusal has named it here
 	if f.left.ID != "" && isGivenUp && !isAnothers && (isBack || f.Change.Confirmed || !f.MayBeInTurn) {
 		leave(f.left, cmp.Or(f.Change.LeftMount, f.keyByName(f.left, isBack || descends(f.Volume, f.left.ID))))
+	}
+	if f.IsInPool && f.Change.Confirmed && isGivenUp && f.Query.Matches(f.left) {
+		from = append(from, volume.KeyOfVolume(f.left.ID))
 	}
 	hasLeft := len(from) > 0
 	for _, old := range f.passedOver() {

@@ -86,7 +86,7 @@ func (m Match) wasTakenOnDir(s volume.Snapshot) bool {
 // mayGiveWay reports whether the match could be taking the place of a volume that still exists. That may be attached, if a new instance has been given the match's ID.
 func (f facts) mayGiveWay(old volume.Volume) bool {
 	isOfSameMember := old.Tags.LastMount().IsOfSameGroup(f.Mount) && !isAnotherShard(old, f.Volume)
-	return old.IsFree() || old.ID == f.Record.Volume || f.Query.ID != "" && (f.hasSameName(old) || isOfSameMember)
+	return old.IsFree() || slices.Contains(f.givingWay, old.ID) || old.ID == f.Record.Volume || f.Query.ID != "" && (f.hasSameName(old) || isOfSameMember)
 }
 
 // recorded returns the volume that this host has had or has waited for, unless a person may have meant to leave that.
@@ -140,6 +140,13 @@ func (f facts) isOfNamesake(s volume.Snapshot) bool {
 		return isAlike && v.Created.After(old.Created)
 	}
 	return isAlike && (s.Started.Before(v.Created) || s.Volume == f.origin.Volume) && time.Since(v.Created) < longInService
+}
+
+func (f *facts) gatherGivingWay(ctx context.Context, cloud *provision.Service) (err error) {
+	f.givingWay, err = f.site().unusedAmong(ctx, cloud, f.volumes, func(old volume.Volume) bool {
+		return f.mayBeSeed() && !f.isMatch(old.ID) && !f.mayGiveWay(old) && f.wasOfService(old)
+	})
+	return err
 }
 
 // gatherServingOthers finds the earlier volumes that only snapshots show, and that are some other service's by now.

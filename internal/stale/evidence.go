@@ -21,10 +21,12 @@ type evidence struct {
 	origin    Origin
 	// unused are the volumes that the match would displace, and that nobody needs.
 	unused []volume.ID
-	// unusedOriginal is the one that the match is a restore of, if that is free and was last on the directory.
+	// unusedOriginal is the one that the match is a restore of, if that is unused and was last on the directory.
 	unusedOriginal volume.ID
 	// seed exists under other tags, and only gave the query's data its first contents.
 	seed volume.ID
+	// givingWay are the service's earlier volumes that are attached, and yet unused.
+	givingWay []volume.ID
 	// servingOthers are those of [facts.earlierVolumes] that are no longer this service's.
 	servingOthers []volume.ID
 }
@@ -69,7 +71,7 @@ func (f *facts) gather(ctx context.Context, cloud *provision.Service) error {
 	if err := reads.Wait(); err != nil {
 		return err
 	}
-	return cmp.Or(f.gatherOriginal(ctx, cloud), f.gatherUntagged(ctx, cloud), f.gatherUnused(), f.gatherSeed(ctx, cloud), f.gatherServingOthers(ctx, cloud))
+	return cmp.Or(f.gatherOriginal(ctx, cloud), f.gatherUntagged(ctx, cloud), f.gatherUnused(ctx, cloud), f.gatherSeed(ctx, cloud), f.gatherGivingWay(ctx, cloud), f.gatherServingOthers(ctx, cloud))
 }
 
 func (m Match) volumeSearches() (searches []volume.Selector) {
@@ -121,10 +123,14 @@ func (f *facts) gatherOriginal(ctx context.Context, cloud *provision.Service) er
 		return nil
 	}
 	original, err := cloud.Volume(ctx, id)
-	if last := original.Tags.LastMount(); err == nil && original.IsFree() && last.On == f.Mount.On && last.By != f.Mount.By && !last.IsOfOtherGroup(f.Mount) {
+	if last := original.Tags.LastMount(); err != nil || last.On != f.Mount.On || last.By == f.Mount.By || last.IsOfOtherGroup(f.Mount) {
+		return problem.NotFound.Ignore(err)
+	}
+	isUnused, err := f.site().IsUnused(ctx, cloud, original)
+	if isUnused {
 		f.unusedOriginal = id
 	}
-	return problem.NotFound.Ignore(err)
+	return err
 }
 
 // gatherUntagged adds the newest snapshots of the volumes that matter, since another tool's may have no tags.
@@ -149,9 +155,12 @@ func (f *facts) gatherUntagged(ctx context.Context, cloud *provision.Service) er
 	return nil
 }
 
-func (f *facts) gatherUnused() error {
+func (f *facts) gatherUnused(ctx context.Context, cloud *provision.Service) (err error) {
 	if f.IsMounted {
 		return nil
+	} else if f.IsUnused == nil {
+		f.unused, err = f.site().unusedAmong(ctx, cloud, f.displaced(), func(volume.Volume) bool { return true })
+		return err
 	}
 	for _, own := range f.displaced() {
 		if unused, err := f.IsUnused(own); err != nil {

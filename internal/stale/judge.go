@@ -2,6 +2,7 @@ package stale
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -172,8 +173,12 @@ func (f facts) refuseForLost(latest volume.Snapshot) error {
 	if latest.ID == "" || !f.hasHistory() {
 		return nil
 	}
+	restore := fmt.Sprintf("berth restore %s --from %s", f.Volume.ID, latest.ID)
+	if f.Volume.Name() == "" { // nothing else would tie the snapshot to it
+		restore = fmt.Sprintf("berth restore %s, once %s no longer matches", latest.Volume, f.Volume.ID)
+	}
 	return problem.Refused.Errorf("%s may lack the current data, because %s has used %s, which has the snapshot %s", f.Volume.ID, f.Words.Subject, latest.Volume, latest.Describe()).
-		Remedyf("if that is the current data, restore it in this one's place, as with berth restore --from; if %[1]s has it, %[2]s, and then run berth snapshot %[1]s on this host; or, to start empty, %[3]s", f.Volume.ID, f.Words.ToConfirm, f.Words.ToStartEmpty)
+		Remedyf("if that is the current data, run %[4]s; if %[1]s has it, %[2]s, and then run berth snapshot %[1]s on this host; or, to start empty, %[3]s", f.Volume.ID, f.Words.ToConfirm, f.Words.ToStartEmpty, restore)
 }
 
 func (f facts) newestOf(id volume.ID) volume.Snapshot {

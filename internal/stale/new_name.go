@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -17,9 +18,11 @@ import (
 
 // A NewName is one under which berth mount is about to give a directory a new or an empty volume.
 type NewName struct {
-	Name  string
+	Site
 	Mount volume.LastMount
 	Zone  volume.Zone
+	// IsNewHost says that the host has no record of the directory.
+	IsNewHost bool
 }
 
 // CheckNewName fails if the name looks like a typing mistake for, or an edit of, one that has had data on the directory. The caller adds the remedy.
@@ -35,12 +38,15 @@ func CheckNewName(ctx context.Context, cloud *provision.Service, n NewName) erro
 		return ebs.IgnoreIAMDenial(err)
 	})
 	err := reads.Wait()
+	if err == nil {
+		e.unused, err = n.unusedAmong(ctx, cloud, e.volumes, func(v volume.Volume) bool { return n.tieTo(v, true) != n.tieTo(v, false) })
+	}
 	return cmp.Or(n.judge(e), err)
 }
 
 func (n NewName) judge(e evidence) error {
 	for _, v := range e.volumes {
-		if tie := n.tieTo(v); tie != "" && v.Name() != n.Name && v.Tags.LastMount().MayBeOn(n.Mount.On) {
+		if tie := n.tieTo(v, v.IsFree() || slices.Contains(e.unused, v.ID)); tie != "" {
 			return problem.Refused.Errorf("%q would be new, but %s", n.Name, tie)
 		}
 	}
@@ -54,13 +60,17 @@ func (n NewName) judge(e evidence) error {
 }
 
 // tieTo says why a volume from the directory may be the one that is meant. It is empty if nothing suggests that.
-func (n NewName) tieTo(v volume.Volume) string {
-	isAnotherShard, isWithinReach := volume.IsAnotherShard(v.Name(), n.Name), v.IsFree() && v.IsIn(n.Zone) && !v.IsRetired()
+func (n NewName) tieTo(v volume.Volume, isUnused bool) string {
+	isAnotherShard, isWithinReach := volume.IsAnotherShard(v.Name(), n.Name), isUnused && v.IsIn(n.Zone) && !v.IsRetired()
+	here, _ := v.AttachmentTo(n.Instance)
 	switch {
+	case v.Name() == n.Name || !v.Tags.LastMount().MayBeOn(n.Mount.On):
 	case provision.IsMistyped(v.Name(), n.Name):
 		return fmt.Sprintf("%s is named %q and was last on %q", v.ID, v.Name(), n.Mount.On)
-	case v.Tags.LastMount().Template != "" && v.IsFree() && !isAnotherShard:
+	case v.Tags.LastMount().Template != "" && isUnused && !isAnotherShard:
 		return fmt.Sprintf("an agent's claim has had %s on %q, and nothing is using that", v.ID, n.Mount.On)
+	case n.IsNewHost && here.State == volume.Attached && v.Tags.LastMount().On == n.Mount.On:
+		return fmt.Sprintf("%s, named %q, is attached here and was last on %q", v.ID, v.Name(), n.Mount.On)
 	case n.isOfGroup(v.Tags) && (!isAnotherShard || isWithinReach):
 		return fmt.Sprintf("this auto-scaling group has had %s, named %q, on %q", v.ID, v.Name(), n.Mount.On)
 	case v.Attempt() != "" && isWithinReach && isAnotherShard && strings.Contains(n.Name, string(n.Zone)):

@@ -16,8 +16,9 @@ import (
 
 // A Match is a volume that is about to be mounted, and all that is known without asking EC2 again.
 type Match struct {
-	Volume volume.Volume
-	Query  volume.Query
+	Volume   volume.Volume
+	Query    volume.Query
+	Instance volume.InstanceID
 	// Mount is what the volume's tags would say of it. It is zero for a claim that keeps no such history.
 	Mount volume.LastMount
 	// OtherPath is another way to write its directory, as by a symbolic link, if there is one.
@@ -29,7 +30,7 @@ type Match struct {
 	Record    Record
 	// Others is zero if nothing else matches.
 	Others Others
-	// IsUnused reports whether nobody needs another volume, which the query or the directory has had.
+	// IsUnused, if set, takes the place of [Site.IsUnused] for a volume that the match would displace.
 	IsUnused func(volume.Volume) (bool, error)
 	Words    Words
 	// IsUrgent has only the evidence count that comes quickly. An outage must not keep a host from its own volume.
@@ -110,7 +111,10 @@ func Check(ctx context.Context, cloud *provision.Service, m Match) error {
 	if err := f.gather(ctx, cloud); err != nil && !m.IsUrgent {
 		return err
 	}
-	return f.judge()
+	if err := f.judge(); err != nil {
+		return err
+	}
+	return f.checkFitsGroup(ctx, cloud)
 }
 
 // facts are a match and its evidence. All their methods but those that gather the evidence are pure.
@@ -118,6 +122,8 @@ type facts struct {
 	Match
 	evidence
 }
+
+func (m Match) site() Site { return Site{Instance: m.Instance, Name: m.Volume.Name()} }
 
 // hasHistory reports whether the query's mounts are written into tags. An ID means one volume whatever those say.
 func (m Match) hasHistory() bool { return m.Mount.By != "" && m.Query.ID == "" }

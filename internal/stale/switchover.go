@@ -60,7 +60,9 @@ func (f facts) switchoverRefusal() *problem.Error {
 		isSameData := descends(other, v.ID) || slices.ContainsFunc(v.Predecessors(), func(id volume.ID) bool { return descends(other, id) })
 		carriesItOn := other.ID == v.ID || slices.Contains(v.Predecessors(), other.ID) || descends(v, other.ID) && !isSameData && !v.Created.Before(other.Tags.Switchover().At)
 		isLater := other.Tags.Switchover().At.After(slices.MaxFunc(chosen, time.Time.Compare))
-		return f.isLeftBy(other) && isLater && !carriesItOn && (isSameData || !f.Others.IsPool || f.Query.ID != "" || f.Others.Rivals == 0)
+		isLeft := f.isLeftBy(other) && (isSameData || !f.Others.IsPool || f.Query.ID != "" || f.Others.Rivals == 0)
+		isLeftInPool := other.Tags.Switchover().IsOn(f.Mount.On) && slices.Contains(other.Tags.Switchover().From, volume.KeyOfVolume(v.ID))
+		return (isLeft || isLeftInPool) && isLater && !carriesItOn
 	})
 	if to.ID == "" || !f.heedsSwitchover() {
 		return nil

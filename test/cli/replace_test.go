@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/testenv"
+	"github.com/berth-ebs/berth/internal/volume"
 )
 
 type replaced struct {
@@ -159,6 +160,39 @@ func TestARestoreByNameBringsBackTheVolumeThatHadTheNameLast(t *testing.T) {
 			sh.Shows("data", "next")
 		})
 	}
+}
+
+func TestARestoreByNameDoesNotChooseACopyThatWasNeverMounted(t *testing.T) {
+	sh := quickShell(t)
+	id := sh.MountNew("data").ID
+	early := sh.JSON("snapshot", "data", "--name", "early").ID
+	write(sh, "data", "later")
+	later := sh.JSON("snapshot", "data", "--name", "later").ID
+	sh.Berth("unmount", "data").Expect(0)
+	twin := sh.JSON("create", "twin", "--snapshot", early).ID
+	original, _ := sh.Volume(id)
+	sh.Must(sh.Client(sim.Local).ChangeTags(t.Context(), volume.ID(twin), volume.Tags(original.Tags), []string{volume.TagRestoredFrom})) // as a backup tool would make it
+	sh.Berth("snapshot", twin, "--name", "of-the-twin").Expect(0)
+	sh.Berth("delete", twin, "--yes").Expect(0)
+	sh.Berth("delete", id, "--yes").Expect(0)
+	sh.Berth("restore", "data", "--yes").Expect(3, later, "--from")
+	sh.Berth("restore", "data", "--from", later, "--yes").Expect(0)
+	sh.Berth("mount", "data", sh.Path("data")).Expect(0)
+	sh.Shows("data", "later")
+}
+
+func TestADeletedVolumeIsRestoredByANameThatItGotAfterItsLastSnapshot(t *testing.T) {
+	sh := quickShell(t)
+	id := sh.MountNew("data").ID
+	sh.Berth("snapshot", "data").Expect(0)
+	sh.Berth("unmount", "data").Expect(0)
+	sh.Berth("modify", "data", "--tag", "Name=orders").Expect(0)
+	sh.Berth(bootLine(sh, "orders", "data")...).Expect(0)
+	sh.Berth("unmount", "orders").Expect(0)
+	sh.Berth("delete", id, "--yes").Expect(0)
+	sh.Berth("restore", "orders", "--yes").Expect(0, id)
+	sh.Berth(bootLine(sh, "orders", "data")...).Expect(0)
+	sh.Shows("data", "data")
 }
 
 func TestAMoveEncryptsAMountedVolumeWithEveryWrite(t *testing.T) {

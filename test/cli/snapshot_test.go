@@ -73,7 +73,12 @@ func TestAGroupHasWhatWasWrittenToEachVolumeAndRestoresByItsName(t *testing.T) {
 		sh.Berth("unmount", "wal").Expect(0)
 		sh.Berth("delete", "wal", "--yes").Expect(0, group.Snapshots[1].ID)
 		sh.Berth("mount", "wal", sh.Path("wal"), "--create", "--size", "1").Expect(3, group.Snapshots[1].ID)
-		sh.Berth("mount", "wal", sh.Path("wal"), "--create", "--snapshot", "nightly").Expect(0)
+		sh.Berth("mount", "wal", sh.Path("wal"), "--create", "--snapshot", "nightly").Expect(3, group.Snapshots[0].Volume, "has later data")
+		sh.Must(os.WriteFile(sh.Path("agent.yaml"), []byte("claims: {wal: {volume: wal, dir: "+sh.Path("wal")+", create: {size: 1, from: snapshot}}}"), 0o600))
+		newHost(sh).Berth("agent", "--once", "--config", sh.Path("agent.yaml")).Expect(3, group.Snapshots[0].Volume, "has later data")
+		alone := sh.JSON("create", "wal", "--snapshot", "nightly").ID
+		sh.Berth("mount", "wal", sh.Path("wal")).Expect(3, "has later data", "--confirm "+alone)
+		sh.Berth("mount", "wal", sh.Path("wal"), "--confirm", alone).Expect(0)
 		sh.Shows("wal", "unsynced wal")
 	})
 }

@@ -1,0 +1,44 @@
+package stale
+
+import (
+	"context"
+
+	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// CheckNotRestoredAlone is for a restore that is to serve on a directory. It fails if the snapshot was taken of that
+// directory in a group, and another volume of the group is still in service with later data. The caller adds the remedy.
+func CheckNotRestoredAlone(ctx context.Context, cloud *provision.Service, source volume.Snapshot, q volume.Query, dir string) error {
+	if source.Group() == "" || source.Tags.LastMount().On != dir || q.ID == "" && !source.IsBackupOf(q) {
+		return nil
+	}
+	members, err := cloud.SnapshotsInGroup(ctx, source.Group())
+	for _, member := range members {
+		if member.ID == source.ID {
+			continue
+		}
+		other, err := cloud.Latest(ctx, member.Volume)
+		if problem.NotFound.Ignore(err) != nil {
+			return err
+		} else if err == nil && other.HasBeenMounted() && other.Source.Snapshot != member.ID && other.Name() == member.Original().Name() {
+			return problem.Refused.Errorf("%s is one of a group of snapshots, and the group's volume %s, which was last on %q, has later data", source.ID, other.ID, other.Tags.LastMount().On)
+		}
+	}
+	return ebs.IgnoreIAMDenial(err)
+}
+
+// checkFitsGroup is for a restore that nothing has mounted, and that no person has chosen.
+func (f facts) checkFitsGroup(ctx context.Context, cloud *provision.Service) error {
+	source := f.origin.Snapshot
+	if !f.isUnchosenCopy() || f.Volume.Attempt() != "" || f.IsReadOnly || f.IsMounted || f.Record.ToldAt.After(source.Started) {
+		return nil
+	}
+	err := CheckNotRestoredAlone(ctx, cloud, source, f.Query, f.Mount.On)
+	if problem.KindOf(err) != problem.Refused {
+		return err
+	}
+	return problem.WithRemedy(err, "restore all of the group's volumes, with berth restore --from; or, to use this one alone, %s", f.Words.ToConfirm)
+}
