@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -139,7 +140,13 @@ func checkIsRetry(s volume.Snapshot, asked time.Time, diskChanged bool) error {
 
 // FindSnapshots returns all that the selectors pick. One that several pick is there several times.
 func (s *Service) FindSnapshots(ctx context.Context, selectors ...volume.SnapshotSelector) ([]volume.Snapshot, error) {
-	return collect(ctx, selectors, s.Snapshots)
+	var distinct []volume.SnapshotSelector // several rules may ask for the same
+	for _, each := range selectors {
+		if !slices.ContainsFunc(distinct, each.Equal) {
+			distinct = append(distinct, each)
+		}
+	}
+	return collect(ctx, distinct, s.Snapshots)
 }
 
 // NewestSnapshot returns the best snapshot to restore among all that the selectors pick. Its ID is empty if there is none.

@@ -2,6 +2,7 @@ package volume
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -51,6 +52,11 @@ type SnapshotSelector struct {
 	Volume  ID
 	Tags    Tags
 	TagKeys []string
+}
+
+// Equal reports whether the two make the same search.
+func (s SnapshotSelector) Equal(other SnapshotSelector) bool {
+	return s.Volume == other.Volume && maps.Equal(s.Tags, other.Tags) && slices.Equal(s.TagKeys, other.TagKeys)
 }
 
 // Named returns the selector of the volumes with this Name tag.
