@@ -143,10 +143,9 @@ func TestTheRepeatOfASlowRestoreThatChangesKeyStillWaits(t *testing.T) {
 		_, err := w.client.Create(testenv.Within(w.T, 5*time.Second), spec)
 		testenv.Fails(w.T, err, problem.Unavailable)
 		w.restart()
-		if v, err := w.client.Create(w.ctx, spec); err == nil {
-			time.Sleep(time.Minute)
-			testenv.Value(w.client.Volume(w.ctx, v.ID)) // it has been made again
-		}
+		id := w.create(spec) // which sees the first vanish, and makes another
+		time.Sleep(time.Minute)
+		testenv.Value(w.client.Volume(w.ctx, id))
 	})
 }
 

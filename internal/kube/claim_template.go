@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,27 +15,29 @@ import (
 type statefulSetObject struct {
 	Metadata metav1.ObjectMeta
 	Spec     struct {
+		Replicas             *int
+		Ordinals             struct{ Start int }
 		VolumeClaimTemplates []corev1.PersistentVolumeClaim
 	}
 }
 
-// TemplateMismatch says why Kubernetes would not give a reserved volume to the claim that a pod's StatefulSet makes again.
-// It is empty if Kubernetes would, or if no StatefulSet makes that claim.
-func (c *Client) TemplateMismatch(ctx context.Context, user ClaimUser, claim Claim, v VolumeState) (string, error) {
-	owner := metav1.GetControllerOf(user.object)
-	i := slices.IndexFunc(user.object.Spec.Volumes, func(each corev1.Volume) bool {
-		return each.PersistentVolumeClaim != nil && each.PersistentVolumeClaim.ClaimName == claim.Name
-	})
-	if owner == nil || owner.Kind != "StatefulSet" || i < 0 {
-		return "", nil
-	}
-	templates, err := listAt(ctx, c, "/apis/apps/v1/namespaces/"+claim.Namespace+"/statefulsets", func(set statefulSetObject) (corev1.PersistentVolumeClaimSpec, bool) {
-		for _, template := range set.Spec.VolumeClaimTemplates {
-			if set.Metadata.Name == owner.Name && template.Name == user.object.Spec.Volumes[i].Name {
-				return template.Spec, true
-			}
+// templateOf finds the template from which the set makes a claim of that name, for one of its replicas.
+func (set statefulSetObject) templateOf(claim string) (_ corev1.PersistentVolumeClaimSpec, found bool) {
+	for _, template := range set.Spec.VolumeClaimTemplates {
+		suffix, isOfSet := strings.CutPrefix(claim, template.Name+"-"+set.Metadata.Name+"-")
+		ordinal, err := strconv.Atoi(suffix)
+		if replica := ordinal - set.Spec.Ordinals.Start; isOfSet && err == nil && replica >= 0 && replica < ptr.Deref(set.Spec.Replicas, 1) {
+			return template.Spec, true
 		}
-		return corev1.PersistentVolumeClaimSpec{}, false
+	}
+	return corev1.PersistentVolumeClaimSpec{}, false
+}
+
+// TemplateMismatch says why Kubernetes would not give a reserved volume to the claim that a StatefulSet makes again.
+// It is empty if Kubernetes would, or if no StatefulSet makes that claim.
+func (c *Client) TemplateMismatch(ctx context.Context, claim Claim, v VolumeState) (string, error) {
+	templates, err := listAt(ctx, c, "/apis/apps/v1/namespaces/"+claim.Namespace+"/statefulsets", func(set statefulSetObject) (corev1.PersistentVolumeClaimSpec, bool) {
+		return set.templateOf(claim.Name)
 	})
 	if len(templates) == 0 {
 		return "", err

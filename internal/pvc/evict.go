@@ -11,7 +11,7 @@ import (
 )
 
 // scaleToZero is how a person stops a claim's pods.
-const scaleToZero = "scale its workload to zero (if that is a StatefulSet with whenScaled: Delete, set Retain there first, or all its claims go)"
+const scaleToZero = "scale its workload to zero (first make sure that a StatefulSet's persistentVolumeClaimRetentionPolicy.whenScaled is Retain, or all its claims go)"
 
 // checkMayEvict returns a claim's pods, and fails if one would not come back, or may not be evicted now.
 // The command sees to the volumes of the named claims.

@@ -137,9 +137,7 @@ func (s Service) Undelete(ctx context.Context, plan []Undeletion) ([]Undeletion,
 		for i, u := range done {
 			if states[i], err = s.readUndelete(ctx, u); err != nil {
 				return "", err
-			} else if states[i].next() != evictUsers {
-				continue
-			} else if err := s.checkTemplatesFit(ctx, states[i]); err != nil { // the plan may be hours old
+			} else if err := s.checkTemplateFits(ctx, states[i]); err != nil { // the plan may be hours old
 				return "", err
 			}
 		}

@@ -186,7 +186,7 @@ func (s Service) checkMayRemove(ctx context.Context, now undeleteState, named []
 	if err := checkGetAllTheirData(users, named, all); err != nil {
 		return nil, err
 	}
-	if err := s.checkTemplatesFit(ctx, now); err != nil {
+	if err := s.checkTemplateFits(ctx, now); err != nil {
 		return nil, err
 	}
 	ended, err := s.Cluster.EndedUsersOf(ctx, name)
@@ -197,19 +197,24 @@ func (s Service) checkMayRemove(ctx context.Context, now undeleteState, named []
 	return users, err
 }
 
-// checkTemplatesFit fails if a pod could come back on an empty volume, before the command has given its new claim the kept one.
-// For a pod that is stopping already, the best chance is to go on.
-func (s Service) checkTemplatesFit(ctx context.Context, now undeleteState) error {
-	users, err := s.Cluster.UsersOf(ctx, now.claim.Named())
-	for _, user := range slices.DeleteFunc(users, func(user kube.ClaimUser) bool { return user.Deleting }) {
-		if mismatch, err := s.Cluster.TemplateMismatch(ctx, user, now.claim.Named(), now.kept); err != nil {
-			return err
-		} else if mismatch != "" {
-			return problem.Refused.Errorf("the pod %s could come back on an empty volume, because its StatefulSet %s", user.Pod, mismatch).
-				Remedyf("%s, and run this again", scaleToZero)
-		}
+// checkTemplateFits fails if a claim has to go, and its StatefulSet could make it again on an empty volume before the command has given it the kept one.
+// For a deleted claim that no running pod keeps, the best chance is to go on.
+func (s Service) checkTemplateFits(ctx context.Context, now undeleteState) error {
+	name := now.claim.Named()
+	if !now.claim.Deleting && now.newer.Name == "" && !now.isExported() {
+		return nil
 	}
-	return err
+	mismatch, err := s.Cluster.TemplateMismatch(ctx, name, now.kept)
+	if mismatch == "" {
+		return err
+	}
+	users, err := s.Cluster.UsersOf(ctx, name)
+	isKept := slices.ContainsFunc(users, func(user kube.ClaimUser) bool { return user.Node != "" && !user.Deleting })
+	if err != nil || now.claim.Deleting && !isKept {
+		return err
+	}
+	return problem.Refused.Errorf("the claim %s could come back on an empty volume, because its StatefulSet %s", name, mismatch).
+		Remedyf("%s, run this again, and scale it back", scaleToZero)
 }
 
 func checkGetAllTheirData(users []kube.ClaimUser, named []kube.Claim, all []kube.VolumeState) error {

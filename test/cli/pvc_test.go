@@ -88,7 +88,7 @@ func (s *statefulSet) loseClaim() (kept, empty volume.ID) {
 		metav1.SetMetaDataAnnotation(&pv.ObjectMeta, "berth/claim", `{"annotations":{"berth/grow-max":"1Ti"}}`)
 	})
 	s.api.Delete(s.claim())
-	s.api.Delete(kubetest.Pod("shop", "db-0", "data", ""))
+	s.api.Delete(kubetest.Pod("shop", "db-0", claimName, ""))
 	s.mu.Unlock()
 	empty, _ = s.awaitPod()
 	return kept, empty
@@ -117,7 +117,7 @@ func TestANewClaimWithNoVolumeYetIsGivenTheKeptOne(t *testing.T) {
 		pv := s.volume("pv-" + string(kept))
 		s.api.Update(pv, func() { pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain })
 		s.api.Delete(s.claim())
-		s.api.Delete(kubetest.Pod("shop", "db-0", "data", ""))
+		s.api.Delete(kubetest.Pod("shop", "db-0", claimName, ""))
 		s.mu.Unlock()
 		pending := s.claim()
 		testenv.Eventually(s.T, "the new claim", func() bool { return s.api.Get(pending) && s.volume(pv.Name).Status.Phase == corev1.VolumeReleased })
@@ -185,12 +185,12 @@ func TestAPodOnANewerClaimIsNotEvictedIfItsTemplateDoesNotFit(t *testing.T) {
 				s.api.Put(withTemplate(corev1.PersistentVolumeClaimSpec{VolumeAttributesClassName: new("fast")}))
 			}
 			if isLate {
-				s.api.Before("DELETE persistentvolumeclaims", change)
+				s.api.Before("PATCH persistentvolumes", change)
 			} else {
 				change()
 			}
 			s.Berth("undelete", theClaim, "--yes").Expect(3, "VolumeAttributesClass")
-			if has, _ := s.awaitPod(); has != newer || s.api.Calls()["POST eviction"] > 1 { // the plan tries one
+			if has, _ := s.awaitPod(); has != newer || s.api.Calls()["DELETE persistentvolumeclaims"] > 0 {
 				t.Fatalf("after %v, the pod has %s", s.api.Calls(), has)
 			}
 		})
@@ -214,7 +214,7 @@ func TestAnUndeleteEvictsNoPodWhoseNewClaimWouldNotGetItsVolume(t *testing.T) {
 			if s.api.Calls()["POST eviction"] > 1 || s.volume("pv-"+string(own)).Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
 				t.Fatalf("after %v, the volume is %v", s.api.Calls(), s.volume("pv-"+string(own)))
 			}
-			s.api.Update(set, func() { set.Spec.VolumeClaimTemplates[0].Spec = corev1.PersistentVolumeClaimSpec{} })
+			s.api.Update(set, func() { set.Spec.Replicas = new(int32(0)) })
 			s.Berth("undelete", theClaim, "--yes").Expect(0, string(own))
 		})
 	}
@@ -227,7 +227,7 @@ func TestAnUndeleteReplacesAClaimThatWasAppliedFromAnExport(t *testing.T) {
 	pv, exported := s.volume("pv-"+string(kept)), s.claim()
 	s.api.Update(pv, func() { pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain })
 	s.api.Delete(s.claim())
-	s.api.Delete(kubetest.Pod("shop", "db-0", "data", ""))
+	s.api.Delete(kubetest.Pod("shop", "db-0", claimName, ""))
 	exported.UID, exported.Spec.VolumeName, exported.Annotations = "again", pv.Name, map[string]string{bindCompleted: "yes"}
 	s.api.Put(exported)
 	s.bind()
@@ -262,7 +262,7 @@ func TestAnUndeleteRefusesANewClaimOfAnotherMode(t *testing.T) {
 func TestAnUndeleteIsRefusedBeforeItStopsAPodInVain(t *testing.T) {
 	s := newStatefulSet(t)
 	_, newer := s.loseClaim()
-	job := kubetest.Pod("shop", "backup", "data", sim.Zone)
+	job := kubetest.Pod("shop", "backup", claimName, sim.Zone)
 	job.Status.Phase = corev1.PodSucceeded
 	s.api.Put(job)
 	s.Berth("undelete", theClaim, "--yes").Expect(3, "kubectl delete pod --namespace shop backup")
@@ -272,7 +272,7 @@ func TestAnUndeleteIsRefusedBeforeItStopsAPodInVain(t *testing.T) {
 	s.api.Update(wal, func() {
 		wal.Spec.PersistentVolumeReclaimPolicy, wal.Spec.ClaimRef.UID, wal.Status.Phase = corev1.PersistentVolumeReclaimRetain, "deleted", corev1.VolumeReleased
 	})
-	both := kubetest.Pod("shop", "both", "data", "")
+	both := kubetest.Pod("shop", "both", claimName, "")
 	both.Spec.Volumes = append(both.Spec.Volumes, kubetest.Pod("shop", "both", "wal", "").Spec.Volumes...)
 	s.api.Put(both)
 	s.Berth("undelete", theClaim, "--yes").Expect(3, "name pvc/shop/wal too")
@@ -286,7 +286,7 @@ func TestNoPodIsStoppedWhileItKeepsAVolumeFromGoing(t *testing.T) {
 	s := newStatefulSet(t)
 	own, _ := s.awaitPod()
 	s.addSecondClaim()
-	wal, both := s.claim(), kubetest.Pod("shop", "both", "data", sim.Zone)
+	wal, both := s.claim(), kubetest.Pod("shop", "both", claimName, sim.Zone)
 	wal.Name, both.Spec.Volumes = "wal", append(both.Spec.Volumes, kubetest.Pod("shop", "both", "wal", "").Spec.Volumes...)
 	s.api.Put(both)
 	s.api.Update(wal, func() { wal.DeletionTimestamp = new(metav1.Now()) })

@@ -37,7 +37,8 @@ type statefulSet struct {
 
 const (
 	secondZone    = sim.Region + "b"
-	theClaim      = "pvc/shop/data"
+	claimName     = "data-db-0"
+	theClaim      = "pvc/shop/" + claimName
 	bindCompleted = "pv.kubernetes.io/bind-completed"
 )
 
@@ -67,7 +68,7 @@ func newStatefulSet(t *testing.T) *statefulSet {
 }
 
 func (s *statefulSet) claim() *corev1.PersistentVolumeClaim {
-	return &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "data"}}
+	return &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: claimName}}
 }
 
 func (s *statefulSet) volume(name string) *corev1.PersistentVolume {
@@ -107,7 +108,7 @@ func (s *statefulSet) bind() {
 	}
 	if exists && bound == "" && claim.Spec.VolumeName == "" && !s.isSlow {
 		v := testenv.Value(s.Client(s.Self).Create(context.Background(), testenv.Spec(string(claim.UID), 1)))
-		pv, _ := kubetest.Bound(v.ID, "shop", "data", 1)
+		pv, _ := kubetest.Bound(v.ID, "shop", claimName, 1)
 		pv.Spec.ClaimRef.UID, pv.Labels = claim.UID, map[string]string{corev1.LabelTopologyZone: sim.Zone}
 		s.api.Put(pv)
 	}
@@ -125,7 +126,7 @@ func (s *statefulSet) bind() {
 
 // run takes one step towards a running pod.
 func (s *statefulSet) run() {
-	ctx, pod, claim := context.Background(), kubetest.Pod("shop", "db-0", "data", ""), s.claim()
+	ctx, pod, claim := context.Background(), kubetest.Pod("shop", "db-0", claimName, ""), s.claim()
 	hasPod, hasClaim := slices.Contains(s.api.Names("pods"), pod.Name), s.api.Get(claim)
 	pv := s.volume(claim.Spec.VolumeName)
 	switch zone := pv.Labels[corev1.LabelTopologyZone]; {
@@ -149,7 +150,7 @@ func (s *statefulSet) run() {
 		attachment := kubetest.Attachment(s.attached, zone)
 		attachment.Spec.Source.PersistentVolumeName = &pv.Name
 		s.api.Put(attachment)
-		s.api.Put(kubetest.Pod("shop", "db-0", "data", zone))
+		s.api.Put(kubetest.Pod("shop", "db-0", claimName, zone))
 	}
 }
 
