@@ -47,14 +47,16 @@ func TestAnEditedClaimIsRefusedWhileItsVolumeIsStillAttached(t *testing.T) {
 }
 
 func TestAPoolDoesNotGoBackToTheVolumeThatAPersonHasLeft(t *testing.T) {
-	play(t, sim.Settings{}, func(w *fleet) {
+	stories(t, sim.Settings{}, map[string]string{"it keeps its tag": "db", "it gets its tag back": "old"}, func(w *fleet, roleMeanwhile string) {
 		claims, n := w.claims("data: {tags: {role: db}, dir: /mnt/data}"), w.node(sim.InstanceSpec{})
 		old := w.used(w.volume("old", pooled))
 		w.Must(n.once(claims))
 		w.detach(old, n)
 		next := w.used(w.volume("next", pooled))
+		w.retag(old, "role", roleMeanwhile)
 		n.take("data", next)
 		w.Must(n.once(claims))
+		w.retag(old, "role", "db")
 		time.Sleep(time.Minute)
 
 		second := w.node(sim.InstanceSpec{})

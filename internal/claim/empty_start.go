@@ -58,7 +58,7 @@ func (r *Reconciler) describeBlank(v volume.Volume) string {
 // checkMayStartEmpty is for a blank volume, which has no ID if it is still to be created. It is given a snapshot of the claim's, if that has any.
 func (r *Reconciler) checkMayStartEmpty(ctx context.Context, blank volume.Volume, snapshot volume.Snapshot) (err error) {
 	if r.isFreeToStartEmpty() {
-		return nil
+		return r.checkScratchTakesNoPlaceOfData(ctx)
 	}
 	situation := r.describeBlank(blank)
 	if snapshot.ID == "" && !r.hasHadData() && !r.claim.Kops && r.view.selector.ID == "" {
@@ -156,6 +156,25 @@ func (r *Reconciler) checkMayFormat(ctx context.Context, v volume.Volume) error 
 		return err
 	}
 	return r.checkMayStartEmpty(ctx, v, snapshot)
+}
+
+// checkScratchTakesNoPlaceOfData is for a new host of an auto-scaling group. A scratch claim tags no mount, so a volume with such tags was another claim's.
+func (r *Reconciler) checkScratchTakesNoPlaceOfData(ctx context.Context) error {
+	w := r.view
+	mount := volume.MountBy(w.selector, string(w.claim.Dir)).OnInstance(w.self)
+	if r.record.Forgotten || r.hasHadData() || mount.Group == "" || w.claim.usesInstanceID() {
+		return nil
+	}
+	onDir, err := r.machine.Cloud.Find(ctx, provision.LastMountedOn(mount))
+	for _, v := range onDir {
+		if !v.Tags.LastMount().IsOfSameGroup(mount) || !v.HasBeenMounted() || v.IsRetired() || w.selector.Matches(v) {
+			continue
+		}
+		if isUnused, err := r.isFreeOrOnReplacedInstance(ctx, v); err != nil || isUnused {
+			return cmp.Or(err, w.refuseEarlier(v, "was last on "+mount.On+", and does not match"))
+		}
+	}
+	return err
 }
 
 // mayBePrepared reports whether a file system with no files could be one that was made ready for a copy, which has not been made.

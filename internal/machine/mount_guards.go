@@ -40,6 +40,8 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 	notMistyped := inBackground(func() error {
 		if err := spelling.CheckSlips(name); err != nil {
 			return problem.WithRemedy(err, "correct the name; if it is meant, make the volume first with berth create")
+		} else if m.restoresOwnBackup(ctx, r) {
+			return nil
 		}
 		return m.checkNotMistyped(ctx, r, r.Create.Mount)
 	})
@@ -55,6 +57,15 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 	return func() error {
 		return cmp.Or(m.checkDirMayStartEmpty(r, situation, ""), notRenamed(), notLeft(), noSnapshot(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, r, situation, ""), m.checkNotInFstab(r, situation))
 	}
+}
+
+// restoresOwnBackup reports whether the snapshot to create from shows the name on the directory, so that the name is not new there.
+func (m *Machine) restoresOwnBackup(ctx context.Context, r MountRequest) bool {
+	if r.Create.Source.Snapshot == "" {
+		return false
+	}
+	source, _ := m.Cloud.Snapshot(ctx, r.Create.Source.Snapshot) // the create reports a failure
+	return source.Tags.LastMount().Is(r.Create.Mount)
 }
 
 // recheckFor returns what to check again if the name turns out to have had a volume. That is nothing if this host has deleted that, or is told to start afresh.

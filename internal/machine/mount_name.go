@@ -96,8 +96,12 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 	if before.MountKey != "" || last.MountKey != "" || slices.Contains(v.Ancestors(), before.Volume) {
 		change.Left, change.LeftMount = before.Volume, before.MountKey
 	}
+	inGroup := mount
+	if isNewToDir := v.HasBeenMounted() && v.Tags.LastMount().On != mounted.Dir; isNewToDir && before.Volume == "" { // it may take over from the group's volume
+		inGroup = m.withGroup(ctx, mount)
+	}
 	if err := stale.RecordSwitchover(ctx, m.Cloud, stale.Mounted{
-		Volume: v, Query: query, Mount: mount, Instance: m.Self.Instance, Change: change,
+		Volume: v, Query: query, Mount: inGroup, Instance: m.Self.Instance, Change: change,
 		IsService: r.Volume.Name != "" || before.Volume == "", MayBeInTurn: mounted.Did(host.Format) || v.HasBeenMounted() && last.MountKey != "",
 	}); ebs.IgnoreIAMDenial(err) != nil {
 		// The record keeps the volume that was left, so that a repeat tries again.

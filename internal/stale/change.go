@@ -58,6 +58,8 @@ func (m Mounted) wasOnDir(v volume.Volume) bool {
 type changeFacts struct {
 	Mounted
 	left, original volume.Volume
+	// source is the volume as the snapshot that it was restored from shows it.
+	source volume.Volume
 	// isOriginalDown says that the original's instance is stopped, or going down.
 	isOriginalDown bool
 	// hasHandedOver says that another volume has been mounted by the name or tags that this one had.
@@ -77,7 +79,7 @@ func RecordSwitchover(ctx context.Context, cloud *provision.Service, m Mounted) 
 }
 
 func (f *changeFacts) gather(ctx context.Context, cloud *provision.Service) (err error) {
-	if f.left, err = f.reread(ctx, cloud, volume.Volume{ID: f.Change.Left}); err == nil && f.isNewToDir() {
+	if f.left, err = f.reread(ctx, cloud, volume.Volume{ID: f.Change.Left}); err == nil && !f.wasOnDir(f.Volume) && f.Volume.Attempt() == "" {
 		err = f.gatherOriginal(ctx, cloud)
 	}
 	if err == nil && (f.Change.Confirmed || f.isNewToDir() && f.Mount.Group != "") {
@@ -96,8 +98,8 @@ func (f *changeFacts) gather(ctx context.Context, cloud *provision.Service) (err
 
 func (f *changeFacts) gatherOriginal(ctx context.Context, cloud *provision.Service) error {
 	origin, err := ReadOrigin(ctx, cloud, f.Volume)
-	if err == nil {
-		f.original, err = f.reread(ctx, cloud, volume.Volume{ID: origin.Volume, Tags: origin.Snapshot.Original().Tags})
+	if f.source = origin.Snapshot.Original(); err == nil && f.isNewToDir() {
+		f.original, err = f.reread(ctx, cloud, volume.Volume{ID: origin.Volume, Tags: f.source.Tags})
 	}
 	if err != nil || !f.isElsewhere(f.original) || f.original.Attachments[0].Instance == "" || f.original.Tags.LastMount().On != f.Mount.On {
 		return err
@@ -139,7 +141,7 @@ func (f changeFacts) switchover() volume.Switchover {
 	if f.left.ID != "" && isGivenUp && !isAnothers && (isBack || f.Change.Confirmed || !f.MayBeInTurn) {
 		leave(f.left, cmp.Or(f.Change.LeftMount, f.keyByName(f.left, isBack || descends(f.Volume, f.left.ID))))
 	}
-	if f.IsInPool && f.Change.Confirmed && isGivenUp && f.Query.Matches(f.left) {
+	if f.IsInPool && f.Change.Confirmed && isGivenUp && f.left.ID != "" {
 		from = append(from, volume.KeyOfVolume(f.left.ID))
 	}
 	hasLeft := len(from) > 0
@@ -150,12 +152,23 @@ func (f changeFacts) switchover() volume.Switchover {
 		leave(f.Volume)
 	}
 	overruled, _ := f.switchovers.switchedTo(func(other volume.Volume) bool { return other.ID != f.Volume.ID && f.isLeftBy(other) })
-	known := f.Volume.Tags.Switchover().From
+	inherited := f.inherited()
+	known := append(f.Volume.Tags.Switchover().From, inherited.From...)
 	isNews := slices.ContainsFunc(f.withoutOwn(slices.Clone(from)), func(key volume.MountKey) bool { return !slices.Contains(known, key) })
 	if !hasLeft && !isNews && !isBack && overruled.ID == "" {
-		return volume.Switchover{}
+		return inherited
 	}
 	return volume.SwitchoverOn(f.Mount.On, cmp.Or(f.Change.At, time.Now()), f.withoutOwn(append(from, known...))...)
+}
+
+// inherited returns the switchover of a volume whose place this one takes under the same name or tags. What that has left stays left.
+func (f changeFacts) inherited() (latest volume.Switchover) {
+	for _, old := range []volume.Volume{f.left, f.source} {
+		if s := old.Tags.Switchover(); old.Tags.LastMount().Is(f.Mount) && s.IsOn(f.Mount.On) && s.At.After(latest.At) && s.At.After(f.Volume.Tags.Switchover().At) {
+			latest = s
+		}
+	}
+	return latest
 }
 
 func (m Mounted) isLeftBy(other volume.Volume) bool {
@@ -193,7 +206,8 @@ func (f changeFacts) passedOver() (left []volume.Volume) {
 	})
 	wasOutOfPlace := f.Change.Left == "" && f.Volume.HasBeenMounted() && !f.wasOnDir(f.Volume) // so that a refusal has named the directory's own
 	for _, old := range unused {
-		if f.isFromBeforeAnEdit(old) || f.Change.Confirmed && (len(unused) == 1 && wasOutOfPlace || f.isLeftBy(old)) {
+		isOfGroupsScript := f.Mount.Template == "" && !f.MayBeInTurn && old.Tags.LastMount().IsOfSameGroup(f.Mount) && !isAnotherShard(old, f.Volume)
+		if f.isFromBeforeAnEdit(old) || isOfGroupsScript || f.Change.Confirmed && (len(unused) == 1 && wasOutOfPlace || f.isLeftBy(old)) {
 			left = append(left, old)
 		}
 	}

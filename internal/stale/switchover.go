@@ -61,7 +61,9 @@ func (f facts) switchoverRefusal() *problem.Error {
 		carriesItOn := other.ID == v.ID || slices.Contains(v.Predecessors(), other.ID) || descends(v, other.ID) && !isSameData && !v.Created.Before(other.Tags.Switchover().At)
 		isLater := other.Tags.Switchover().At.After(slices.MaxFunc(chosen, time.Time.Compare))
 		isLeft := f.isLeftBy(other) && (isSameData || !f.Others.IsPool || f.Query.ID != "" || f.Others.Rivals == 0)
-		isLeftInPool := other.Tags.Switchover().IsOn(f.Mount.On) && slices.Contains(other.Tags.Switchover().From, volume.KeyOfVolume(v.ID))
+		isLeftInPool := other.Tags.Switchover().IsOn(f.Mount.On) && slices.ContainsFunc(append(v.Predecessors(), v.ID), func(id volume.ID) bool {
+			return slices.Contains(other.Tags.Switchover().From, volume.KeyOfVolume(id))
+		})
 		return (isLeft || isLeftInPool) && isLater && !carriesItOn
 	})
 	if to.ID == "" || !f.heedsSwitchover() {
@@ -83,7 +85,7 @@ func (f facts) switchoverRefusal() *problem.Error {
 
 func (f facts) checkNoSwitchover() error {
 	if refusal := f.switchoverRefusal(); refusal != nil {
-		return refusal.Remedyf("if that has the current data, ask for it, also in the launch template; if %s has, %s", f.Volume.ID, f.Words.ToConfirm)
+		return refusal.Remedyf("if that has the current data, ask for it, also in the launch template; if %s has, %s; if both are in use, do that while the other is attached", f.Volume.ID, f.Words.ToConfirm)
 	}
 	return nil
 }

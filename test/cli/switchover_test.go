@@ -41,6 +41,29 @@ func TestABootScriptOnANewHostDoesNotUndoASwitchoverByHand(t *testing.T) {
 	newHost(sh).Berth(script...).Expect(0)
 }
 
+func TestAPlainMountOfACopyOnANewMemberOfAGroupIsASwitchover(t *testing.T) {
+	sh := quickShell(t)
+	member := func() testenv.Shell {
+		return sh.As(sh.Add(sim.InstanceSpec{Tags: sim.Tags{volume.TagAutoScalingGroup: "db"}}))
+	}
+	first, second := member(), member()
+	first.MountNew("db")
+	next := first.MountNew("orders").ID
+	first.Berth("unmount", "orders").Expect(0)
+	first.Berth("unmount", "db").Expect(0)
+	second.Berth("mount", "orders", sh.Path("db")).Expect(0)
+	second.Berth("unmount", "orders").Expect(0)
+	member().Berth("mount", "db", sh.Path("db")).Expect(3, "gone on with "+next)
+
+	// The script's own restore is no new name.
+	third := member()
+	third.Berth(bootLine(sh, "orders", "db", "--confirm", next)...).Expect(0)
+	third.Berth("unmount", "orders").Expect(0)
+	backup := sh.JSON("snapshot", next).ID
+	sh.Berth("delete", next, "--yes").Expect(0)
+	member().Berth(bootLine(sh, "orders", "db", "--snapshot", backup)...).Expect(0)
+}
+
 func TestANameThatItsServiceHasLeftNeitherStartsEmptyNorComesBack(t *testing.T) {
 	sh := quickShell(t)
 	script, old, next := switchedByHand(sh)
