@@ -105,16 +105,13 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 
 // remount mounts a disk that proves itself. If that fails, the pass goes on with EC2.
 func (r *Reconciler) remount(ctx context.Context) {
-	if r.confirmAt.IsZero() {
-		r.confirmedUntil = r.record.MountedAt
+	if r.cloudSlow {
+		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, (*record).setUnconfirmed))
 	}
 	err := r.mountWith(ctx, volume.Evidence{Volume: r.record.Volume}, func(request host.StageRequest) error {
 		_, err := r.host.Stage(ctx, request)
 		return err
 	})
-	if err == nil && r.cloudSlow {
-		r.confirmAt = time.Now()
-	}
 	if r.remountFailed = err != nil; r.remountFailed {
 		r.log.WarnContext(ctx, "the saved claim is not enough", "volume", r.record.Volume, "reason", err)
 	}
@@ -125,7 +122,7 @@ const confirmRetry, confirmTimeout = 30 * time.Second, 5 * time.Second
 
 // confirmMount asks EC2, once it answers again, whether a volume that was mounted without it still matches.
 func (r *Reconciler) confirmMount(ctx context.Context) {
-	if r.confirmAt.IsZero() || time.Now().Before(r.confirmAt) {
+	if !r.record.Unconfirmed || time.Now().Before(r.confirmAt) {
 		return
 	}
 	r.confirmAt = time.Now().Add(confirmRetry)
@@ -141,12 +138,13 @@ func (r *Reconciler) confirmMount(ctx context.Context) {
 		return
 	}
 	m := r.asMatch(&view{claim: r.claim, self: self, selector: selector, previous: v.ID}, v)
-	m.Record.MountedAt, m.IsUnused = r.confirmedUntil, func(volume.Volume) (bool, error) { return false, nil }
+	m.Record.MountedAt, m.IsUnused = r.record.ConfirmedUntil, func(volume.Volume) (bool, error) { return false, nil }
 	if !selector.Matches(v) || v.IsRetired() {
 		r.mismatch = problem.Refused.Errorf("%s was mounted while EC2 did not answer, and no longer matches %s", v.ID, selector).
 			Remedyf("make it match again; or stop what uses it, run berth unmount %s, and %s", spelling.ForShell(r.record.Dir), r.claim.howToTake("ID"))
 	} else if err := stale.Check(brief, r.machine.Cloud, m); err == nil {
-		r.confirmAt, r.mismatch = time.Time{}, nil
+		r.mismatch = nil
+		r.saveIfUnchanged(ctx, (*record).setConfirmed)
 	} else if problem.KindOf(err) == problem.Refused {
 		r.mismatch = fmt.Errorf("it was mounted while EC2 did not answer, and %w", err)
 		r.noteStale(ctx)
@@ -189,6 +187,9 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 	return r.save(ctx, func(saved *record) {
 		if r.view != nil {
 			saved.noteChange(r.view.mount())
+		}
+		if saved.DataVolume != saved.Volume || saved.Wanted != "" || saved.Forgotten {
+			saved.setConfirmed()
 		}
 		saved.OnlyRead = r.claim.ReadOnly && (saved.OnlyRead || saved.DataVolume != saved.Volume)
 		saved.DataVolume, saved.MountedAs, saved.MountedAt = saved.Volume, r.claim.Key(), time.Now().UTC().Round(0)

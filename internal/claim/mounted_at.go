@@ -53,3 +53,11 @@ func (r *Reconciler) setMountedAt(saved *record) {
 		saved.MountedAt = r.seenMounted.UTC().Round(0)
 	}
 }
+
+func (r *record) setUnconfirmed() {
+	if !r.Unconfirmed {
+		r.Unconfirmed, r.ConfirmedUntil = true, r.MountedAt
+	}
+}
+
+func (r *record) setConfirmed() { r.Unconfirmed, r.ConfirmedUntil = false, time.Time{} }

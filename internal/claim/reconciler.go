@@ -39,11 +39,9 @@ type Reconciler struct {
 	wasUnmet bool
 	// unitsChecked is set once the units that waited for this mount have been started.
 	unitsChecked bool
-	// confirmAt is set while EC2 has not confirmed the mounted volume, and mismatch if it has contradicted it.
+	// confirmAt is when to ask EC2 again about an unconfirmed mount, and mismatch is set if it has contradicted that.
 	confirmAt time.Time
 	mismatch  error
-	// confirmedUntil is when the volume was last mounted before that.
-	confirmedUntil time.Time
 
 	unrecorded *unrecordedMount
 	// tagged is the mounted volume if its tags name the other claims, and retagAt when to try those again.

@@ -69,6 +69,9 @@ type record struct {
 	UnmatchedSince time.Time `json:"unmatchedSince,omitzero"`
 	// Stale is set while EC2 last showed that the claim has had later data than on its volume.
 	Stale bool `json:"stale,omitempty"`
+	// Unconfirmed is set from a mount without EC2 until EC2 bears it out. ConfirmedUntil is when the volume was last mounted before that.
+	Unconfirmed    bool      `json:"unconfirmed,omitempty"`
+	ConfirmedUntil time.Time `json:"confirmedUntil,omitzero"`
 	// Attaching is a volume whose attach has no known outcome yet.
 	Attaching volume.ID `json:"trying,omitempty"`
 	// Detaching is one that the claim has begun to give back.

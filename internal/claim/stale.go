@@ -3,6 +3,7 @@ package claim
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -17,7 +18,7 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	switch {
 	case r.record.Forgotten || r.created != nil || v.ID == r.record.Wanted:
 		return nil
-	case v.ID == r.view.mounted:
+	case v.ID == r.view.mounted && !r.record.Unconfirmed:
 		return r.checkMayAdopt(ctx, v)
 	case r.claim.isScratch():
 		return r.checkNotLeftByAnotherClaim(v)
@@ -47,12 +48,23 @@ func (r *Reconciler) checkFitsOtherClaims(ctx context.Context, v volume.Volume) 
 
 // checkAndNoteStale remembers a refusal of the claim's own volume, so that an outage of EC2 does not let that be mounted.
 func (r *Reconciler) checkAndNoteStale(ctx context.Context, m stale.Match) error {
-	if m.IsUrgent = m.Record.IsUnchanged && !r.record.Stale; r.record.Stale {
-		m.Record.MountedAt = time.Time{} // it may have been mounted in an outage
+	m.IsUrgent = m.Record.IsUnchanged && !r.record.Stale && r.view.disks[m.Volume.ID]
+	if r.record.Unconfirmed { // a mount in an outage does not show that it was in service
+		m.Record.MountedAt = r.record.ConfirmedUntil
+	} else if r.record.Stale {
+		m.Record.MountedAt = time.Time{}
 	}
 	err := stale.Check(ctx, r.machine.Cloud, m)
+	if errors.Is(err, stale.ErrUnchecked) {
+		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, (*record).setUnconfirmed))
+		return nil
+	}
 	if m.Record.IsOwn && (err == nil || problem.KindOf(err) == problem.Refused) {
-		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) { saved.Stale = err != nil }))
+		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) {
+			if saved.Stale = err != nil; !saved.Stale {
+				saved.setConfirmed()
+			}
+		}))
 	}
 	return err
 }

@@ -41,8 +41,8 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 	match := stale.Match{
 		Volume: v, Query: r.Volume.Query(), Instance: m.Self.Instance, Mount: p.mount(), OtherPath: filepath.Clean(r.Stage.Dir), DirUse: dirUse(p, last),
 		IsReadOnly: !r.Stage.IsWritable(), IsMounted: !p.attach,
-		Record: stale.Record{IsOwn: last.Volume == v.ID, IsUnchanged: last.Volume == v.ID}, IsUrgent: last.Volume == v.ID,
-		Words: stale.Words{Subject: fmt.Sprintf("the name %q", r.Volume.Name), ToConfirm: howToConfirm(v.ID), ToStartEmpty: "mount a blank volume with --assume-new"},
+		Record: stale.Record{IsOwn: last.Volume == v.ID, IsUnchanged: last.Volume == v.ID},
+		Words:  stale.Words{Subject: fmt.Sprintf("the name %q", r.Volume.Name), ToConfirm: howToConfirm(v.ID), ToStartEmpty: "mount a blank volume with --assume-new"},
 	}
 	if last.Volume == "" && p.here.State == "" && r.Volume.Name != "" {
 		match.Record.Unmounted = m.host.UnmountedLastOn(p.dir)

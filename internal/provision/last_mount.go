@@ -118,12 +118,16 @@ func (s *Service) CheckNoneIsRetired(ctx context.Context, name string) error {
 }
 
 // emptyVariable is a text that ends where a variable gave nothing, or what programs print for nothing.
-var emptyVariable = regexp.MustCompile(`^(.+[-_.])(?:null|None|undefined)?$`)
+// emptyVariable is what a template leaves between separators, or at either end, of a variable that has no value.
+var emptyVariable = regexp.MustCompile(`(^|[-_.])(?:null|None|undefined)?([-_.]|$)`)
 
 // IsMistyped reports whether a name or a tag's value is an earlier one but for a typing mistake or an empty variable, and is not another shard's.
 func IsMistyped(earlier, text string) bool {
-	if cut := emptyVariable.FindStringSubmatch(text); cut != nil && earlier != text && strings.HasPrefix(earlier, cut[1]) {
-		return true
+	for _, at := range emptyVariable.FindAllStringSubmatchIndex(text, -1) {
+		before, after := text[:at[3]], text[at[4]:]
+		if rest, found := strings.CutPrefix(earlier, before); found && strings.HasSuffix(rest, after) && earlier != text && before+after != "" {
+			return true
+		}
 	}
 	return spelling.IsTypo(earlier, text) && !volume.IsAnotherShard(earlier, text)
 }

@@ -6,7 +6,9 @@
 package stale
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -33,7 +35,7 @@ type Match struct {
 	// IsUnused, if set, takes the place of [Site.IsUnused] for a volume that the match would displace.
 	IsUnused func(volume.Volume) (bool, error)
 	Words    Words
-	// IsUrgent has only the evidence count that comes quickly. An outage must not keep a host from its own volume.
+	// IsUrgent has only the evidence count that comes quickly. An outage must not keep a host from its own volume, if that is still attached.
 	IsUrgent bool
 }
 
@@ -98,6 +100,9 @@ type Words struct {
 // urgentTimeout is how long EC2 then has to show that the match is out of date.
 const urgentTimeout = 2 * time.Second
 
+// ErrUnchecked says that an urgent check has found no fault, but could not read all the evidence.
+var ErrUnchecked = errors.New("EC2 did not answer in time")
+
 // Check fails if there is evidence that the match has older data than the query has had, or another service's.
 func Check(ctx context.Context, cloud *provision.Service, m Match) error {
 	if m.IsMounted && !m.mayBeSeed() {
@@ -108,7 +113,9 @@ func Check(ctx context.Context, cloud *provision.Service, m Match) error {
 		defer cancel()
 	}
 	f := facts{Match: m}
-	if err := f.gather(ctx, cloud); err != nil && !m.IsUrgent {
+	if err := f.gather(ctx, cloud); err != nil && m.IsUrgent {
+		return cmp.Or(f.judge(), ErrUnchecked)
+	} else if err != nil {
 		return err
 	}
 	if err := f.judge(); err != nil {
