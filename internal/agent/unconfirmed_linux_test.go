@@ -48,3 +48,28 @@ func TestASlowEC2DoesNotLetAHostAttachTheVolumeThatItsServiceHasLeft(t *testing.
 		testenv.Fails(w.T, n.once(w.claims(creating("volume: db"))), problem.Refused, "gone on with "+string(next))
 	})
 }
+
+func TestASavedVolumeThatEC2ShowsRetiredIsNotMountedAgain(t *testing.T) {
+	retire := func(w *fleet, id volume.ID) { w.retag(id, volume.TagReplacedBy, string(w.volume("successor", nil))) }
+	stories(t, sim.Settings{}, map[string]func(*fleet, *node, volume.ID){
+		"while its zone is impaired": func(w *fleet, n *node, id volume.ID) {
+			retire(w, id)
+			w.Fault(sim.Fault{Kind: sim.Fail, Action: "DescribeInstances", Code: "Unavailable"})
+			testenv.Fails(w.T, n.once(w.claims(poolClaim)), problem.Unavailable)
+		},
+		"after a umount": func(w *fleet, n *node, id volume.ID) {
+			n.start(w.claims(poolClaim)).says("is mounted")
+			retire(w, id)
+			w.mu.Lock()
+			clear(n.mounts)
+			w.mu.Unlock()
+			time.Sleep(time.Minute)
+		},
+	}, func(w *fleet, story func(*fleet, *node, volume.ID)) {
+		n, id := w.rebooted(poolClaim)
+		story(w, n, id)
+		if there, _ := n.At("/mnt/data"); there.Mounted {
+			w.T.Fatalf("%s is mounted", there.Volume)
+		}
+	})
+}

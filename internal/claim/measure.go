@@ -36,7 +36,7 @@ func (m *Manager) LastBackup(ctx context.Context, id volume.ID) (volume.Snapshot
 // CheckNotRetired fails if a claim's volume has been replaced, as by a restore that could not reach this host.
 func (m *Manager) CheckNotRetired(ctx context.Context, id volume.ID) error {
 	if v, _ := m.machine.Cloud.Volume(ctx, id); v.IsRetired() { // a failed read tells nothing against it
-		return problem.WithRemedy(v.RefuseRetired(), "what is written here is not on that volume, so stop what uses it, and unmount it")
+		return problem.WithRemedy(v.RefuseRetired(), "what is written here is not on that volume, so stop what uses it, and run berth unmount %s", v.ID)
 	}
 	return nil
 }

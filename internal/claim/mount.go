@@ -105,7 +105,10 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 
 // remount mounts a disk that proves itself. If that fails, the pass goes on with EC2.
 func (r *Reconciler) remount(ctx context.Context) {
-	if r.cloudSlow {
+	if r.remountFailed = r.isSeenRetired(ctx); r.remountFailed {
+		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) { saved.Unmatched = true }))
+		return
+	} else if r.cloudSlow {
 		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, (*record).setUnconfirmed))
 	}
 	err := r.mountWith(ctx, volume.Evidence{Volume: r.record.Volume}, func(request host.StageRequest) error {
@@ -115,6 +118,14 @@ func (r *Reconciler) remount(ctx context.Context) {
 	if r.remountFailed = err != nil; r.remountFailed {
 		r.log.WarnContext(ctx, "the saved claim is not enough", "volume", r.record.Volume, "reason", err)
 	}
+}
+
+// isSeenRetired asks briefly about the recorded volume alone. While a zone is impaired, EC2 may answer that and nothing else.
+func (r *Reconciler) isSeenRetired(ctx context.Context) bool {
+	brief, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	v, _ := r.machine.Cloud.Volume(brief, r.record.Volume) // an outage must not keep a host from its own volume
+	return v.IsRetired()
 }
 
 // A mount that was made without EC2 is confirmed at this interval, in tries that are short enough for the watchdog.
@@ -128,20 +139,25 @@ func (r *Reconciler) confirmMount(ctx context.Context) {
 	r.confirmAt = time.Now().Add(confirmRetry)
 	brief, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
+	v, err := r.machine.Cloud.Volume(brief, r.record.Volume)
+	if err != nil {
+		return
+	} else if v.IsRetired() {
+		r.mismatch = r.refuseMounted("has been replaced by " + string(v.Successor()))
+		return
+	}
 	self, err := r.describeSelf(brief)
 	if err != nil {
 		return
 	}
 	selector, err := r.claim.Resolve(Values{Instance: self})
-	v, readErr := r.machine.Cloud.Volume(brief, r.record.Volume)
-	if err != nil || readErr != nil {
+	if err != nil {
 		return
 	}
 	m := r.asMatch(&view{claim: r.claim, self: self, selector: selector, previous: v.ID}, v)
 	m.Record.MountedAt, m.IsUnused = r.record.ConfirmedUntil, func(volume.Volume) (bool, error) { return false, nil }
-	if !selector.Matches(v) || v.IsRetired() {
-		r.mismatch = problem.Refused.Errorf("%s was mounted while EC2 did not answer, and no longer matches %s", v.ID, selector).
-			Remedyf("make it match again; or stop what uses it, run berth unmount %s, and %s", spelling.ForShell(r.record.Dir), r.claim.howToTake("ID"))
+	if !selector.Matches(v) {
+		r.mismatch = r.refuseMounted("no longer matches " + selector.String())
 	} else if err := stale.Check(brief, r.machine.Cloud, m); err == nil {
 		r.mismatch = nil
 		r.saveIfUnchanged(ctx, (*record).setConfirmed)
@@ -149,6 +165,11 @@ func (r *Reconciler) confirmMount(ctx context.Context) {
 		r.mismatch = fmt.Errorf("it was mounted while EC2 did not answer, and %w", err)
 		r.noteStale(ctx)
 	}
+}
+
+func (r *Reconciler) refuseMounted(how string) error {
+	return problem.Refused.Errorf("%s was mounted while EC2 did not answer, and %s", r.record.Volume, how).
+		Remedyf("if it has the current data, make it match again; or stop what uses it, run berth unmount %s, and %s", spelling.ForShell(r.record.Dir), r.claim.howToTake("ID"))
 }
 
 // mountWith puts the recorded volume on its directory, by the given means.
