@@ -16,7 +16,7 @@ import (
 	"github.com/berth-ebs/berth/internal/testenv"
 )
 
-const soloStarts, soloMoves, atOnce = 10, 20, 50
+const soloStarts, soloMoves, atOnce, crowdRounds = 10, 20, 50, 3
 
 // BenchmarkPods times pods under the realistic workload of make bench.
 func BenchmarkPods(b *testing.B) {
@@ -38,15 +38,15 @@ func BenchmarkPods(b *testing.B) {
 	}
 	// Both drivers get the same points of the kubelet's period, evenly spread. At random points, that wait would hide the difference between them.
 	inTurn := func(b *testing.B, name string, rounds int, waitsFor func(int) *node, round func(int) []float64) {
-		var whole, drivers []float64
+		var whole, untilAttached []float64
 		for i := range rounds {
 			steps.awaitPhase(waitsFor(i), (float64(i)+0.5)/float64(rounds))
 			began := time.Now()
 			whole = append(whole, round(i)...)
-			drivers = append(drivers, steps.driversPart(began))
+			untilAttached = append(untilAttached, steps.attachedSince(steps.detachOr(began)))
 		}
 		reportTimes(b, name, whole)
-		reportTimes(b, name+"-until-attached", drivers)
+		reportTimes(b, name+"-until-attached", untilAttached)
 	}
 
 	useNode(0)
@@ -55,15 +55,21 @@ func BenchmarkPods(b *testing.B) {
 		inTurn(b, "start", soloStarts, func(int) *node { return nodes[0] }, func(i int) []float64 { return start(fmt.Sprint("solo-", i), 1) })
 		inTurn(b, "move", soloMoves, func(i int) *node { return nodes[i%2] }, func(i int) []float64 { return move("first", 1, i+1) })
 	})
-	ns.stopPods()
-	useNode(0)
 	b.Run("fifty", func(b *testing.B) {
-		steps.awaitPhase(nodes[0], 0.5)
-		began := time.Now()
-		reportTimes(b, "start", start("many", atOnce))
-		b.ReportMetric(steps.attachedSince(began), "s/start-until-all-attached")
-		steps.awaitPhase(nodes[0], 0.5)
-		reportTimes(b, "move", move("many", atOnce, 1))
+		var starts, attaches, moves []float64
+		for i := range crowdRounds {
+			ns.stopPods()
+			useNode(0)
+			name, phase := fmt.Sprint("many-", i), (float64(i)+0.5)/crowdRounds
+			steps.awaitPhase(nodes[0], phase)
+			began := time.Now()
+			starts, attaches = append(starts, start(name, atOnce)...), append(attaches, steps.attachedSince(began))
+			steps.awaitPhase(nodes[0], phase)
+			moves = append(moves, move(name, atOnce, 1)...)
+		}
+		reportTimes(b, "start", starts)
+		reportTimes(b, "start-until-all-attached", attaches)
+		reportTimes(b, "move", moves)
 	})
 }
 

@@ -82,12 +82,12 @@ func (l *timeline) attachedSince(began time.Time) float64 {
 	return l.attachDone.Sub(began).Seconds()
 }
 
-// driversPart returns the seconds until the last attach, from a change's beginning or from the detach that it led to.
-func (l *timeline) driversPart(began time.Time) float64 {
+// detachOr returns when a change led to a request for a detach or, if it led to none, its beginning.
+func (l *timeline) detachOr(began time.Time) time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.detachAsked.After(began) {
-		began = l.detachAsked
+		return l.detachAsked
 	}
-	return l.attachDone.Sub(began).Seconds()
+	return began
 }
