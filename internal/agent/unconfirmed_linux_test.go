@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -46,6 +47,19 @@ func TestASlowEC2DoesNotLetAHostAttachTheVolumeThatItsServiceHasLeft(t *testing.
 		w.detach(old, n)
 		w.Set(func(s *sim.Settings) { s.Latency = 3 * time.Second })
 		testenv.Fails(w.T, n.once(w.claims(creating("volume: db"))), problem.Refused, "gone on with "+string(next))
+	})
+}
+
+func TestAClaimChangesItsPartitionOnlyWhenTold(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		const claim = "data: {tags: {role: db}, dir: /mnt/data, partition: %d}"
+		id, n := w.used(w.volume("data", pooled)), w.node(sim.InstanceSpec{})
+		w.Must(n.once(w.claims(fmt.Sprintf(claim, 1))))
+		clear(n.mounts)
+		edited := w.claims(fmt.Sprintf(claim, 2))
+		testenv.Fails(w.T, n.once(edited), problem.Refused, "partition 1")
+		n.take("data", id)
+		w.Must(n.once(edited))
 	})
 }
 

@@ -37,7 +37,7 @@ func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot)
 		return chosen, err
 	}
 	// A script may have the group's other volumes.
-	if err = stale.CheckNotRestoredAlone(ctx, r.machine.Cloud, chosen, r.view.selector, r.view.mount().On); problem.KindOf(err) == problem.Refused {
+	if err = stale.CheckNotRestoredAlone(ctx, r.machine.Cloud, chosen, r.view.selector, r.view.mount().On, r.view.self.ID); problem.KindOf(err) == problem.Refused {
 		err = problem.WithRemedy(err, "%s", r.howToRestoreAlone())
 	}
 	return chosen, err

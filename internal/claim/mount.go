@@ -179,6 +179,10 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 	if err != nil {
 		return err
 	}
+	if had := r.record.Partition; had != 0 && had != request.Partition && ev.Volume == r.record.DataVolume && r.record.Wanted == "" && !r.record.Forgotten {
+		return problem.Refused.Errorf("the claim has had its data in partition %d of %s, and now asks for another", had, ev.Volume).
+			Remedyf("correct %s; if that is meant, %s", problem.Setting("partition"), r.claim.howToTake(ev.Volume))
+	}
 	if !ev.Fresh {
 		request.Format = filesystem.Never // only EC2 knows whether a volume was made blank
 		if request.Dir, err = r.host.Locate(r.record.Dir, r.claim.Dir.Base()); err != nil {
@@ -212,6 +216,7 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 		if saved.DataVolume != saved.Volume || saved.Wanted != "" || saved.Forgotten {
 			saved.setConfirmed()
 		}
+		saved.Partition = r.claim.Partition
 		saved.OnlyRead = r.claim.ReadOnly && (saved.OnlyRead || saved.DataVolume != saved.Volume)
 		saved.DataVolume, saved.MountedAs, saved.MountedAt = saved.Volume, r.claim.Key(), time.Now().UTC().Round(0)
 		saved.NeverMounted, saved.Wanted, saved.Awaited, saved.Seen, saved.Blank, saved.Forgotten, saved.Edited = "", "", "", "", "", false, false

@@ -69,6 +69,8 @@ type record struct {
 	UnmatchedSince time.Time `json:"unmatchedSince,omitzero"`
 	// Stale is set while EC2 last showed that the claim has had later data than on its volume.
 	Stale bool `json:"stale,omitempty"`
+	// Partition is the one of DataVolume that was mounted, or zero.
+	Partition int `json:"partition,omitempty"`
 	// Unconfirmed is set from a mount without EC2 until EC2 bears it out. ConfirmedUntil is when the volume was last mounted before that.
 	Unconfirmed    bool      `json:"unconfirmed,omitempty"`
 	ConfirmedUntil time.Time `json:"confirmedUntil,omitzero"`

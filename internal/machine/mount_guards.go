@@ -73,7 +73,29 @@ func (m *Machine) recheckFor(ctx context.Context, r MountRequest) func() error {
 	if last := m.host.LastOn(r.Stage.Dir); last.Unmounted && last.Name == "" || r.Stage.Format == filesystem.AssumeNew {
 		return nil
 	}
-	return func() error { return m.beginCreateCheck(ctx, r)() }
+	return func() error { return cmp.Or(m.beginCreateCheck(ctx, r)(), m.checkNoOtherLineHasData(ctx, r)) }
+}
+
+// checkNoOtherLineHasData is for a name whose volume EC2 shows to be deleted. A service that is built anew has lost all of its volumes.
+func (m *Machine) checkNoOtherLineHasData(ctx context.Context, r MountRequest) error {
+	if !r.Create.Source.IsBlank() {
+		return nil
+	}
+	self, err := m.Cloud.Instance(ctx, m.Self.Instance)
+	if err != nil {
+		return ebs.IgnoreIAMDenial(err)
+	}
+	mount := r.Create.Mount.OnInstance(self)
+	mounted, err := m.Cloud.Find(ctx, volume.Selector{TagKeys: []string{volume.TagMountedBy}})
+	for _, v := range mounted {
+		last := v.Tags.LastMount()
+		_, here := m.attachmentHere(v)
+		if (here || last.IsOfSameGroup(mount)) && last.On != mount.On && !last.IsPlain && !v.IsRetired() && v.Created.Before(self.Launched) {
+			return problem.Refused.Errorf("the volume that was named %q is gone, and %s, which was last on %q, still has its data", r.Volume.Name, v.ID, last.On).
+				Remedyf("restore that volume; to start it empty, add %s", filesystem.SettingAssumeNew)
+		}
+	}
+	return err
 }
 
 func (m *Machine) withGroup(ctx context.Context, mount volume.LastMount) volume.LastMount {
@@ -84,7 +106,10 @@ func (m *Machine) withGroup(ctx context.Context, mount volume.LastMount) volume.
 func (m *Machine) checkNotMistyped(ctx context.Context, r MountRequest, mount volume.LastMount) error {
 	last := m.host.LastOn(mount.On)
 	if last.Expected() == "" { // otherwise the host's own record tells
-		mount = m.withGroup(ctx, mount)
+		self, err := m.Cloud.Instance(ctx, m.Self.Instance)
+		if mount = mount.OnInstance(self); ebs.IgnoreIAMDenial(err) != nil {
+			return err
+		}
 	}
 	err := stale.CheckNewName(ctx, m.Cloud, stale.NewName{Site: stale.Site{Instance: m.Self.Instance, Name: r.Volume.Name}, Mount: mount, Zone: m.Self.Zone, IsNewHost: last.Volume == ""})
 	if problem.KindOf(err) != problem.Refused {
@@ -238,7 +263,7 @@ func (m *Machine) checkNoLaterSnapshot(ctx context.Context, r MountRequest) erro
 	if err != nil {
 		return ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err)) // the create then tells
 	}
-	if err := stale.CheckNotRestoredAlone(ctx, m.Cloud, source, r.Volume.Query(), r.Create.Mount.On); problem.KindOf(err) == problem.Refused {
+	if err := stale.CheckNotRestoredAlone(ctx, m.Cloud, source, r.Volume.Query(), r.Create.Mount.On, m.Self.Instance); problem.KindOf(err) == problem.Refused {
 		return problem.WithRemedy(err, "restore all of the group's volumes with berth restore; for this one alone, name only it there")
 	} else if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -120,15 +121,21 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 		if last.MountKey != before.MountKey && (!v.HasBeenMounted() || v.Tags.LastMount().Template == "") {
 			mount = m.withGroup(ctx, mount)
 		}
-		_ = m.Cloud.RecordMount(ctx, v, mount, notBefore)
+		m.tagMount(ctx, v, mount, notBefore)
 	} else if isLeftToPlainMounts(v) {
 		plain := m.withGroup(ctx, p.mount())
 		plain.IsPlain = true
 		if group := mounted.Volume.Tags.LastMount().Group; group == "" || plain.Group != "" { // a look from outside leaves a group's tags
-			_ = m.Cloud.RecordMount(ctx, v, plain, notBefore)
+			m.tagMount(ctx, v, plain, notBefore)
 		}
 	}
 	return nil
+}
+
+func (m *Machine) tagMount(ctx context.Context, v volume.Volume, mount volume.LastMount, notBefore time.Time) {
+	if err := m.Cloud.RecordMount(ctx, v, mount, notBefore); ebs.IgnoreIAMDenial(err) != nil {
+		progress.Notef(ctx, "the tags of %s do not tell later hosts of this mount, so run this again: %v", v.ID, err)
+	}
 }
 
 // isLeftToPlainMounts reports whether nothing else tells later hosts where the volume has been, and neither Kubernetes nor a person has a say in that.

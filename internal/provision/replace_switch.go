@@ -21,6 +21,12 @@ func pendingSpec(target volume.Target, m Replacement, id volume.AttemptID) (volu
 		spec.Name += deletedSuffix
 	}
 	spec.Tags, spec.Zone = spec.Tags.With(volume.TagCreatedIn, string(id)), cmp.Or(spec.Zone, m.Spec.Zone)
+	// A moved volume has served as its predecessor has, and one that only a look has had must not pass for a script's.
+	if served := spec; m.Old.HasBeenMounted() && (m.Snapshot.IsLastOfMove() || m.Old.Tags.LastMount().IsPlain) {
+		if served.Tags = spec.Tags.With(volume.TagMountedSince, m.Old.Tags[volume.TagMountedSince]); served.Validate() == nil {
+			return served, err
+		}
+	}
 	return spec, err
 }
 

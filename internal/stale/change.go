@@ -40,9 +40,13 @@ type Mounted struct {
 	MayBeInTurn bool
 }
 
-// isNewToDir reports whether the volume may have been made to take over. A successor only carries on.
+// isNewToDir reports whether the volume may have been made to take over. A successor of one that was there only carries on.
 func (m Mounted) isNewToDir() bool {
-	return m.IsService && m.Volume.Attempt() == "" && !m.wasOnDir(m.Volume)
+	return m.IsService && !m.carriesOn()
+}
+
+func (m Mounted) carriesOn() bool {
+	return m.wasOnDir(m.Volume) || m.Volume.Attempt() != "" && m.Volume.Tags.LastMount().On == m.Mount.On
 }
 
 // wasAskedForOtherwise reports whether the volume was last on the directory under another name or other tags.
@@ -79,7 +83,7 @@ func RecordSwitchover(ctx context.Context, cloud *provision.Service, m Mounted) 
 }
 
 func (f *changeFacts) gather(ctx context.Context, cloud *provision.Service) (err error) {
-	if f.left, err = f.reread(ctx, cloud, volume.Volume{ID: f.Change.Left}); err == nil && !f.wasOnDir(f.Volume) && f.Volume.Attempt() == "" {
+	if f.left, err = f.reread(ctx, cloud, volume.Volume{ID: f.Change.Left}); err == nil && !f.carriesOn() {
 		err = f.gatherOriginal(ctx, cloud)
 	}
 	if err == nil && (f.Change.Confirmed || f.isNewToDir() && f.Mount.Group != "") {
@@ -98,8 +102,13 @@ func (f *changeFacts) gather(ctx context.Context, cloud *provision.Service) (err
 
 func (f *changeFacts) gatherOriginal(ctx context.Context, cloud *provision.Service) error {
 	origin, err := ReadOrigin(ctx, cloud, f.Volume)
-	if f.source = origin.Snapshot.Original(); err == nil && f.isNewToDir() {
-		f.original, err = f.reread(ctx, cloud, volume.Volume{ID: origin.Volume, Tags: f.source.Tags})
+	f.source = origin.Snapshot.Original()
+	original := volume.Volume{ID: origin.Volume, Tags: f.source.Tags}
+	if f.Volume.Attempt() != "" {
+		original = volume.Volume{ID: f.Volume.CopiedFrom()}
+	}
+	if err == nil && f.isNewToDir() {
+		f.original, err = f.reread(ctx, cloud, original)
 	}
 	if err != nil || !f.isElsewhere(f.original) || f.original.Attachments[0].Instance == "" || f.original.Tags.LastMount().On != f.Mount.On {
 		return err

@@ -56,5 +56,5 @@ func (f facts) checkNoneUnmounted() error {
 		return nil
 	}
 	return problem.Refused.Errorf("%s may lack the current data, because %s is attached, and its file system was last on %q", f.Volume.ID, other, f.Mount.On).
-		Remedyf("use that one, or detach it; if %s is meant, %s", f.Volume.ID, f.Words.ToConfirm)
+		Remedyf("if that has the current data, use it; if it is an old copy, detach it; or, to go on with %s, %s", f.Volume.ID, f.Words.ToConfirm)
 }

@@ -65,7 +65,7 @@ func (f *facts) gather(ctx context.Context, cloud *provision.Service) error {
 		f.snapshots, err = cloud.FindSnapshots(ctx, f.snapshotSearches()...)
 		return ebs.IgnoreIAMDenial(err)
 	})
-	if f.mayBeSeed() || !f.Record.IsOwn && (f.isUnchosenCopy() && (f.Query.ID == "" || f.heedsSwitchover()) || f.hasHistory() && f.isNew() || f.replacesRecorded()) {
+	if f.mayBeSeed() || f.isSuccessorOfCopy() || !f.Record.IsOwn && (f.isUnchosenCopy() && (f.Query.ID == "" || f.heedsSwitchover()) || f.hasHistory() && f.isNew() || f.replacesRecorded()) {
 		reads.Go(func() (err error) { f.origin, err = ReadOrigin(ctx, cloud, f.Volume); return err })
 	}
 	if err := reads.Wait(); err != nil {
@@ -81,7 +81,7 @@ func (m Match) volumeSearches() (searches []volume.Selector) {
 	if m.hasHistory() {
 		searches = append(searches, provision.LastMountedBy(m.Mount))
 	}
-	if m.mayHaveLostItsRetirement() {
+	if m.Query.ID != "" {
 		searches = append(searches, volume.Selector{TagKeys: []string{volume.TagReplaces}})
 	}
 	if m.mayDisplace() && m.isOutOfPlace() || m.mayBeSeed() {
@@ -119,7 +119,10 @@ func (m Match) snapshotSearches() (searches []volume.SnapshotSelector) {
 
 func (f *facts) gatherOriginal(ctx context.Context, cloud *provision.Service) error {
 	id := f.origin.Volume
-	if !f.isUnchosenCopy() || f.DirUse == Shared || f.IsReadOnly && f.DirUse == Unsure || f.Others.IsPool && f.Query.ID == "" || id == "" || id == Unknown {
+	if f.isSuccessorOfCopy() {
+		id = f.Volume.CopiedFrom()
+	}
+	if !f.isUnchosenCopy() && !f.isSuccessorOfCopy() || f.DirUse == Shared || f.IsReadOnly && f.DirUse == Unsure || f.Others.IsPool && f.Query.ID == "" || id == "" || id == Unknown {
 		return nil
 	}
 	original, err := cloud.Volume(ctx, id)

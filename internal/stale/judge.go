@@ -30,6 +30,7 @@ func (f facts) judge() error {
 }
 
 // mayHaveLostItsRetirement reports whether another tool made the match. Terraform undoes the tags that retire such a volume.
+// It may have imported any other, but to search snapshots for that would cost every mount by ID further calls.
 func (m Match) mayHaveLostItsRetirement() bool {
 	return m.Query.ID != "" && m.Volume.Tags[volume.TagCreatedBy] == ""
 }
@@ -37,7 +38,7 @@ func (m Match) mayHaveLostItsRetirement() bool {
 // checkNotReplaced is for an ID. A name or tags would pick the successor too.
 func (f facts) checkNotReplaced() error {
 	for _, other := range f.volumes {
-		if f.mayHaveLostItsRetirement() && slices.Contains(other.Predecessors(), f.Volume.ID) && !other.IsPending() && !other.IsRetired() {
+		if f.Query.ID != "" && slices.Contains(other.Predecessors(), f.Volume.ID) && !other.IsPending() && !other.IsRetired() {
 			return problem.Refused.Errorf("%s was replaced by %s, and something has since taken the tags off it that say so", f.Volume.ID, other.ID).
 				Remedyf("use %s, also in the tool that manages the volume", other.ID)
 		}

@@ -132,7 +132,10 @@ func (v Volume) MountedSince() time.Time {
 }
 
 // HasBeenMounted reports whether the tags tell of a mount that has succeeded, and not only of the one that the volume was created for.
-func (v Volume) HasBeenMounted() bool { return !v.Tags.mountedSince(v.ID).IsZero() }
+// That may be its predecessor's, if a move has passed the tag on.
+func (v Volume) HasBeenMounted() bool {
+	return slices.ContainsFunc(append(v.Predecessors(), v.ID), func(id ID) bool { return !v.Tags.mountedSince(id).IsZero() })
+}
 
 // TagsCopiedFrom returns the volume whose mount the tags tell of, if another tool has copied them from that.
 func (v Volume) TagsCopiedFrom() ID {

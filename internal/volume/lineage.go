@@ -1,6 +1,9 @@
 package volume
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // EC2 forgets which volume a restore came from once the snapshot is deleted, so Berth notes that in a tag.
 
@@ -14,6 +17,16 @@ func (v Volume) Ancestors() []ID {
 		return ancestors
 	}
 	return nil
+}
+
+// CopiedFrom returns the nearest ancestor whose place the volume has not taken, if there is one.
+func (v Volume) CopiedFrom() ID {
+	for _, id := range v.Ancestors() {
+		if !slices.Contains(v.Predecessors(), id) {
+			return id
+		}
+	}
+	return ""
 }
 
 // Lineage returns the ancestors that a restore of the snapshot has. A copy of a snapshot does not tell its volume.

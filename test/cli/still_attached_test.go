@@ -75,6 +75,27 @@ func TestAGroupsMemberThatHasUnmountedCreatesNothingUnderAnEditedName(t *testing
 	sh.Berth(bootLine(sh, "orders", "data")...).Expect(3, id, "--assume-new")
 }
 
+func TestNothingIsCreatedWhileTheInstancesGroupCannotBeRead(t *testing.T) {
+	sh := quickShell(t)
+	sh.Fault(sim.Fault{Kind: sim.Fail, Action: "DescribeInstances", Code: "AuthFailure", Count: 1})
+	if result := sh.Berth(bootLine(sh, "orders", "data")...); result.Status == 0 || len(sh.Volumes()) > 0 {
+		t.Errorf("got %+v, and the volumes %v", result, sh.Volumes())
+	}
+}
+
+func TestAScriptDoesNotMakeOneVolumeAgainBesideAnothersData(t *testing.T) {
+	sh := quickShell(t)
+	data := sh.MountNew("data").ID
+	sh.MountNew("wal")
+	sh.Berth("unmount", "data").Expect(0)
+	sh.Berth("unmount", "wal").Expect(0)
+	sh.Berth("delete", "wal", "--yes").Expect(0)
+	next := newHost(sh)
+	next.Berth(bootLine(sh, "data", "data")...).Expect(0)
+	next.Berth(bootLine(sh, "wal", "wal")...).Expect(3, data, "--assume-new")
+	next.Berth(bootLine(sh, "wal", "wal", "--assume-new")...).Expect(0, "new ext4")
+}
+
 func TestAMountThatHasWaitedChecksAgain(t *testing.T) {
 	t.Run("a switchover", func(t *testing.T) {
 		sh := quickShell(t)
