@@ -162,7 +162,7 @@ func (f changeFacts) switchover() volume.Switchover {
 	}
 	overruled, _ := f.switchovers.switchedTo(func(other volume.Volume) bool { return other.ID != f.Volume.ID && f.isLeftBy(other) })
 	inherited := f.inherited()
-	known := append(f.Volume.Tags.Switchover().From, inherited.From...)
+	known := slices.Concat(f.Volume.Tags.Switchover().From, inherited.From)
 	isNews := slices.ContainsFunc(f.withoutOwn(slices.Clone(from)), func(key volume.MountKey) bool { return !slices.Contains(known, key) })
 	if !hasLeft && !isNews && !isBack && overruled.ID == "" {
 		return inherited
