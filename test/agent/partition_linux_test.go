@@ -61,7 +61,7 @@ func TestAPartitionedVolumeIsMountedOnlyByItsNumber(t *testing.T) {
 	n.Berth(claimOn(dir, "--once", "--partition", "3", "--wait", "0s", "--disk-wait", "200ms")...)
 	testenv.HasMounts(t, dir, 0)
 	n.Berth(claimOn(dir, "--once", "--partition", "2")...).Expect(0)
-	n.Berth(claimOn(dir, "--once", "--partition", "1")...).Expect(3, "already has partition 2")
+	n.Berth(claimOn(dir, "--once", "--partition", "1")...).Expect(3, "has had its data in partition 2")
 	testenv.HasMarker(t, dir, "rows")
 	n.hasFormatted(0)
 }
