@@ -167,7 +167,7 @@ func (r *Reconciler) checkScratchTakesNoPlaceOfData(ctx context.Context) error {
 	}
 	onDir, err := r.machine.Cloud.Find(ctx, provision.LastMountedOn(mount))
 	for _, v := range onDir {
-		if !v.Tags.LastMount().IsOfSameGroup(mount) || !v.HasBeenMounted() || v.IsRetired() || w.selector.Matches(v) {
+		if !v.Tags.LastMount().IsOfSameGroup(mount) || !v.MayHaveServed() || v.IsRetired() || w.selector.Matches(v) {
 			continue
 		}
 		if isUnused, err := r.isFreeOrOnReplacedInstance(ctx, v); err != nil || isUnused {

@@ -25,7 +25,7 @@ func CheckNotRestoredAlone(ctx context.Context, cloud *provision.Service, source
 		other, err := inPlaceOf(ctx, cloud, member.Volume)
 		if problem.NotFound.Ignore(err) != nil {
 			return err
-		} else if err != nil || !other.HasBeenMounted() || other.Name() != member.Original().Name() {
+		} else if err != nil || !other.MayHaveServed() || other.Name() != member.Original().Name() {
 			continue
 		}
 		if other.Source.Snapshot == member.ID { // it is restored along with this one, unless an earlier instance has had it

@@ -137,6 +137,11 @@ func (v Volume) HasBeenMounted() bool {
 	return slices.ContainsFunc(append(v.Predecessors(), v.ID), func(id ID) bool { return !v.Tags.mountedSince(id).IsZero() })
 }
 
+// MayHaveServed is also true of a successor of one that had a mount, since a restore puts that on its directory without tagging it.
+func (v Volume) MayHaveServed() bool {
+	return v.HasBeenMounted() || v.Attempt() != "" && v.Tags.LastMount().By != ""
+}
+
 // TagsCopiedFrom returns the volume whose mount the tags tell of, if another tool has copied them from that.
 func (v Volume) TagsCopiedFrom() ID {
 	if id, _, _ := strings.Cut(v.Tags[TagMountedSince], " "); ID(id) != v.ID && len(v.Ancestors()) == 0 {

@@ -38,7 +38,6 @@ func TestOneMemberIsNotRestoredBesideTheOthersSuccessor(t *testing.T) {
 			sh.MountNew("wal")
 			sh.Berth("snapshot", "data", "wal", "--name", "nightly").Expect(0)
 			data := replace(sh, operation...)[0].ID
-			sh.Berth(bootLine(sh, "data", "data")...).Expect(0)
 			sh.Berth("delete", retired, "--yes").Expect(0)
 			sh.Berth("unmount", "wal").Expect(0)
 			sh.Berth("delete", "wal", "--yes").Expect(0)
