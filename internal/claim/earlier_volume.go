@@ -57,7 +57,7 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 		if w.selector.Matches(v) || w.isRoot(v) || w.taken[v.ID] || v.Tags.AreOfSelftest() || isWeakSign && w.hasBlankMatch() {
 			continue
 		}
-		isFree, err := r.isFreeOrOnReplacedInstance(ctx, v)
+		isFree, err := r.isUnused(ctx, v)
 		if err != nil {
 			return found, err
 		}
@@ -78,8 +78,8 @@ func (r *Reconciler) findEarlierVolume(ctx context.Context) (found earlierVolume
 	return found, err
 }
 
-// isFreeOrOnReplacedInstance is also true of an attached volume that was last on the claim's directory, and that no other service needs.
-func (r *Reconciler) isFreeOrOnReplacedInstance(ctx context.Context, v volume.Volume) (bool, error) {
+// isUnused is true of a free volume, and of an attached one that was last on the claim's directory, and that no other service needs.
+func (r *Reconciler) isUnused(ctx context.Context, v volume.Volume) (bool, error) {
 	if v.IsFree() || !r.view.wasOnDirBeforeAnEdit(v.Tags, true) {
 		return v.IsFree(), nil
 	}

@@ -170,7 +170,7 @@ func (r *Reconciler) checkScratchTakesNoPlaceOfData(ctx context.Context) error {
 		if !v.Tags.LastMount().IsOfSameGroup(mount) || !v.MayHaveServed() || v.IsRetired() || w.selector.Matches(v) {
 			continue
 		}
-		if isUnused, err := r.isFreeOrOnReplacedInstance(ctx, v); err != nil || isUnused {
+		if isUnused, err := r.isUnused(ctx, v); err != nil || isUnused {
 			return cmp.Or(err, w.refuseEarlier(v, "was last on "+mount.On+", and does not match"))
 		}
 	}

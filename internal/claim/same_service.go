@@ -42,9 +42,9 @@ func (r *Reconciler) dataOfAnotherInstant(ctx context.Context, other volume.Quer
 	}
 	for _, v := range matches {
 		origin, err := stale.ReadOrigin(ctx, r.machine.Cloud, v)
-		isAdded := v.Source.IsBlank() && v.Created.After(own.Started) && !wasInUseBefore(v, r.lostAt())
-		isRestoredWithIt := origin.Snapshot.Started.Equal(own.Started) && !wasInUseBefore(v, r.lostAt())
-		if err != nil || !isAdded && !isRestoredWithIt {
+		isAdded := v.Source.IsBlank() && v.Created.After(own.Started)
+		isRestoredWithIt := origin.Snapshot.Started.Equal(own.Started)
+		if err != nil || wasInUseBefore(v, r.lostAt()) || !isAdded && !isRestoredWithIt {
 			return string(v.ID), err
 		}
 	}

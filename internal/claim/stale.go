@@ -99,7 +99,7 @@ func (r *Reconciler) isUnusedBeside(ctx context.Context, own, match volume.Volum
 	} else if w.holds(own) {
 		return w.mountedOn[own.ID] == "", nil
 	}
-	return r.isFreeOrOnReplacedInstance(ctx, own)
+	return r.isUnused(ctx, own)
 }
 
 // unmountedOnDir is for a claim that has had no volume. It names an attached one whose file system was last on the claim's directory.

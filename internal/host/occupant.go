@@ -47,7 +47,7 @@ func (h *Host) UnmountedLastOn(dir string) string {
 		return ""
 	}
 	inventory, _ := h.Inventory() // with none, no volume is known
-	lines := slices.DeleteFunc(fstab.ReadPastAndPresent(h.ns), func(e fstab.Entry) bool { return e.Dir != there.Path && e.Dir != filepath.Clean(dir) })
+	lines := slices.DeleteFunc(fstab.ReadWithCommentedOut(h.ns), func(e fstab.Entry) bool { return e.Dir != there.Path && e.Dir != filepath.Clean(dir) })
 	wasThere := func(part disk.Partition) bool {
 		sb, found := filesystem.PeekSuperblock(part.Path)
 		return found && (sb.LastDir == there.Path || slices.ContainsFunc(lines, func(e fstab.Entry) bool { return h.isSourceOf(e, part, sb) }))

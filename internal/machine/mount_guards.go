@@ -73,11 +73,11 @@ func (m *Machine) recheckFor(ctx context.Context, r MountRequest) func() error {
 	if last := m.host.LastOn(r.Stage.Dir); last.Unmounted && last.Name == "" || r.Stage.Format == filesystem.AssumeNew {
 		return nil
 	}
-	return func() error { return cmp.Or(m.beginCreateCheck(ctx, r)(), m.checkNoOtherLineHasData(ctx, r)) }
+	return func() error { return cmp.Or(m.beginCreateCheck(ctx, r)(), m.checkNoOtherVolumeHasData(ctx, r)) }
 }
 
-// checkNoOtherLineHasData is for a name whose volume EC2 shows to be deleted. A service that is built anew has lost all of its volumes.
-func (m *Machine) checkNoOtherLineHasData(ctx context.Context, r MountRequest) error {
+// checkNoOtherVolumeHasData is for a name whose volume EC2 shows to be deleted. A service that is built anew has lost all of its volumes.
+func (m *Machine) checkNoOtherVolumeHasData(ctx context.Context, r MountRequest) error {
 	if !r.Create.Source.IsBlank() {
 		return nil
 	}

@@ -117,7 +117,6 @@ func (s *Service) CheckNoneIsRetired(ctx context.Context, name string) error {
 		Remedyf("bring that back with berth restore; to start empty, run %s first", found[0].HowToRetire())
 }
 
-// emptyVariable is a text that ends where a variable gave nothing, or what programs print for nothing.
 // emptyVariable is what a template leaves between separators, or at either end, of a variable that has no value.
 var emptyVariable = regexp.MustCompile(`(^|[-_.])(?:null|None|undefined)?([-_.]|$)`)
 

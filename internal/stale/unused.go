@@ -29,7 +29,7 @@ func (s Site) IsUnused(ctx context.Context, cloud *provision.Service, v volume.V
 		return false, nil
 	}
 	holder, err := cloud.Instance(ctx, v.Attachments[0].Instance)
-	if isShards := v.Name() != s.Name && volume.IsAnotherShard(v.Name(), s.Name); err != nil || holder.IsGoingDown() || holder.AutoScalingGroup() == "" || isShards {
+	if isAnotherShards := v.Name() != s.Name && volume.IsAnotherShard(v.Name(), s.Name); err != nil || holder.IsGoingDown() || holder.AutoScalingGroup() == "" || isAnotherShards {
 		return holder.IsGoingDown(), ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err))
 	}
 	self, err := cloud.Instance(ctx, s.Instance)

@@ -126,8 +126,8 @@ func CheckFree(entries []Entry, dir string) error {
 
 var commentMark = regexp.MustCompile(`(?m)^[ \t#]*`)
 
-// ReadPastAndPresent also returns the entries that are commented out. A file that cannot be read has none.
-func ReadPastAndPresent(ns mount.Namespace) []Entry {
+// ReadWithCommentedOut also returns the entries that are commented out. A file that cannot be read has none.
+func ReadWithCommentedOut(ns mount.Namespace) []Entry {
 	text, _ := ns.ReadFile("/etc/fstab")
 	return Parse(commentMark.ReplaceAllString(string(text), ""))
 }
