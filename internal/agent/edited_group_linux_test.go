@@ -99,3 +99,10 @@ func TestAClaimDoesNotGoBackToAMoveWhileItsPartnerGoesOn(t *testing.T) {
 		next.says(string(data) + " has later data")
 	})
 }
+
+func TestAClaimThatIsEditedToScratchDoesNotLeaveItsDataOutsideAGroupEither(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		_, id := w.created(plainCreate)
+		w.newHostRefuses("data: {tags: {role: postgres}, dir: /mnt/data, create: {size: 1, from: blank}}", string(id))
+	})
+}

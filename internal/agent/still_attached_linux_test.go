@@ -59,6 +59,16 @@ func TestAPoolDoesNotGoBackToTheVolumeThatAPersonHasLeft(t *testing.T) {
 		w.retag(old, "role", "db")
 		time.Sleep(time.Minute)
 
+		w.detach(next, n)
+		for range 6 { // each host has an order of its own
+			other := w.node(sim.InstanceSpec{})
+			w.Must(other.once(claims))
+			other.has(next)
+			w.detach(next, other)
+		}
+		w.attach(next, n)
+		time.Sleep(time.Minute)
+
 		second := w.node(sim.InstanceSpec{})
 		testenv.Fails(w.T, second.once(claims), problem.Refused, "gone on with "+string(next))
 		second.take("data", old) // it is a member of its own after all

@@ -253,6 +253,7 @@ func (w view) prefer(a, b volume.Volume) int {
 		first(w.holds),
 		first(func(v volume.Volume) bool { return w.claim.Member(v) == w.member() }),
 		first(w.isPrevious),
+		first(func(v volume.Volume) bool { return !w.wasLeftForAnother(v) }),
 		first(func(v volume.Volume) bool { return !slices.Contains(w.blank, v.ID) }),
 		first(w.isOwnLastMount),
 		first(wasMounted),
@@ -260,6 +261,14 @@ func (w view) prefer(a, b volume.Volume) int {
 		first(func(v volume.Volume) bool { return v.State.Usable() }),
 		cmp.Compare(hash(a), hash(b)),
 	)
+}
+
+// wasLeftForAnother reports whether a person has had the pool leave a volume for another of its matches.
+func (w view) wasLeftForAnother(v volume.Volume) bool {
+	return slices.ContainsFunc(w.matches, func(other volume.Volume) bool {
+		s := other.Tags.Switchover()
+		return s.LeftVolume(v) && s.At.After(v.Tags.Switchover().At)
+	})
 }
 
 func (w view) mayCreate() error {

@@ -151,7 +151,7 @@ func (r *Reconciler) create(ctx context.Context) error {
 	if !r.isFreeToStartEmpty() && source.ID == "" {
 		recheck = func() error {
 			_, _, err := r.planCreate(ctx)
-			return cmp.Or(err, r.checkNoOtherClaimHasData(ctx))
+			return cmp.Or(err, r.checkNoOtherVolumeHasData(ctx))
 		}
 	}
 	v, err := r.machine.Cloud.CreateChecked(ctx, spec, recheck)

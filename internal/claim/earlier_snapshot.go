@@ -69,7 +69,7 @@ func (w view) nearlyMatches(s volume.Snapshot) bool {
 	case w.hasBlankMatch() && (!wasMounted(v) || isPresent || s.IsBackupOf(w.selector)):
 		return false
 	}
-	if w.isStillSuspected(s.Volume, v.Tags) {
+	if w.isStillSuspected(s.Volume, v.Tags) || slices.ContainsFunc(w.paths, s.WasOn) && w.isOneTypoFrom(v.Tags) {
 		return true
 	}
 	return w.wasOnDirBeforeAnEdit(v.Tags, false) && !w.isForOtherClaim(v) || w.selector.NearlyMatches(s.Tags.With(volume.TagName, s.VolumeName())) || w.isFromBeforeAGainedTag(s)

@@ -97,7 +97,7 @@ func (r *Reconciler) isLeftByGroup(ctx context.Context, v volume.Volume) (bool, 
 	} else if v.IsFree() || isOfDroppedClaim && !w.holds(v) { // a rolling replacement starts the new instance while the old one runs
 		return true, nil
 	}
-	holder, err := r.holderOf(ctx, v.Attachments[0])
+	holder, err := r.machine.Cloud.HolderOf(ctx, v.Attachments[0])
 	return holder.IsGoingDown(), err
 }
 

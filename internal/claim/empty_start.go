@@ -109,31 +109,14 @@ func (r *Reconciler) checkNoneSeenRemains(ctx context.Context, blank volume.ID) 
 		Remedyf("give it, or a restore of it, the claim's tags; or, to go on without its data, %s", r.claim.howToForget())
 }
 
-// checkNoOtherClaimHasData is for a claim whose volume EC2 shows to be deleted. A service that is built anew has lost all of its volumes.
-func (r *Reconciler) checkNoOtherClaimHasData(ctx context.Context) error {
+// checkNoOtherVolumeHasData is for a claim whose volume EC2 shows to be deleted.
+func (r *Reconciler) checkNoOtherVolumeHasData(ctx context.Context) error {
 	w := r.view
-	refuse := func(where string) error {
-		return r.claim.refuseEmptyStart("the volume that was created for "+w.selector.String()+" is gone", "another claim of this host still has its data, on "+where)
+	other, err := stale.FindOtherData(ctx, r.machine.Cloud, w.self, w.mount(), w.otherMounts)
+	if other == "" {
+		return err
 	}
-	for _, mount := range w.otherMounts {
-		used := provision.LastMountedBy(mount)
-		found, err := r.machine.Cloud.Find(ctx, used)
-		if err != nil {
-			return err
-		}
-		for _, v := range found {
-			if isOlder := v.HasBeenMounted() && v.Created.Before(w.self.Launched) || v.Replaces() != ""; isOlder && !v.IsRetired() {
-				return refuse(string(v.ID))
-			}
-		}
-		s, err := r.machine.Cloud.NewestSnapshot(ctx, volume.SnapshotSelector{Tags: used.Tags})
-		if s.ID != "" && s.Started.Before(w.self.Launched) {
-			return refuse(string(s.ID))
-		} else if ebs.IgnoreIAMDenial(err) != nil {
-			return err
-		}
-	}
-	return nil
+	return r.claim.refuseEmptyStart("the volume that was created for "+w.selector.String()+" is gone", "another of this host's directories still has its data, on "+other)
 }
 
 // checkMayFormat is called only once a disk has turned out blank, so that other mounts pay nothing for its reads.
@@ -158,16 +141,18 @@ func (r *Reconciler) checkMayFormat(ctx context.Context, v volume.Volume) error 
 	return r.checkMayStartEmpty(ctx, v, snapshot)
 }
 
-// checkScratchTakesNoPlaceOfData is for a new host of an auto-scaling group. A scratch claim tags no mount, so a volume with such tags was another claim's.
+// checkScratchTakesNoPlaceOfData is for a new host. A scratch claim tags no mount, so a volume with such tags was another claim's.
 func (r *Reconciler) checkScratchTakesNoPlaceOfData(ctx context.Context) error {
 	w := r.view
 	mount := volume.MountBy(w.selector, string(w.claim.Dir)).OnInstance(w.self)
-	if r.record.Forgotten || r.hasHadData() || mount.Group == "" || w.claim.usesInstanceID() {
+	if r.record.Forgotten || r.hasHadData() || w.claim.usesInstanceID() {
 		return nil
 	}
 	onDir, err := r.machine.Cloud.Find(ctx, provision.LastMountedOn(mount))
 	for _, v := range onDir {
-		if !v.Tags.LastMount().IsOfSameGroup(mount) || !v.MayHaveServed() || v.IsRetired() || w.selector.Matches(v) {
+		last := v.Tags.LastMount()
+		mayHaveBeenOwn := last.IsOfSameGroup(mount) || !last.IsOfOtherGroup(mount) && w.looksLikeAnEdit(v.Tags, true)
+		if !mayHaveBeenOwn || !v.MayHaveServed() || v.IsRetired() || w.selector.Matches(v) {
 			continue
 		}
 		if isUnused, err := r.isUnused(ctx, v); err != nil || isUnused {

@@ -282,8 +282,8 @@ func (r *Reconciler) volumesOfOtherClaim(ctx context.Context, own, s volume.Snap
 				return []volume.Volume{v}, true, err
 			}
 		case s.IsBackupOf(other):
-			matches, err := r.machine.Cloud.Find(ctx, other.Selector)
-			return currentMatches(matches), true, err
+			matches, err := r.matchesOf(ctx, other)
+			return matches, true, err
 		}
 	}
 	return nil, false, nil

@@ -16,7 +16,9 @@ func (w view) mount() volume.LastMount {
 	if w.claim.isScratch() || w.claim.Kops {
 		return volume.LastMount{}
 	}
-	return volume.MountBy(w.selector, string(w.claim.Dir)).FromTemplate(w.claim.asWritten(), w.self)
+	mount := volume.MountBy(w.selector, string(w.claim.Dir)).FromTemplate(w.claim.asWritten(), w.self)
+	mount.Partition = w.claim.Partition
+	return mount
 }
 
 // hasUsed reports whether the tags are of a volume that a claim with this selector last had mounted, or of its snapshot.
@@ -93,10 +95,12 @@ func (r *Reconciler) checkDirIsNoOtherClaims(v volume.Volume) error {
 // isOnlyLooking reports whether the claim seems to be a person's look at a volume.
 func (w view) isOnlyLooking(v volume.Volume, isConfirmed bool) bool {
 	last := v.Tags.LastMount()
+	wasPreparedByHand := last.Template == "" && last.On != w.mount().On
+	isByID := w.selector.ID != "" && !wasPreparedByHand && !last.HadOtherPartition(w.mount())
 	isUnrelated := last.IsUnrelatedTo(w.mount()) && w.claim.Create == nil && !w.isPool()
 	isOutsideItsGroup, isFromFlags := last.Group != "" && last.Group != w.mount().Group, w.claim.Where.File == ""
 	isElsewhere := (isOutsideItsGroup || isFromFlags || v.Tags[volume.TagClaim] != "") && !w.isOwnDir(last.On) && w.claim.Create == nil
-	return w.claim.ReadOnly || wasMounted(v) && (w.selector.ID != "" || (isUnrelated || isElsewhere) && !isConfirmed)
+	return w.claim.ReadOnly || wasMounted(v) && (isByID || (isUnrelated || isElsewhere) && !isConfirmed)
 }
 
 // servesAnother reports whether a volume has been mounted by other tags than the claim's, which it no longer has.

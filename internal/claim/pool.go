@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -69,7 +68,7 @@ func (r *Reconciler) checkNotLeftBehind(ctx context.Context, other, spare volume
 	w := r.view
 	obstacle := cmp.Or(w.twinsProblem(other), r.unavailable[other.ID], w.whyIneligible(other))
 	if held, isHeld := w.blockingAttachment(other); isHeld {
-		holder, err := r.holderOf(ctx, held)
+		holder, err := r.machine.Cloud.HolderOf(ctx, held)
 		// On a new pool's first boot, hosts give blank volumes back all the time.
 		isLeaving := held.State.Leaving() && (wasMounted(other) || len(r.examined) == 0 && time.Since(other.Created) > createdTogetherWithin)
 		switch willBeFree := isLeaving || holder.IsGoingDown(); {
@@ -92,15 +91,6 @@ func (r *Reconciler) checkNotLeftBehind(ctx context.Context, other, spare volume
 	}
 	return problem.Refused.Errorf("%w on %s, because the unused match %s %s", errEmptyStart, spare.ID, other.ID, sign).
 		Remedyf("%s; or, to start empty, %s", remedy, r.claim.howToForget())
-}
-
-// holderOf returns the zero value if a service has the attachment, or if nothing tells of its instance.
-func (r *Reconciler) holderOf(ctx context.Context, held volume.Attachment) (volume.Instance, error) {
-	if held.Instance == "" {
-		return volume.Instance{}, nil
-	}
-	holder, err := r.ebs.Instance(ctx, held.Instance)
-	return holder, ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err))
 }
 
 // signOfData says what shows that a match, which the claim cannot look at, is not as new as the spare. It is empty if nothing does.

@@ -102,6 +102,8 @@ func (r *Reconciler) checkNotAnothersSnapshot(ctx context.Context, s volume.Snap
 	switch {
 	case r.record.Forgotten || s.Volume == r.record.DataVolume:
 		return nil
+	case s.Tags.LastMount().HadOtherPartition(w.mount()):
+		return problem.WithRemedy(provision.CheckSamePartition(s.Original(), w.mount()), "correct %s; if that is meant, %s", problem.Setting("partition"), r.claim.howToForget())
 	case w.hasUsed(s.Tags) && s.Tags.LastMount().On != w.mount().On:
 		return r.checkMayRestoreToOtherDir(ctx, s)
 	case s.IsMarkedFor(w.selector) || isSeeded && r.claim.Create.From == FromSnapshot:

@@ -221,7 +221,7 @@ func (w *writer) allowProofs() {
 // allowMountTags comes with create, which could otherwise make an empty volume in place of one that it cannot recognise.
 func (w *writer) allowMountTags() {
 	if w.has(MountTags) || w.has(Create) && w.Role != Controller {
-		onlyThose := w.tagged().and("ForAllValues:StringEquals", "aws:TagKeys", volume.TagMountedBy, volume.TagMountedOn, volume.TagMountedAs, volume.TagMountedSince, volume.TagMountedWith, volume.TagSwitchover).and("Null", "aws:TagKeys", "false")
+		onlyThose := w.tagged().and("ForAllValues:StringEquals", "aws:TagKeys", volume.TagMountedBy, volume.TagMountedOn, volume.TagMountedAs, volume.TagMountedPartition, volume.TagMountedSince, volume.TagMountedWith, volume.TagSwitchover).and("Null", "aws:TagKeys", "false")
 		w.allow("RecordMounts", []string{"ec2:CreateTags"}, append(w.volumes(), w.snapshots()...), onlyThose)
 	}
 }

@@ -45,6 +45,9 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 		Record: stale.Record{IsOwn: last.Volume == v.ID, IsUnchanged: last.Volume == v.ID},
 		Words:  stale.Words{Subject: fmt.Sprintf("the name %q", r.Volume.Name), ToConfirm: howToConfirm(v.ID), ToStartEmpty: "mount a blank volume with --assume-new"},
 	}
+	if last.Unmounted && r.Create == nil { // a person is looking at one partition after another
+		match.Mount.Partition = 0
+	}
 	if last.Volume == "" && p.here.State == "" && r.Volume.Name != "" {
 		match.Record.Unmounted = m.host.UnmountedLastOn(p.dir)
 	}
@@ -83,7 +86,7 @@ func dirUse(p MountPlan, last host.LastVolume) stale.DirUse {
 func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted) error {
 	r, v, before := p.request, mounted.Volume.AsSeenFrom(mounted.Dir), m.host.LastOn(mounted.Dir)
 	query := volume.Ref{ID: v.ID, Name: cmp.Or(r.Volume.Name, v.Name())}.Query()
-	mount, last := volume.MountBy(query, mounted.Dir), host.LastVolumeOf(v, mounted.Dir)
+	mount, last := r.mountBy(query, mounted.Dir), host.LastVolumeOf(v, mounted.Dir)
 	if last.OnlyRead = !r.Stage.IsWritable(); last.OnlyRead {
 		m.host.SealUnder(ctx, last)
 		return nil

@@ -54,7 +54,7 @@ func (m *Machine) planMount(ctx context.Context, r MountRequest) (MountPlan, err
 		there, _ := m.At(r.Stage.Dir) // the plan reports a directory that cannot be resolved
 		r.Create = new(*r.Create)
 		r.Create.Name, r.Create.ForFilesystem, r.Create.ForRawUse = r.Volume.Name, true, !r.Stage.MayFormat()
-		r.Create.Mount = volume.MountBy(volume.Named(r.Volume.Name), there.Path)
+		r.Create.Mount = r.mountBy(r.Volume.Query(), there.Path)
 	}
 	// The check runs beside the search, unless this host has had the volume, and so will most likely find it.
 	mayCreate := func() error { return m.beginCreateCheck(ctx, r)() }
@@ -133,7 +133,13 @@ func (m *Machine) planFor(v volume.Volume, r MountRequest) (MountPlan, error) {
 
 // mount returns what the volume's tags would say of this mount.
 func (p MountPlan) mount() volume.LastMount {
-	return volume.MountBy(p.request.Volume.Query(), p.dir)
+	return p.request.mountBy(p.request.Volume.Query(), p.dir)
+}
+
+func (r MountRequest) mountBy(q volume.Query, dir string) volume.LastMount {
+	mount := volume.MountBy(q, dir)
+	mount.Partition = r.Stage.Partition
+	return mount
 }
 
 // checkNotFenced passes a volume that is already on its directory, since a fence stops only new mounts.

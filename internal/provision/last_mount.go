@@ -82,6 +82,14 @@ func CheckDirNotMistyped(v volume.Volume, mount volume.LastMount) error {
 	return nil
 }
 
+// CheckSamePartition fails if a volume, or a snapshot of it, last had another of its partitions on the directory. The caller adds the remedy.
+func CheckSamePartition(v volume.Volume, mount volume.LastMount) error {
+	if last := v.Tags.LastMount(); last.HadOtherPartition(mount) {
+		return problem.Refused.Errorf("%q has had its data in partition %d of %s, and partition %d is now asked for", mount.On, last.Partition, v.ID, mount.Partition)
+	}
+	return nil
+}
+
 // LastMountedBy picks the volumes that a selector has had mounted, whatever their other tags are now.
 func LastMountedBy(mount volume.LastMount) volume.Selector {
 	return volume.Selector{Tags: volume.Tags{volume.TagMountedBy: mount.By}}
@@ -90,6 +98,15 @@ func LastMountedBy(mount volume.LastMount) volume.Selector {
 // LastMountedOn picks the volumes that any host has had on a directory.
 func LastMountedOn(mount volume.LastMount) volume.Selector {
 	return volume.Selector{Tags: volume.Tags{volume.TagMountedOn: mount.On}, TagKeys: []string{volume.TagMountedBy}}
+}
+
+// HolderOf returns the zero value if a service has the attachment, or if nothing tells of its instance.
+func (s *Service) HolderOf(ctx context.Context, held volume.Attachment) (volume.Instance, error) {
+	if held.Instance == "" {
+		return volume.Instance{}, nil
+	}
+	holder, err := s.Instance(ctx, held.Instance)
+	return holder, ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err))
 }
 
 // CheckNotRenamed fails if a volume that was created or mounted under a name now has another, so that

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -110,12 +109,12 @@ func (f *changeFacts) gatherOriginal(ctx context.Context, cloud *provision.Servi
 	if err == nil && f.isNewToDir() {
 		f.original, err = f.reread(ctx, cloud, original)
 	}
-	if err != nil || !f.isElsewhere(f.original) || f.original.Attachments[0].Instance == "" || f.original.Tags.LastMount().On != f.Mount.On {
+	if err != nil || !f.isElsewhere(f.original) || f.original.Tags.LastMount().On != f.Mount.On {
 		return err
 	}
-	holder, err := cloud.Instance(ctx, f.original.Attachments[0].Instance)
+	holder, err := cloud.HolderOf(ctx, f.original.Attachments[0])
 	f.isOriginalDown = holder.IsGoingDown()
-	return ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err))
+	return err
 }
 
 // reread returns what is known of another volume if that is deleted, and the zero value if it is no other volume.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -57,4 +58,16 @@ func (f facts) checkNoneUnmounted() error {
 	}
 	return problem.Refused.Errorf("%s may lack the current data, because %s is attached, and its file system was last on %q", f.Volume.ID, other, f.Mount.On).
 		Remedyf("if that has the current data, use it; if it is an old copy, detach it; or, to go on with %s, %s", f.Volume.ID, f.Words.ToConfirm)
+}
+
+// checkSamePartition goes by a restore's snapshot until the restore has been mounted itself.
+func (f facts) checkSamePartition() error {
+	had := f.Volume
+	if had.Tags.LastMount().By == "" {
+		had = f.origin.Snapshot.Original()
+	}
+	if err := provision.CheckSamePartition(had, f.Mount); err != nil && f.DirUse != Shared {
+		return problem.WithRemedy(err, "correct %s; if that is meant, %s", problem.Setting("partition"), f.Words.ToConfirm)
+	}
+	return nil
 }

@@ -102,8 +102,8 @@ func (m Match) snapshotSearches() (searches []volume.SnapshotSelector) {
 			searches = append(searches, volume.SnapshotSelector{Tags: volume.Tags{volume.TagSnapshotOf: name}}, volume.SnapshotSelector{Tags: volume.Named(cmp.Or(m.Volume.Name(), name)).Tags})
 		}
 	}
-	if name := m.Volume.Name(); m.mayHaveLostItsRetirement() && name != "" {
-		searches = append(searches, volume.SnapshotSelector{Tags: volume.Tags{volume.TagSnapshotOf: name}, TagKeys: []string{volume.TagReplaces}})
+	if m.Query.ID != "" {
+		searches = append(searches, m.Volume.SuccessorsSnapshots())
 	}
 	if name := m.Volume.Name(); m.mayBeSeed() && name != "" {
 		searches = append(searches, volume.SnapshotsOfName(name, volume.Named(name))...)

@@ -26,16 +26,11 @@ func (f facts) judge() error {
 		f.checkAgainstOriginal(),
 		f.checkNotSeed(),
 		f.checkNoneUnmounted(),
+		f.checkSamePartition(),
 	)
 }
 
-// mayHaveLostItsRetirement reports whether another tool made the match. Terraform undoes the tags that retire such a volume.
-// It may have imported any other, but to search snapshots for that would cost every mount by ID further calls.
-func (m Match) mayHaveLostItsRetirement() bool {
-	return m.Query.ID != "" && m.Volume.Tags[volume.TagCreatedBy] == ""
-}
-
-// checkNotReplaced is for an ID. A name or tags would pick the successor too.
+// checkNotReplaced is for an ID, since Terraform undoes the tags that retire a volume. A name or tags would pick the successor too.
 func (f facts) checkNotReplaced() error {
 	for _, other := range f.volumes {
 		if f.Query.ID != "" && slices.Contains(other.Predecessors(), f.Volume.ID) && !other.IsPending() && !other.IsRetired() {
@@ -43,7 +38,7 @@ func (f facts) checkNotReplaced() error {
 				Remedyf("use %s, also in the tool that manages the volume", other.ID)
 		}
 	}
-	if s := newest(f.snapshots, func(s volume.Snapshot) bool { return slices.Contains(s.Predecessors(), f.Volume.ID) }); s.ID != "" && f.mayHaveLostItsRetirement() {
+	if s := newest(f.snapshots, func(s volume.Snapshot) bool { return slices.Contains(s.Predecessors(), f.Volume.ID) }); s.ID != "" && f.Query.ID != "" {
 		return problem.Refused.Errorf("%s was replaced by %s, which has the snapshot %s", f.Volume.ID, s.Volume, s.Describe()).
 			Remedyf("restore that snapshot, and use the result; to go back, restore a snapshot of %s", f.Volume.ID)
 	}

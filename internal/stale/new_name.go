@@ -34,7 +34,7 @@ func CheckNewName(ctx context.Context, cloud *provision.Service, n NewName) erro
 		return err
 	})
 	reads.Go(func() (err error) {
-		e.snapshots, err = cloud.FindSnapshots(ctx, volume.SnapshotSelector{Tags: provision.LastMountedOn(n.Mount).Tags})
+		e.snapshots, err = cloud.FindSnapshots(ctx, volume.SnapshotSelector{Tags: provision.LastMountedOn(n.Mount).Tags}, volume.SnapshotSelector{TagKeys: []string{volume.TagSnapshotOf}})
 		return ebs.IgnoreIAMDenial(err)
 	})
 	err := reads.Wait()
@@ -52,7 +52,7 @@ func (n NewName) judge(e evidence) error {
 	}
 	for _, s := range e.snapshots {
 		was := s.VolumeName()
-		if provision.IsMistyped(was, n.Name) || was != n.Name && n.isOfGroup(s.Tags) && !volume.IsAnotherShard(was, n.Name) {
+		if s.WasOn(n.Mount.On) && (provision.IsMistyped(was, n.Name) || was != n.Name && n.isOfGroup(s.Tags) && !volume.IsAnotherShard(was, n.Name)) {
 			return problem.Refused.Errorf("%q would be new, but %s is a snapshot of a volume that was named %q and was on %q", n.Name, s.ID, was, n.Mount.On)
 		}
 	}

@@ -61,9 +61,7 @@ func (f facts) switchoverRefusal() *problem.Error {
 		carriesItOn := other.ID == v.ID || slices.Contains(v.Predecessors(), other.ID) || descends(v, other.ID) && !isSameData && !v.Created.Before(other.Tags.Switchover().At)
 		isLater := other.Tags.Switchover().At.After(slices.MaxFunc(chosen, time.Time.Compare))
 		isLeft := f.isLeftBy(other) && (isSameData || !f.Others.IsPool || f.Query.ID != "" || f.Others.Rivals == 0)
-		isLeftInPool := other.Tags.Switchover().IsOn(f.Mount.On) && slices.ContainsFunc(append(v.Predecessors(), v.ID), func(id volume.ID) bool {
-			return slices.Contains(other.Tags.Switchover().From, volume.KeyOfVolume(id))
-		})
+		isLeftInPool := other.Tags.Switchover().IsOn(f.Mount.On) && other.Tags.Switchover().LeftVolume(v)
 		return (isLeft || isLeftInPool) && isLater && !carriesItOn
 	})
 	if to.ID == "" || !f.heedsSwitchover() {

@@ -7,7 +7,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-ebs/berth/internal/ebs"
-	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -25,12 +24,10 @@ type Site struct {
 func (s Site) IsUnused(ctx context.Context, cloud *provision.Service, v volume.Volume) (bool, error) {
 	if _, isHere := v.AttachmentTo(s.Instance); v.IsFree() || isHere {
 		return true, nil
-	} else if v.Attachments[0].Instance == "" {
-		return false, nil
 	}
-	holder, err := cloud.Instance(ctx, v.Attachments[0].Instance)
+	holder, err := cloud.HolderOf(ctx, v.Attachments[0])
 	if isAnotherShards := v.Name() != s.Name && volume.IsAnotherShard(v.Name(), s.Name); err != nil || holder.IsGoingDown() || holder.AutoScalingGroup() == "" || isAnotherShards {
-		return holder.IsGoingDown(), ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err))
+		return holder.IsGoingDown(), err
 	}
 	self, err := cloud.Instance(ctx, s.Instance)
 	return self.AutoScalingGroup() == holder.AutoScalingGroup(), ebs.IgnoreIAMDenial(err)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -21,6 +22,8 @@ type LastMount struct {
 	// Template is the [Digest] of a claim's selector as it was written, and Group its instance's auto-scaling group.
 	// Shards share the first and not the second, and an edit changes the first and not the second.
 	Template, Group string
+	// Partition is zero for a whole disk.
+	Partition int
 	// IsPlain is set for a berth mount that neither created nor formatted the volume. It may have been a service's, or only a look.
 	IsPlain bool
 }
@@ -81,8 +84,9 @@ func (t Tags) LastMount() LastMount {
 		return LastMount{}
 	}
 	template, group, _ := strings.Cut(t[TagMountedAs], " ")
+	partition, _ := strconv.Atoi(t[TagMountedPartition]) // one that cannot be read is none
 	return LastMount{
-		By: t[TagMountedBy], On: t[TagMountedOn], Template: strings.TrimPrefix(template, noTemplate), Group: group,
+		By: t[TagMountedBy], On: t[TagMountedOn], Template: strings.TrimPrefix(template, noTemplate), Group: group, Partition: max(partition, 0),
 		IsPlain: strings.HasSuffix(t[TagMountedSince], plainSuffix),
 	}
 }
@@ -90,7 +94,7 @@ func (t Tags) LastMount() LastMount {
 // AsSeenFrom returns the volume without the tags of a plain mount on another directory. A look must neither vouch for a volume nor count against it.
 func (v Volume) AsSeenFrom(dir string) Volume {
 	if last := v.Tags.LastMount(); last.IsPlain && last.On != dir {
-		v.Tags = v.Tags.Changed(nil, []string{TagMountedBy, TagMountedOn, TagMountedAs, TagMountedSince})
+		v.Tags = v.Tags.Changed(nil, []string{TagMountedBy, TagMountedOn, TagMountedAs, TagMountedPartition, TagMountedSince})
 	}
 	return v
 }
@@ -108,6 +112,9 @@ func (m LastMount) Tags() Tags {
 	tags := Tags{TagMountedBy: m.By, TagMountedOn: m.On}
 	if m.Template+m.Group != "" {
 		tags[TagMountedAs] = strings.TrimSpace(cmp.Or(m.Template, noTemplate) + " " + m.Group)
+	}
+	if m.Partition != 0 {
+		tags[TagMountedPartition] = strconv.Itoa(m.Partition)
 	}
 	return tags
 }
@@ -176,6 +183,16 @@ func (m LastMount) MayBeOn(dir string) bool {
 	}
 	matches, _ := regexp.MatchString("^"+strings.Join(literals, "[^/]+")+"$", dir) // a tag that is no text matches nothing
 	return matches
+}
+
+// HadOtherPartition reports whether the mount had another partition on the same directory than is asked for now.
+func (m LastMount) HadOtherPartition(asked LastMount) bool {
+	return m.On == asked.On && m.Partition != 0 && asked.Partition != 0 && m.Partition != asked.Partition
+}
+
+// WasOn reports whether the snapshot's volume was last on a directory. Berth notes that on a snapshot that it takes there, even if the volume has no tags.
+func (s Snapshot) WasOn(dir string) bool {
+	return s.Tags.LastMount().On == dir || s.Original().WrittenOn == KeyOfDir(dir)
 }
 
 // IsOfSameGroup reports whether two mounts are known to be of one auto-scaling group.

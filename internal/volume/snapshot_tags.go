@@ -65,7 +65,7 @@ func (v Volume) SnapshotTags(given Tags) (tags Tags, left []string) {
 // snapshotTags returns the tags that a snapshot must have, and those that it should, the most useful first.
 func (v Volume) snapshotTags(given Tags) (required Tags, optional []Tags, left []string) {
 	required = given.With(TagCreatedBy, "berth")
-	if of := cmp.Or(v.Tags[TagClaim], v.Name()); of != "" {
+	if of := v.snapshotOf(); of != "" {
 		required[TagSnapshotOf] = of
 		if v.Name() != "" && v.Name() != of {
 			required[TagSnapshotOfName] = v.Name()
@@ -95,7 +95,18 @@ func (v Volume) snapshotTags(given Tags) (required Tags, optional []Tags, left [
 	return required, optional, left
 }
 
-var historyKeys = []string{TagMountedBy, TagMountedOn, TagMountedAs, TagMountedSince, TagMountedWith, TagSwitchover, TagRestoredFrom, TagReplaces}
+// SuccessorsSnapshots picks at least those that Berth has taken of a volume that replaced this one, under the same claim or name.
+func (v Volume) SuccessorsSnapshots() SnapshotSelector {
+	selector := SnapshotSelector{TagKeys: []string{TagReplaces}}
+	if of := v.snapshotOf(); of != "" {
+		selector.Tags = Tags{TagSnapshotOf: of}
+	}
+	return selector
+}
+
+func (v Volume) snapshotOf() string { return cmp.Or(v.Tags[TagClaim], v.Name()) }
+
+var historyKeys = []string{TagMountedBy, TagMountedOn, TagMountedAs, TagMountedPartition, TagMountedSince, TagMountedWith, TagSwitchover, TagRestoredFrom, TagReplaces}
 
 // historyTags returns the volume's last mount and lineage, unless a backup tool has only copied them from another volume.
 func (v Volume) historyTags() []Tags {

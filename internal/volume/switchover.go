@@ -76,5 +76,10 @@ func (s Switchover) Tags() Tags {
 	return Tags{TagSwitchover: strings.Join(append([]string{s.At.UTC().Format(time.RFC3339Nano), s.dirHash}, keys...), " ")}
 }
 
+// LeftVolume reports whether a person has had a pool leave the volume, or one that it has replaced.
+func (s Switchover) LeftVolume(v Volume) bool {
+	return slices.ContainsFunc(append(v.Predecessors(), v.ID), func(id ID) bool { return slices.Contains(s.From, KeyOfVolume(id)) })
+}
+
 // Left reports whether the switchover was from this mount.
 func (s Switchover) Left(m LastMount) bool { return slices.Contains(s.From, m.Key()) }

@@ -26,9 +26,10 @@ const (
 	// TagCreatedAs holds the name under which the CLI or the agent created a volume. It outlasts a rename.
 	TagCreatedAs = "berth:created-as"
 	// These hold a volume's [LastMount]. Its snapshots get them too.
-	TagMountedBy = "berth:mounted-by"
-	TagMountedOn = "berth:mounted-on"
-	TagMountedAs = "berth:mounted-as"
+	TagMountedBy        = "berth:mounted-by"
+	TagMountedOn        = "berth:mounted-on"
+	TagMountedAs        = "berth:mounted-as"
+	TagMountedPartition = "berth:mounted-partition"
 	// TagMountedSince holds the volume's own ID, and the time that [Volume.MountedSince] returns.
 	TagMountedSince = "berth:mounted-since"
 	// TagMountedWith holds what [Tags.MountedWith] returns.

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -64,4 +65,28 @@ func TestAPartitionedVolumeIsMountedOnlyByItsNumber(t *testing.T) {
 	n.Berth(claimOn(dir, "--once", "--partition", "1")...).Expect(3, "has had its data in partition 2")
 	testenv.HasMarker(t, dir, "rows")
 	n.hasFormatted(0)
+}
+
+func TestANewHostRefusesAnotherPartitionUntilAPersonMeansIt(t *testing.T) {
+	for name, selector := range map[string]string{"by tags": "tags: {role: db}", "by ID": "volume: ID"} {
+		t.Run(name, func(t *testing.T) {
+			c := newCloud(t)
+			id, dir := c.partitioned(), c.dir("db")
+			c.admin("format", id, "--partition", "1", "--yes", "--read-lag", "200ms")
+			c.admin("unmount", id)
+			once := func(n *node, partition string) testenv.Result {
+				claim := "db: {" + strings.Replace(selector, "ID", id, 1) + ", dir: " + dir + ", partition: " + partition + "}"
+				return n.Berth(append(n.configure(claim), "--once", "--wait", "1s")...)
+			}
+			first, second, third := c.add(sim.InstanceSpec{}), c.add(sim.InstanceSpec{}), c.add(sim.InstanceSpec{})
+			once(first, "2").Expect(0)
+			first.Berth("unmount", id).Expect(0)
+			once(second, "1").Expect(3, "has had its data in partition 2")
+			second.Berth("mount", "data", dir, "--partition", "1").Expect(3, "has had its data in partition 2")
+			second.Berth("resume", "db", "--volume", id)
+			once(second, "1").Expect(0)
+			second.Berth("unmount", id).Expect(0)
+			once(third, "1").Expect(0)
+		})
+	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/berth-ebs/berth/internal/sim"
@@ -69,4 +70,26 @@ func TestARetiredVolumeIsRefusedByItsIDThoughAToolPutsAllItsTagsBack(t *testing.
 	successor := replace(sh, "move", "data", "--encrypted")[0].ID
 	sh.Must(sh.Client(sim.Local).ChangeTags(t.Context(), volume.ID(id), volume.Tags(imported.Tags), []string{volume.TagReplacedBy}))
 	newHost(sh).Berth("mount", id, sh.Path("data")).Expect(3, "was replaced by "+successor)
+}
+
+func TestARetiredVolumeIsRefusedByItsIDThoughItsSuccessorIsDeleted(t *testing.T) {
+	sh := quickShell(t)
+	id := sh.MountNew("data").ID
+	imported, _ := sh.Volume(id)
+	successor := replace(sh, "move", "data", "--encrypted")[0].ID
+	later := sh.JSON("snapshot", "data").ID
+	sh.Berth("unmount", "data").Expect(0)
+	sh.Berth("delete", successor, "--yes").Expect(0)
+	sh.Must(sh.Client(sim.Local).ChangeTags(t.Context(), volume.ID(id), volume.Tags(imported.Tags), []string{volume.TagReplacedBy}))
+	newHost(sh).Berth("mount", id, sh.Path("data")).Expect(3, "was replaced by "+successor, later)
+}
+
+func TestARestoreTagsTheMountThatItMakes(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("data")
+	sh.Berth("snapshot", "data").Expect(0)
+	id := replace(sh, "restore", "data")[0].ID
+	if v, _ := sh.Volume(id); !strings.HasPrefix(v.Tags[volume.TagMountedSince], id) {
+		t.Errorf("the tags are %v", v.Tags)
+	}
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/berth-ebs/berth/internal/ebs"
@@ -279,4 +280,20 @@ func TestABootScriptAndAClaimKnowEachOthersDirectoryHoweverItIsWritten(t *testin
 
 	serve(`tags: {role: db}, dir: "` + sh.Path("${instance.tags.shard}") + `"`)
 	newHost(sh).Berth("mount", "pgdata", dir, "--create", "--size", "1").Expect(3, id, "an agent's claim")
+}
+
+func TestASlipInANameCreatesNothingThoughAToolHasTakenBerthsTagsOff(t *testing.T) {
+	sh := quickShell(t)
+	id := sh.MountNew("pgdata").ID
+	sh.Must(sh.Client(sim.Local).ChangeTags(t.Context(), volume.ID(id), nil, []string{volume.TagCreatedAs, volume.TagMountedBy, volume.TagMountedOn, volume.TagMountedSince}))
+	backup := sh.JSON("snapshot", "pgdata").ID
+	sh.Berth("unmount", "pgdata").Expect(0)
+	newHost(sh).Berth(bootLine(sh, "pgdta", "pgdata")...).Expect(3, backup)
+	newHost(sh).Berth("agent", "--once", "--config", writeClaims(sh, "db: {volume: pgdta, dir: "+sh.Path("pgdata")+", create: {size: 1}}")).Expect(3, backup)
+}
+
+func writeClaims(sh testenv.Shell, claims string) (file string) {
+	file = filepath.Join(sh.T.TempDir(), "agent.yaml")
+	sh.Must(os.WriteFile(file, []byte("claims: {"+claims+"}"), 0o600))
+	return file
 }

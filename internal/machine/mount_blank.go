@@ -1,0 +1,80 @@
+package machine
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/host/filesystem"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/stale"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// These checks are for an existing volume that turns out to have no file system, or no files.
+
+// beginFormatCheck returns a check that fails if a new file system on an existing volume would stand where there was data.
+// For a young volume, which is likely to need it, the check starts at once.
+func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() error {
+	v, stage := p.Volume, p.request.Stage
+	if p.Create || !stage.MayFormat() {
+		return nil
+	}
+	check := func() error {
+		situation := string(v.ID) + " has no file system"
+		if err := m.checkDirMayStartEmpty(p.request, situation, v.ID); err != nil || stage.Format == filesystem.AssumeNew {
+			return err
+		}
+		notMistyped := inBackground(func() error {
+			if p.request.Volume.Name == "" {
+				return m.checkBlankByID(ctx, p)
+			}
+			return m.checkNotMistyped(ctx, p.request, p.mount())
+		})
+		if v.Name() == "" {
+			return notMistyped()
+		}
+		notRenamed := inBackground(func() error {
+			if first := v.Tags[volume.TagCreatedAs]; first != "" && first != v.Name() {
+				return nil // a person has moved the name to this volume
+			}
+			return m.Cloud.CheckNotRenamed(ctx, v.Name(), nil)
+		})
+		noneRetired := inBackground(func() error { return m.Cloud.CheckNoneIsRetired(ctx, v.Name()) })
+		newest, err := m.newestSnapshotOfName(ctx, v.Name(), v.ID)
+		if err != nil || newest.ID == "" {
+			byName := p.request
+			byName.Volume = volume.Ref{Name: v.Name()}
+			return cmp.Or(err, notRenamed(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, byName, situation, v.ID))
+		}
+		return problem.Refused.Errorf("%s has no file system, and %s is a snapshot of %s, which had its name", v.ID, newest.ID, newest.Volume).
+			Remedyf("delete the blank volume and restore that snapshot; to start empty, add %s", filesystem.SettingAssumeNew)
+	}
+	if p.attach && v.MayBeUnused() && !v.HasBeenMounted() && time.Since(v.Created) < time.Minute {
+		early := inBackground(check)
+		return func() error {
+			if early() == nil {
+				return nil
+			}
+			return check() // its reads may have been stale, or have failed
+		}
+	}
+	return check
+}
+
+// emptyCheckFor is for a script that may have been edited to name a volume which was made ready for a copy, and has no files yet.
+func (m *Machine) emptyCheckFor(ctx context.Context, p MountPlan) func() error {
+	r := p.request
+	if r.Create == nil || r.Confirm != "" || r.Stage.Format == filesystem.AssumeNew || p.Volume.Tags.LastMount().Is(p.mount()) {
+		return nil
+	}
+	return func() error { return m.checkNotMistyped(ctx, r, p.mount()) }
+}
+
+func (m *Machine) checkBlankByID(ctx context.Context, p MountPlan) error {
+	err := stale.CheckBlankByID(ctx, m.Cloud, p.Volume, p.mount(), m.Self.Instance)
+	if problem.KindOf(err) == problem.Refused {
+		return problem.WithRemedy(err, "if that has this directory's data, use it; to start empty, add %s", filesystem.SettingAssumeNew)
+	}
+	return err
+}
