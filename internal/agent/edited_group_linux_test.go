@@ -96,7 +96,7 @@ func TestAClaimDoesNotGoBackToAMoveWhileItsPartnerGoesOn(t *testing.T) {
 		}
 		w.destroy(old.mounts["/mnt/wal"], old)
 		next := w.node(sim.InstanceSpec{}).start(both)
-		next.says(string(data) + " has later data")
+		next.says(string(data) + " has data from another instant")
 	})
 }
 

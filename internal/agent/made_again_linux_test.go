@@ -231,7 +231,7 @@ func TestAnotherToolDoesNotRestoreAGroupsVolumesToDifferentInstants(t *testing.T
 		n := w.node(sim.InstanceSpec{})
 		story(w, n, g)
 		time.Sleep(time.Minute)
-		testenv.Fails(w.T, n.once(w.claims(dataAndLog)), problem.Refused, "claim log", "another claim of this host")
+		testenv.Fails(w.T, n.once(w.claims(dataAndLog)), problem.Refused, "claim log", "berth resume log --volume")
 	})
 }
 

@@ -3,10 +3,9 @@ package claim
 import (
 	"maps"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -65,25 +64,13 @@ func (w view) looksLikeAnEdit(tags volume.Tags, isFree bool) bool {
 func (w view) isOneTypoFrom(tags volume.Tags) bool {
 	return slices.ContainsFunc(w.selector.Tags.Keys(), func(key string) bool {
 		wanted := w.selector.Tags[key]
-		return looksMistyped(tags[key], wanted) && w.selector.MatchesTags(tags.With(key, wanted))
+		return provision.HasMistypedWord(tags[key], wanted) && w.selector.MatchesTags(tags.With(key, wanted))
 	})
 }
 
 // looksEdited is for a value that a variable could have given. It reports whether the new one has only lost words, or looks mistyped.
-func looksEdited(was, is string) bool { return len(addedWords(was, is)) == 0 || looksMistyped(was, is) }
-
-// looksMistyped leaves out a word that is short enough to be a code, as "eu" is.
-func looksMistyped(was, is string) bool {
-	const longestCode = 4
-	added := addedWords(was, is)
-	return len(added) > 0 && len(added[0]) > longestCode && provision.IsMistyped(was, is)
-}
-
-func addedWords(was, is string) []string {
-	words := func(text string) []string {
-		return strings.FieldsFunc(text, func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) })
-	}
-	return keep(words(is), func(word string) bool { return !slices.Contains(words(was), word) })
+func looksEdited(was, is string) bool {
+	return len(spelling.AddedWords(was, is)) == 0 || provision.HasMistypedWord(was, is)
 }
 
 // isForOtherClaim reports whether another claim of this host matches the volume.

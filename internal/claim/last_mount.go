@@ -96,11 +96,12 @@ func (r *Reconciler) checkDirIsNoOtherClaims(v volume.Volume) error {
 func (w view) isOnlyLooking(v volume.Volume, isConfirmed bool) bool {
 	last := v.Tags.LastMount()
 	wasPreparedByHand := last.Template == "" && last.On != w.mount().On
-	isByID := w.selector.ID != "" && !wasPreparedByHand && !last.HadOtherPartition(w.mount())
+	isByID := w.selector.ID != "" && !wasPreparedByHand && !last.HadOtherPartition(w.mount()) && !isConfirmed
 	isUnrelated := last.IsUnrelatedTo(w.mount()) && w.claim.Create == nil && !w.isPool()
 	isOutsideItsGroup, isFromFlags := last.Group != "" && last.Group != w.mount().Group, w.claim.Where.File == ""
 	isElsewhere := (isOutsideItsGroup || isFromFlags || v.Tags[volume.TagClaim] != "") && !w.isOwnDir(last.On) && w.claim.Create == nil
-	return w.claim.ReadOnly || wasMounted(v) && (isByID || (isUnrelated || isElsewhere) && !isConfirmed)
+	isGroups := last.Group != "" && w.mount().Group == "" && !w.isOwnDir(last.On)
+	return w.claim.ReadOnly || wasMounted(v) && (isByID || (isUnrelated || isElsewhere || isGroups) && !isConfirmed)
 }
 
 // servesAnother reports whether a volume has been mounted by other tags than the claim's, which it no longer has.

@@ -78,11 +78,9 @@ func (r *Reconciler) whyDataIsMissing(ctx context.Context, match volume.Volume, 
 	namesClaim := func(other volume.Volume) bool {
 		isOtherMembers := w.selector.ID != "" && w.isElsewhere(other) // every member has an ID on this directory
 		return !isOtherMembers && slices.Contains(other.Tags.MountedWith(), volume.KeyOfClaim(w.selector, string(r.claim.Dir))) &&
-			slices.ContainsFunc(w.otherMounts, other.Tags.LastMount().Is) && !other.IsRetired()
+			slices.ContainsFunc(w.otherMounts, func(m volume.LastMount) bool { return !m.IsUnrelatedTo(other.Tags.LastMount()) }) && wasMounted(other) && !other.IsRetired()
 	}
-	namesMatch := func(other volume.Volume) bool {
-		return slices.ContainsFunc(lineage, func(id volume.ID) bool { return slices.Contains(other.Tags.MountedWith(), volume.KeyOfVolume(id)) })
-	}
+	namesMatch := func(other volume.Volume) bool { return other.Tags.WereMountedWith(lineage...) }
 	volumes, err := r.machine.Cloud.Find(ctx, volume.Selector{TagKeys: []string{volume.TagMountedWith}})
 	why := "it was on an earlier host"
 	if own := keep(volumes, func(v volume.Volume) bool { return w.hasUsed(v.Tags) && v.HasBeenMounted() && !v.IsRetired() }); len(own) > 0 {

@@ -43,7 +43,7 @@ func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 		IsService: !r.claim.Dir.dependsOnVolume() && (r.created == nil || !r.claim.hasSnapshotTags()),
 	}}
 	set(r.registry, &r.entry.mountedKeys, [...]volume.MountKey{volume.KeyOfClaim(w.selector, string(r.claim.Dir)), volume.KeyOfVolume(v.ID)})
-	if !r.claim.ReadOnly && !r.unrecorded.isOnlyLooking {
+	if !r.claim.ReadOnly && (!r.unrecorded.isOnlyLooking || w.isOwnDir(v.Tags.LastMount().On)) {
 		r.tagged = v
 	}
 	if change := r.record.Change; change.Left != "" && (!w.isPool() || w.selector.ID != "") { // a pool's members come and go

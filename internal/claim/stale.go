@@ -16,8 +16,10 @@ import (
 // checkNotStale comes before any match is attached or mounted, since matching tags do not prove that it has the current data.
 func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	switch {
-	case r.record.Forgotten || r.created != nil || v.ID == r.record.Wanted:
+	case r.record.Forgotten || v.ID == r.record.Wanted:
 		return nil
+	case r.created != nil: // another claim may have restored another instant meanwhile
+		return r.checkNotRestoredAlone(ctx, v)
 	case v.ID == r.view.mounted && !r.record.Unconfirmed:
 		return r.checkMayAdopt(ctx, v)
 	case r.claim.isScratch():
@@ -78,7 +80,8 @@ func (r *Reconciler) asMatch(w *view, v volume.Volume) stale.Match {
 			Source: volume.Source{Snapshot: saved.RestoredFrom}, Awaited: saved.Awaited,
 			WasOnlySeen: saved.OnlyRead || saved.Volume == "" && saved.MountedAs == "" && saved.MountKey == "",
 			Ancestors:   saved.Ancestors, Created: time.Unix(saved.CreatedAt, 0), MountedAt: saved.MountedAt, Twins: saved.Twins,
-			IsOwn: w.isPrevious(v), IsUnchanged: w.isPrevious(v) && !saved.Edited && cmp.Or(saved.MountedAs, r.claim.Key()) == r.claim.Key(), ToldAt: saved.ToldAt,
+			HadPredecessor: slices.Contains(v.Predecessors(), saved.DataVolume),
+			IsOwn:          w.isPrevious(v), IsUnchanged: w.isPrevious(v) && !saved.Edited && cmp.Or(saved.MountedAs, r.claim.Key()) == r.claim.Key(), ToldAt: saved.ToldAt,
 		},
 		Others: stale.Others{
 			Matches: keep(w.matches, isOther), Rivals: len(keep(w.candidates(), isOther)), Twins: keep(w.twinsOf(v), isOther),
@@ -92,9 +95,11 @@ func (r *Reconciler) asMatch(w *view, v volume.Volume) stale.Match {
 func (r *Reconciler) isUnusedBeside(ctx context.Context, own, match volume.Volume) (bool, error) {
 	w := r.view
 	mayLeaveOwnForEmpty := own.ID == r.record.DataVolume && !wasMounted(match)
-	if w.selector.ID != "" && !w.isForOtherClaim(own) && !w.wasOnDirInGroup(own.Tags) && !mayLeaveOwnForEmpty {
-		return false, nil // an ID is meant, unless two have been swapped
-	} else if last := match.Tags.LastMount(); w.isMatch(own.ID) && last.Template != "" && last.IsUnrelatedTo(w.mount()) {
+	last := match.Tags.LastMount()
+	wasAnotherClaims := last.Template != "" && last.On != w.mount().On && !r.claim.ReadOnly
+	if w.selector.ID != "" && !w.isForOtherClaim(own) && !w.wasOnDirInGroup(own.Tags) && !mayLeaveOwnForEmpty && !wasAnotherClaims {
+		return false, nil // an ID is meant, unless it is another service's, or two have been swapped
+	} else if w.isMatch(own.ID) && last.Template != "" && last.IsUnrelatedTo(w.mount()) {
 		return true, nil // the claim's tags are so few that they fit another claim's volume too
 	} else if w.holds(own) {
 		return w.mountedOn[own.ID] == "", nil

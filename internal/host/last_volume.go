@@ -113,6 +113,13 @@ func (h *Host) LastUnder(name string) (newest LastVolume) {
 	return newest
 }
 
+// Written returns the records of the directories on which a volume is expected, and has been mounted for writing.
+func (h *Host) Written() []LastVolume {
+	return h.lastVolumes(func(last LastVolume) bool {
+		return last.Expected() != "" && !last.OnlyRead && !last.OnlyAwaited && !last.WasAbove
+	})
+}
+
 // dirsLastOf returns the directories on which a volume is expected.
 func (h *Host) dirsLastOf(id volume.ID) (dirs []string) {
 	for _, last := range h.lastVolumesOf(id) {

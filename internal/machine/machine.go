@@ -9,6 +9,7 @@ import (
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/disk"
+	"github.com/berth-ebs/berth/internal/lazy"
 	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -25,6 +26,8 @@ type Machine struct {
 	ebs      *ebs.Client
 	host     Host
 	identify Identify
+	// describeSelf reads this instance once, for what does not change in the course of a command.
+	describeSelf func(context.Context) (volume.Instance, error)
 }
 
 // Identify says which instance this is.
@@ -32,7 +35,15 @@ type Identify func(context.Context) (volume.Identity, error)
 
 // New touches nothing, and asks nothing of AWS.
 func New(client *ebs.Client, h Host, identify Identify) *Machine {
-	return &Machine{Cloud: provision.New(client), Local: h, ebs: client, host: h, identify: identify}
+	describeSelf := lazy.New(func(ctx context.Context) (volume.Instance, error) {
+		self, err := identify(ctx)
+		if err != nil {
+			return volume.Instance{}, err
+		}
+		instance, err := client.Instance(ctx, self.Instance)
+		return instance, ebs.IgnoreIAMDenial(err)
+	})
+	return &Machine{Cloud: provision.New(client), Local: h, ebs: client, host: h, identify: identify, describeSelf: describeSelf}
 }
 
 // Here returns the machine for work that attaches volumes to this instance.
@@ -128,6 +139,7 @@ type Host interface {
 	ClearDead(_ context.Context, path string) (bool, error)
 	LastOn(dir string) host.LastVolume
 	LastUnder(name string) host.LastVolume
+	Written() []host.LastVolume
 	SealUnder(context.Context, host.LastVolume)
 	NoteDeleted(context.Context, volume.ID)
 	NoteOccupant(_ context.Context, dir string)

@@ -72,7 +72,10 @@ func (m *Machine) emptyCheckFor(ctx context.Context, p MountPlan) func() error {
 }
 
 func (m *Machine) checkBlankByID(ctx context.Context, p MountPlan) error {
-	err := stale.CheckBlankByID(ctx, m.Cloud, p.Volume, p.mount(), m.Self.Instance)
+	mount, err := m.inGroup(ctx, p.mount())
+	if err == nil {
+		err = stale.CheckBlankByID(ctx, m.Cloud, p.Volume, mount, m.Self.Instance)
+	}
 	if problem.KindOf(err) == problem.Refused {
 		return problem.WithRemedy(err, "if that has this directory's data, use it; to start empty, add %s", filesystem.SettingAssumeNew)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
@@ -69,7 +70,7 @@ func (m *Machine) readSource(ctx context.Context, r MountRequest) (volume.Snapsh
 
 // recheckFor returns what to check again if the name turns out to have had a volume. That is nothing if this host has deleted that, or is told to start afresh.
 func (m *Machine) recheckFor(ctx context.Context, r MountRequest) func() error {
-	if last := m.host.LastOn(r.Stage.Dir); last.Unmounted && last.Name == "" || r.Stage.Format == filesystem.AssumeNew {
+	if m.isToStartAfresh(r) {
 		return nil
 	}
 	return func() error { return cmp.Or(m.beginCreateCheck(ctx, r)(), m.checkNoOtherVolumeHasData(ctx, r)) }
@@ -80,9 +81,9 @@ func (m *Machine) checkNoOtherVolumeHasData(ctx context.Context, r MountRequest)
 	if !r.Create.Source.IsBlank() {
 		return nil
 	}
-	self, err := m.Cloud.Instance(ctx, m.Self.Instance)
+	self, err := m.describeSelf(ctx)
 	if err != nil {
-		return ebs.IgnoreIAMDenial(err)
+		return err
 	}
 	other, err := stale.FindOtherData(ctx, m.Cloud, self, r.Create.Mount.OnInstance(self), nil)
 	if other == "" {
@@ -143,7 +144,9 @@ func (m *Machine) checkNoLaterSnapshot(ctx context.Context, r MountRequest, sour
 	}
 	if err := provision.CheckSamePartition(source.Original(), r.Create.Mount); err != nil {
 		return problem.WithRemedy(err, "correct %s; if that is meant, make the volume first with berth create", problem.Setting("partition"))
-	} else if err := stale.CheckNotRestoredAlone(ctx, m.Cloud, source, r.Volume.Query(), r.Create.Mount.On, m.Self.Instance); problem.KindOf(err) == problem.Refused {
+	}
+	restore := volume.Volume{Source: r.Create.Source, Created: time.Now()}
+	if err := cmp.Or(stale.CheckNotRestoredAlone(ctx, m.Cloud, source, r.Volume.Query(), r.Create.Mount.On, m.Self.Instance), m.checkFitsPartners(ctx, r, restore)); problem.KindOf(err) == problem.Refused {
 		return problem.WithRemedy(err, "restore all of the group's volumes with berth restore; for this one alone, name only it there")
 	} else if err != nil {
 		return err

@@ -27,24 +27,33 @@ func inBackground(check func() error) func() error {
 	return running.Wait
 }
 
-func (m *Machine) withGroup(ctx context.Context, mount volume.LastMount) volume.LastMount {
-	self, _ := m.Cloud.Instance(ctx, m.Self.Instance) // an attach reports the failure
-	return mount.OnInstance(self)
+// inGroup returns a mount with this instance's auto-scaling group.
+func (m *Machine) inGroup(ctx context.Context, mount volume.LastMount) (volume.LastMount, error) {
+	self, err := m.describeSelf(ctx)
+	return mount.OnInstance(self), err
 }
 
-func (m *Machine) checkNotMistyped(ctx context.Context, r MountRequest, mount volume.LastMount) error {
+// isToStartAfresh reports whether a person has given up the name's data: by a flag, or by deleting its volume from this host.
+func (m *Machine) isToStartAfresh(r MountRequest) bool {
+	last := m.host.LastOn(r.Stage.Dir)
+	return last.Unmounted && last.Name == "" || r.Stage.Format == filesystem.AssumeNew
+}
+
+func (m *Machine) checkNotMistyped(ctx context.Context, r MountRequest, mount volume.LastMount) (err error) {
 	last := m.host.LastOn(mount.On)
 	if last.Expected() == "" { // otherwise the host's own record tells
-		self, err := m.Cloud.Instance(ctx, m.Self.Instance)
-		if mount = mount.OnInstance(self); ebs.IgnoreIAMDenial(err) != nil {
+		if mount, err = m.inGroup(ctx, mount); err != nil {
 			return err
 		}
 	}
-	err := stale.CheckNewName(ctx, m.Cloud, stale.NewName{Site: stale.Site{Instance: m.Self.Instance, Name: r.Volume.Name}, Mount: mount, Zone: m.Self.Zone, IsNewHost: last.Volume == ""})
+	err = stale.CheckNewName(ctx, m.Cloud, stale.NewName{
+		Site: stale.Site{Instance: m.Self.Instance, Name: r.Volume.Name}, Mount: mount, Zone: m.Self.Zone,
+		IsNewHost: last.Volume == "", MayStartAlone: m.isToStartAfresh(r) || r.Create != nil && !r.Create.Source.IsBlank(),
+	})
 	if problem.KindOf(err) != problem.Refused {
 		return err
 	}
-	return problem.WithRemedy(err, "correct the name; if it is meant, make the volume with berth create, and mount it with %s", filesystem.SettingAssumeNew)
+	return problem.WithRemedy(err, "correct the name, or restore its volume; to start empty, make the volume with berth create, and mount it with %s", filesystem.SettingAssumeNew)
 }
 
 // checkDirMayStartEmpty fails if this host expects other data on the directory than the blank volume, which has no ID if it is still to be created.

@@ -2,14 +2,12 @@ package provision
 
 import (
 	"context"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/progress"
-	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -30,7 +28,7 @@ func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume
 	}
 	// The snapshot comes first, because once the volume has the tags, nothing tries again.
 	if (!last.Is(mount) || last.IsPlain) && !mount.IsPlain {
-		if err := ebs.IgnoreIAMDenial(s.tagNewestSnapshot(ctx, v.ID, mount.Tags())); err != nil {
+		if err := ebs.IgnoreIAMDenial(s.tagNewestSnapshot(ctx, v, mount.Tags())); err != nil {
 			return err
 		}
 	}
@@ -47,7 +45,7 @@ func (s *Service) RecordSwitchover(ctx context.Context, v volume.Volume, switcho
 		return nil //nolint:nilerr // the mount does not depend on it
 	}
 	// The snapshot comes first, because once the volume has the tag, nothing tries again.
-	if err := ebs.IgnoreIAMDenial(s.tagNewestSnapshot(ctx, v.ID, tags)); err != nil {
+	if err := ebs.IgnoreIAMDenial(s.tagNewestSnapshot(ctx, v, tags)); err != nil {
 		return err
 	}
 	return s.ebs.ChangeTags(ctx, v.ID, tags, nil)
@@ -64,8 +62,16 @@ func (s *Service) RecordMountedWith(ctx context.Context, v volume.Volume, others
 }
 
 // tagNewestSnapshot lets a new host see what the volume's tags say, even if that is deleted before its next snapshot.
-func (s *Service) tagNewestSnapshot(ctx context.Context, id volume.ID, tags volume.Tags) error {
-	newest, err := s.NewestSnapshot(ctx, volume.SnapshotSelector{Volume: id})
+// With none of its own, that is the one that it began as, if that is of a volume whose place it has taken.
+func (s *Service) tagNewestSnapshot(ctx context.Context, v volume.Volume, tags volume.Tags) error {
+	newest, err := s.NewestSnapshot(ctx, volume.SnapshotSelector{Volume: v.ID})
+	if last := v.Tags.LastMount(); err == nil && newest.ID == "" && v.Source.Snapshot != "" && last.By != "" && tags[volume.TagMountedBy] != "" {
+		source, err := s.Snapshot(ctx, v.Source.Snapshot)
+		if err != nil || !source.Tags.LastMount().Is(last) {
+			return problem.NotFound.Ignore(err)
+		}
+		newest = source
+	}
 	if newest.ID == "" || (volume.Selector{Tags: tags}).MatchesTags(newest.Tags) || newest.Tags.Changed(tags, nil).CheckCount() != nil {
 		return err
 	}
@@ -132,18 +138,4 @@ func (s *Service) CheckNoneIsRetired(ctx context.Context, name string) error {
 	}
 	return problem.Refused.Errorf("%s had the name %q, and was replaced by %s, which has been renamed or deleted", found[0].ID, name, found[0].Successor()).
 		Remedyf("bring that back with berth restore; to start empty, run %s first", found[0].HowToRetire())
-}
-
-// emptyVariable is what a template leaves between separators, or at either end, of a variable that has no value.
-var emptyVariable = regexp.MustCompile(`(^|[-_.])(?:null|None|undefined)?([-_.]|$)`)
-
-// IsMistyped reports whether a name or a tag's value is an earlier one but for a typing mistake or an empty variable, and is not another shard's.
-func IsMistyped(earlier, text string) bool {
-	for _, at := range emptyVariable.FindAllStringSubmatchIndex(text, -1) {
-		before, after := text[:at[3]], text[at[4]:]
-		if rest, found := strings.CutPrefix(earlier, before); found && strings.HasSuffix(rest, after) && earlier != text && before+after != "" {
-			return true
-		}
-	}
-	return spelling.IsTypo(earlier, text) && !volume.IsAnotherShard(earlier, text)
 }

@@ -51,6 +51,8 @@ func (s *Service) planRestore(ctx context.Context, plan *ReplacePlan, state repl
 	}
 	if first := plan.Members[0].Snapshot; err == nil && first.GroupSize() > len(plan.Members) {
 		plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s is one of a group of %d snapshots, and the group's other volumes are NOT restored. A database that spans them may not start.", first.ID, first.GroupSize()))
+	} else if old := plan.Members[0].Old; len(plan.Members) == 1 && len(old.Tags.MountedWith()) > 0 {
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s has been mounted beside other volumes, and those are NOT restored. A database that spans them may not start.", old.ID))
 	}
 	return err
 }
@@ -183,7 +185,7 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 				warnings = append(warnings, fmt.Sprintf("%[1]s still exists, and may have later data. To use that, run berth snapshot %[1]s, and restore from the result.", earlier.ID))
 			}
 		}
-		if chosen[i].Group() == "" && len(members) == 1 && slices.ContainsFunc(histories[i], func(each volume.Snapshot) bool { return each.GroupSize() > 1 }) {
+		if chosen[i].Group() == "" && len(members) == 1 && len(members[i].Old.Tags.MountedWith()) == 0 && slices.ContainsFunc(histories[i], func(each volume.Snapshot) bool { return each.GroupSize() > 1 }) {
 			warnings = append(warnings, fmt.Sprintf("%s is backed up in a group, and the group's other volumes are NOT restored. A database that spans them may not start.", members[i].Old.ID))
 		}
 		if newest := histories[i][0]; newest.ID != chosen[i].ID {

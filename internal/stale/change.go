@@ -44,8 +44,11 @@ func (m Mounted) isNewToDir() bool {
 	return m.IsService && !m.carriesOn()
 }
 
+// carriesOn is false of a volume that has only been tried on the directory elsewhere, while this host or its auto-scaling group had another.
 func (m Mounted) carriesOn() bool {
-	return m.wasOnDir(m.Volume) || m.Volume.Attempt() != "" && m.Volume.Tags.LastMount().On == m.Mount.On
+	v := m.Volume
+	isFromElsewhere := v.Tags.LastMount().IsOutsideGroupOf(m.Mount) && m.Change.Confirmed
+	return (v.HasBeenMounted() || v.Attempt() != "") && v.Tags.LastMount().On == m.Mount.On && !isFromElsewhere
 }
 
 // wasAskedForOtherwise reports whether the volume was last on the directory under another name or other tags.
@@ -68,7 +71,9 @@ type changeFacts struct {
 	// hasHandedOver says that another volume has been mounted by the name or tags that this one had.
 	hasHandedOver bool
 	// onDir is read for a first mount in an auto-scaling group and after a person's choice, and switchovers only after that.
+	// goingDown are those of onDir whose instance is stopped, or going down.
 	onDir       []volume.Volume
+	goingDown   []volume.ID
 	switchovers Switchovers
 }
 
@@ -86,7 +91,7 @@ func (f *changeFacts) gather(ctx context.Context, cloud *provision.Service) (err
 		err = f.gatherOriginal(ctx, cloud)
 	}
 	if err == nil && (f.Change.Confirmed || f.isNewToDir() && f.Mount.Group != "") {
-		f.onDir, err = cloud.Find(ctx, provision.LastMountedOn(f.Mount))
+		err = f.gatherOnDir(ctx, cloud)
 	}
 	if err == nil && f.wasAskedForOtherwise() {
 		var used []volume.Volume
@@ -95,6 +100,20 @@ func (f *changeFacts) gather(ctx context.Context, cloud *provision.Service) (err
 	}
 	if err == nil && (f.Change.Confirmed || f.Change.Afresh) {
 		f.switchovers, err = ReadSwitchovers(ctx, cloud)
+	}
+	return err
+}
+
+func (f *changeFacts) gatherOnDir(ctx context.Context, cloud *provision.Service) (err error) {
+	f.onDir, err = cloud.Find(ctx, provision.LastMountedOn(f.Mount))
+	for _, old := range f.onDir {
+		if !f.isElsewhere(old) || old.Tags.LastMount().IsOfOtherGroup(f.Mount) {
+			continue
+		} else if holder, err := cloud.HolderOf(ctx, old.Attachments[0]); err != nil {
+			return err
+		} else if holder.IsGoingDown() {
+			f.goingDown = append(f.goingDown, old.ID)
+		}
 	}
 	return err
 }
@@ -136,7 +155,7 @@ func (f changeFacts) switchover() volume.Switchover {
 	}
 	var from []volume.MountKey
 	leave := func(old volume.Volume, keys ...volume.MountKey) {
-		if was := old.Tags.LastMount(); was.On == f.Mount.On || f.isFromBeforeAnEdit(old) {
+		if was := old.Tags.LastMount(); was.On == f.Mount.On || f.isFromBeforeAnEdit(old) || f.isScriptsOriginal(old) {
 			keys = append(keys, was.Key())
 		}
 		if keys = f.withoutOwn(keys); len(keys) > 0 {
@@ -180,7 +199,7 @@ func (f changeFacts) inherited() (latest volume.Switchover) {
 }
 
 func (m Mounted) isLeftBy(other volume.Volume) bool {
-	return Match{Volume: m.Volume, Mount: m.Mount}.isLeftBy(other)
+	return Match{Volume: m.Volume, Mount: m.Mount, DirUse: Dedicated}.isLeftBy(other)
 }
 
 func (m Mounted) withoutOwn(keys []volume.MountKey) []volume.MountKey {
@@ -210,9 +229,10 @@ func (f changeFacts) passedOver() (left []volume.Volume) {
 	}
 	// Outside an auto-scaling group, several are of several services.
 	unused := slices.DeleteFunc(slices.Clone(f.onDir), func(old volume.Volume) bool {
-		return old.ID == f.Volume.ID || !old.IsFree() || old.IsRetired() || old.Tags.LastMount().IsOfOtherGroup(f.Mount)
+		isUnused := old.IsFree() || slices.Contains(f.goingDown, old.ID) || f.Change.Confirmed && !f.isElsewhere(old)
+		return old.ID == f.Volume.ID || !isUnused || old.IsRetired() || old.Tags.LastMount().IsOfOtherGroup(f.Mount)
 	})
-	wasOutOfPlace := f.Change.Left == "" && f.Volume.HasBeenMounted() && !f.wasOnDir(f.Volume) // so that a refusal has named the directory's own
+	wasOutOfPlace := f.Change.Left == "" && f.Volume.HasBeenMounted() && !f.carriesOn() // so that a refusal has named the directory's own
 	for _, old := range unused {
 		isOfGroupsScript := f.Mount.Template == "" && !f.MayBeInTurn && old.Tags.LastMount().IsOfSameGroup(f.Mount) && !isAnotherShard(old, f.Volume)
 		if f.isFromBeforeAnEdit(old) || isOfGroupsScript || f.Change.Confirmed && (len(unused) == 1 && wasOutOfPlace || f.isLeftBy(old)) {
@@ -225,4 +245,9 @@ func (f changeFacts) passedOver() (left []volume.Volume) {
 // isFromBeforeAnEdit reports whether this auto-scaling group has had a volume with a claim that was written differently.
 func (m Mounted) isFromBeforeAnEdit(old volume.Volume) bool {
 	return old.Tags.LastMount().IsOfGroupBeforeAnEdit(m.Mount, m.Beside)
+}
+
+// isScriptsOriginal reports whether a script of this auto-scaling group has gone on with a restore of a volume, on any directory, and has left that free.
+func (f changeFacts) isScriptsOriginal(old volume.Volume) bool {
+	return f.Mount.Template == "" && !f.Mount.IsPlain && old.ID == f.original.ID && old.IsFree() && old.Tags.LastMount().IsOfSameGroup(f.Mount) && !isAnotherShard(old, f.Volume)
 }

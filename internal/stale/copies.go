@@ -99,27 +99,8 @@ func (m Match) isUnchosenCopy() bool {
 	return !v.Source.IsBlank() && !wasChosen
 }
 
-// isSuccessorOfCopy reports whether the match has replaced a copy that the query never had, as when a drill is moved.
-func (m Match) isSuccessorOfCopy() bool {
-	v := m.Volume
-	return v.Attempt() != "" && v.CopiedFrom() != "" && !m.Record.IsOwn && !m.hasUsed(v.Tags) && v.Tags.LastMount().On != m.Mount.On
-}
-
-// copiedAt returns when the match's data parted from its original's. It is zero if a successor does not tell.
-func (f facts) copiedAt() time.Time {
-	if !f.isSuccessorOfCopy() {
-		return f.Volume.Created
-	} else if len(f.Volume.Predecessors()) == 1 && f.origin.Snapshot.IsLastOfMove() {
-		return f.origin.Snapshot.Original().Created
-	}
-	return time.Time{}
-}
-
 // checkAgainstOriginal needs no record. It refuses a copy while there is a later snapshot of the same data, from a volume that is now deleted or retagged.
 func (f facts) checkAgainstOriginal() error {
-	if later := f.newestOf(f.unusedOriginal); later.Started.After(f.copiedAt()) { // as when an edit has named an old drill
-		return f.RefuseOldCopy(later.Volume, "that volume is unused, and has a later snapshot, "+later.Describe())
-	}
 	later := f.laterSnapshotOfSameData()
 	hasTakenOver := f.wasWrittenSince(later.Started) && !f.hasUsed(later.Tags)
 	if later.ID == "" || f.isMatch(later.Volume) || later.Volume == f.seed || hasTakenOver {

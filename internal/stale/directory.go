@@ -13,13 +13,17 @@ import (
 // mayDisplace reports whether the match has been mounted, or began blank and so may be empty, and this host has not had it as it is asked for now.
 func (m Match) mayDisplace() bool {
 	mayBeEmpty := m.Volume.Source.IsBlank() && (!m.Others.IsPool || m.Query.ID != "") && !m.Record.IsOwn
-	return m.Mount.By != "" && !m.Record.IsUnchanged && (m.Volume.Tags.LastMount().By != "" || mayBeEmpty)
+	return m.Mount.By != "" && !m.Record.IsUnchanged && (m.wasEverMounted() || mayBeEmpty)
 }
 
-// isOutOfPlace reports whether a service's directory would get a volume from another directory or auto-scaling group.
+func (m Match) wasEverMounted() bool {
+	return m.Volume.Tags.LastMount().By != "" || m.Volume.IsRetiredByHand()
+}
+
+// isOutOfPlace reports whether a service's directory would get a volume from another directory, or from outside its auto-scaling group.
 func (m Match) isOutOfPlace() bool {
 	last := m.Volume.Tags.LastMount()
-	return m.DirUse == Dedicated && (last.On != m.Mount.On || last.IsOfOtherGroup(m.Mount))
+	return m.DirUse == Dedicated && (last.On != m.Mount.On || last.IsOutsideGroupOf(m.Mount))
 }
 
 // displaced returns the volumes that have a better right than the match: the query or the directory had them last.
@@ -28,15 +32,44 @@ func (f facts) displaced() []volume.Volume {
 	return slices.DeleteFunc(slices.Clone(f.volumes), func(own volume.Volume) bool {
 		was := own.Tags.LastMount()
 		isQuerys := f.hasHistory() && was.By == f.Mount.By && last.By != f.Mount.By
-		isDirectorys := f.isOutOfPlace() && was.On == f.Mount.On && (last.On != f.Mount.On || was.Group == f.Mount.Group) && (last.By != "" || own.ID == f.Record.Volume)
+		isDirectorys := f.isOutOfPlace() && was.On == f.Mount.On && (f.wasEverMounted() || own.ID == f.Record.Volume) && (last.On != f.Mount.On || f.isGroupsOwn(own))
 		return !f.mayDisplace() || !isQuerys && !isDirectorys || own.ID == f.Volume.ID || own.IsRetired() || own.IsPending()
 	})
+}
+
+// isGroupsOwn reports whether this auto-scaling group has had a volume, other than for another of its members.
+func (m Match) isGroupsOwn(own volume.Volume) bool {
+	was, last := own.Tags.LastMount(), m.Volume.Tags.LastMount()
+	mayBeAnotherMembers := isAnotherShard(own, m.Volume) || was.Template != "" && was.Template == m.Mount.Template
+	return was.IsOfSameGroup(m.Mount) && (last.IsOfOtherGroup(m.Mount) || !mayBeAnotherMembers)
+}
+
+// mayDisplaceLost reports whether a deleted volume of this auto-scaling group could count against the match, as an unused one would.
+func (m Match) mayDisplaceLost() bool {
+	return m.mayDisplace() && m.isOutOfPlace() && m.Volume.Tags.LastMount().IsOutsideGroupOf(m.Mount)
+}
+
+func (f facts) checkDisplacesNoLost() error {
+	v := f.Volume
+	lost := newest(f.snapshots, func(s volume.Snapshot) bool {
+		was := s.Tags.LastMount()
+		goesOn := slices.ContainsFunc(f.volumes, func(other volume.Volume) bool { return other.Tags.LastMount().Is(was) })
+		return was.On == f.Mount.On && was.By != f.Mount.By && f.isGroupsOwn(s.Original()) && !f.isMatch(s.Volume) && !slices.Contains(v.Predecessors(), s.Volume) && !goesOn && s.Started.After(f.Record.ToldAt)
+	})
+	if lost.ID == "" || !f.mayDisplaceLost() {
+		return nil
+	}
+	return problem.Refused.Errorf("%s has been used by something else, on %q, and would take the place of %s, which has the snapshot %s", v.ID, v.Tags.LastMount().On, lost.Volume, lost.Describe()).
+		Remedyf("correct %s, and restore that snapshot; if %s is meant, %s", f.Words.Subject, v.ID, f.Words.ToConfirm)
 }
 
 func (f facts) checkDisplacesNone() error {
 	for _, own := range f.displaced() {
 		switch v := f.Volume; {
 		case !slices.Contains(f.unused, own.ID):
+		case v.IsRetiredByHand():
+			return problem.Refused.Errorf("%s has been retired, and would take the place of %s, which was last on %q", v.ID, own.ID, own.Tags.LastMount().On).
+				Remedyf("correct %s, also in the launch template; if %s is meant, %s", f.Words.Subject, v.ID, f.Words.ToConfirm)
 		case v.Tags.LastMount().By == "":
 			return problem.Refused.Errorf("%s may be empty, and would take the place of %s, which was last on %q", v.ID, own.ID, own.Tags.LastMount().On).
 				Remedyf("correct %s, or the volumes' tags; if %s has the data, %s; to start empty, %s; if %s is retired, run %s",

@@ -118,7 +118,8 @@ func (f facts) wasOfService(old volume.Volume) bool {
 		return mayReplace(v, old, f.Mount) || f.Mount.Template != "" && hasSameSource && !v.Source.IsBlank()
 	}
 	wasWrittenOtherwise := f.Mount.Template != "" && last.Template != f.Mount.Template // shards share theirs
-	return f.Query.Matches(old) || wasWrittenOtherwise && (last.IsOfSameGroup(f.Mount) || hasSameSource)
+	isScriptsOwn := f.Mount.Template == "" && f.DirUse == Dedicated && f.isGroupsOwn(old) && !instanceID.MatchString(v.Name())
+	return f.Query.Matches(old) || wasWrittenOtherwise && (last.IsOfSameGroup(f.Mount) || hasSameSource) || isScriptsOwn
 }
 
 func isAnotherShard(a, b volume.Volume) bool {

@@ -21,8 +21,8 @@ type evidence struct {
 	origin    Origin
 	// unused are the volumes that the match would displace, and that nobody needs.
 	unused []volume.ID
-	// unusedOriginal is the one that the match is a restore of, if that is unused and was last on the directory.
-	unusedOriginal volume.ID
+	// unusedOriginal is what [facts.gatherOriginal] has found.
+	unusedOriginal volume.Volume
 	// seed exists under other tags, and only gave the query's data its first contents.
 	seed volume.ID
 	// givingWay are the service's earlier volumes that are attached, and yet unused.
@@ -65,12 +65,14 @@ func (f *facts) gather(ctx context.Context, cloud *provision.Service) error {
 		f.snapshots, err = cloud.FindSnapshots(ctx, f.snapshotSearches()...)
 		return ebs.IgnoreIAMDenial(err)
 	})
-	if f.mayBeSeed() || f.isSuccessorOfCopy() || !f.Record.IsOwn && (f.isUnchosenCopy() && (f.Query.ID == "" || f.heedsSwitchover()) || f.hasHistory() && f.isNew() || f.replacesRecorded()) {
+	if f.mayBeSeed() || !f.Record.IsOwn && (f.isUnchosenCopy() && (f.Query.ID == "" || f.heedsSwitchover()) || f.hasHistory() && f.isNew() || f.replacesRecorded()) {
 		reads.Go(func() (err error) { f.origin, err = ReadOrigin(ctx, cloud, f.Volume); return err })
 	}
 	if err := reads.Wait(); err != nil {
 		return err
 	}
+	f.volumes = slices.DeleteFunc(f.volumes, func(v volume.Volume) bool { return slices.Contains(f.successors, v.ID) })
+	f.snapshots = slices.DeleteFunc(f.snapshots, func(s volume.Snapshot) bool { return slices.Contains(f.successors, s.Volume) })
 	return cmp.Or(f.gatherOriginal(ctx, cloud), f.gatherUntagged(ctx, cloud), f.gatherUnused(ctx, cloud), f.gatherSeed(ctx, cloud), f.gatherGivingWay(ctx, cloud), f.gatherServingOthers(ctx, cloud))
 }
 
@@ -84,7 +86,7 @@ func (m Match) volumeSearches() (searches []volume.Selector) {
 	if m.Query.ID != "" {
 		searches = append(searches, volume.Selector{TagKeys: []string{volume.TagReplaces}})
 	}
-	if m.mayDisplace() && m.isOutOfPlace() || m.mayBeSeed() {
+	if m.mayDisplace() && m.isOutOfPlace() || m.mayBeSeed() || m.mayBeOldDrill() {
 		searches = append(searches, provision.LastMountedOn(m.Mount))
 	}
 	return searches
@@ -111,34 +113,15 @@ func (m Match) snapshotSearches() (searches []volume.SnapshotSelector) {
 	} else if m.mayBeSeed() && m.Query.ID != "" {
 		searches = append(searches, volume.SnapshotSelector{Volume: m.Volume.ID})
 	}
-	if m.mayPredateAnEdit() || m.mayBeSeed() {
+	if m.mayPredateAnEdit() || m.mayBeSeed() || m.mayBeOldDrill() || m.mayDisplaceLost() {
 		searches = append(searches, volume.SnapshotSelector{Tags: provision.LastMountedOn(m.Mount).Tags})
 	}
 	return searches
 }
 
-func (f *facts) gatherOriginal(ctx context.Context, cloud *provision.Service) error {
-	id := f.origin.Volume
-	if f.isSuccessorOfCopy() {
-		id = f.Volume.CopiedFrom()
-	}
-	if !f.isUnchosenCopy() && !f.isSuccessorOfCopy() || f.DirUse == Shared || f.IsReadOnly && f.DirUse == Unsure || f.Others.IsPool && f.Query.ID == "" || id == "" || id == Unknown {
-		return nil
-	}
-	original, err := cloud.Volume(ctx, id)
-	if last := original.Tags.LastMount(); err != nil || last.On != f.Mount.On || last.By == f.Mount.By || last.IsOfOtherGroup(f.Mount) {
-		return problem.NotFound.Ignore(err)
-	}
-	isUnused, err := f.site().IsUnused(ctx, cloud, original)
-	if isUnused {
-		f.unusedOriginal = id
-	}
-	return err
-}
-
 // gatherUntagged adds the newest snapshots of the volumes that matter, since another tool's may have no tags.
 func (f *facts) gatherUntagged(ctx context.Context, cloud *provision.Service) error {
-	ids := []volume.ID{f.unusedOriginal}
+	ids := []volume.ID{f.unusedOriginal.ID}
 	if f.replacesRecorded() {
 		ids = append(ids, f.Record.Volume)
 	}

@@ -105,7 +105,7 @@ func TestJudge(t *testing.T) {
 		"of which another tool took the last":     {match: drill, evidence: evidence{origin: fromEarly, snapshots: snapshots{early, db.untaggedSnapshot(9)}}, refusal: string(late.ID)},
 		"that a backup job has taken since":       {match: drill, evidence: evidence{origin: fromEarly, snapshots: snapshots{early, late, drill.snapshot(10)}}, refusal: string(late.ID)},
 		"that the name has used since":            {match: drill.used(10), evidence: evidence{origin: fromEarly, snapshots: snapshots{early, late}}},
-		"a drill that an edit has named":          {match: drill, evidence: evidence{origin: fromEarly, unusedOriginal: first, snapshots: snapshots{db.untaggedSnapshot(9)}}, refusal: "is unused, and has a later snapshot"},
+		"a drill that an edit has named":          {match: drill, evidence: evidence{origin: fromEarly, unusedOriginal: volume.Volume{ID: first}, snapshots: snapshots{db.untaggedSnapshot(9)}}, refusal: "is unused, and has a later snapshot"},
 		"a copy from while this host wrote":       {match: drill, record: Record{Volume: first, MountedAt: day(6)}, evidence: evidence{origin: fromEarly}, refusal: "this host has had"},
 		"a copy from after that":                  {match: drill, record: Record{Volume: first, MountedAt: day(4)}, evidence: evidence{origin: fromEarly}},
 		"a copy of unknown age":                   {match: drill, record: Record{Volume: first}, evidence: evidence{origin: fromEarly}, refusal: "this host has had"},
@@ -138,7 +138,7 @@ func TestJudge(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := Match{Volume: c.match.Volume, Query: volume.Ref{Name: "db"}.Query(), Mount: mountOf("db"), DirUse: c.dirUse, Record: c.record, Words: Words{ToConfirm: "confirm it"}}
-			switch err := (facts{m, c.evidence}).judge(); {
+			switch err := (facts{Match: m, evidence: c.evidence}).judge(); {
 			case c.refusal == "" && err != nil:
 				t.Fatalf("it is refused: %v", err)
 			case c.refusal != "" && (problem.KindOf(err) != problem.Refused || !strings.Contains(err.Error(), c.refusal) || !strings.Contains(problem.Remedy(err), "confirm it")):
@@ -260,7 +260,7 @@ func TestASeedDoesNotTakeThePlaceOfWhatGrewFromIt(t *testing.T) {
 			ref = volume.Ref{ID: c.match.ID}
 		}
 		m := Match{Volume: c.match.Volume, Query: ref.Query(), Mount: volume.MountBy(ref.Query(), dir), DirUse: Unsure, Record: c.record}
-		if err := (facts{m, c.evidence}).judge(); (err != nil) != c.isRefused || err != nil && !strings.Contains(err.Error(), string(first)) {
+		if err := (facts{Match: m, evidence: c.evidence}).judge(); (err != nil) != c.isRefused || err != nil && !strings.Contains(err.Error(), string(first)) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -23,6 +23,8 @@ type NewName struct {
 	Zone  volume.Zone
 	// IsNewHost says that the host has no record of the directory.
 	IsNewHost bool
+	// MayStartAlone says that the volume is a restore, or that a person has given up the name's data.
+	MayStartAlone bool
 }
 
 // CheckNewName fails if the name looks like a typing mistake for, or an edit of, one that has had data on the directory. The caller adds the remedy.
@@ -63,16 +65,24 @@ func (n NewName) judge(e evidence) error {
 func (n NewName) tieTo(v volume.Volume, isUnused bool) string {
 	isAnotherShard, isWithinReach := volume.IsAnotherShard(v.Name(), n.Name), isUnused && v.IsIn(n.Zone) && !v.IsRetired()
 	here, _ := v.AttachmentTo(n.Instance)
+	last, wasBeside := v.Tags.LastMount(), slices.Contains(v.Tags.MountedWith(), volume.KeyOfClaim(volume.Ref{Name: n.Name}.Query(), n.Mount.On))
 	switch {
-	case v.Name() == n.Name || !v.Tags.LastMount().MayBeOn(n.Mount.On):
+	case v.Name() == n.Name:
+	case wasBeside && !n.MayStartAlone && !v.IsRetired() && (isUnused || n.isOfGroup(v.Tags)):
+		return fmt.Sprintf("a volume of that name has been mounted beside %s, which still has its data", v.ID)
+	case v.IsFree() && provision.HasMistypedWord(v.Name(), n.Name):
+		return fmt.Sprintf("%s is named %q and was last on %q", v.ID, v.Name(), last.On)
+	case !last.MayBeOn(n.Mount.On):
 	case provision.IsMistyped(v.Name(), n.Name):
 		return fmt.Sprintf("%s is named %q and was last on %q", v.ID, v.Name(), n.Mount.On)
-	case v.Tags.LastMount().Template != "" && isUnused && !isAnotherShard:
+	case last.Template != "" && isUnused && !isAnotherShard:
 		return fmt.Sprintf("an agent's claim has had %s on %q, and nothing is using that", v.ID, n.Mount.On)
-	case n.IsNewHost && here.State == volume.Attached && v.Tags.LastMount().On == n.Mount.On:
+	case n.IsNewHost && here.State == volume.Attached && last.On == n.Mount.On:
 		return fmt.Sprintf("%s, named %q, is attached here and was last on %q", v.ID, v.Name(), n.Mount.On)
 	case n.isOfGroup(v.Tags) && (!isAnotherShard || isWithinReach):
 		return fmt.Sprintf("this auto-scaling group has had %s, named %q, on %q", v.ID, v.Name(), n.Mount.On)
+	case n.Mount.Group != "" && !instanceID.MatchString(n.Name) && v.IsFree() && !v.IsRetired() && !last.IsPlain && !isAnotherShard: // the group may have been renamed
+		return fmt.Sprintf("a script has had %s, named %q, on %q, and nothing is using that", v.ID, v.Name(), n.Mount.On)
 	case v.Attempt() != "" && isWithinReach && isAnotherShard && strings.Contains(n.Name, string(n.Zone)):
 		return fmt.Sprintf("%s, named %q, was last on %q and has been moved to this zone", v.ID, v.Name(), n.Mount.On)
 	}

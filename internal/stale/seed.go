@@ -69,10 +69,10 @@ func (f facts) checkNotSeed() error {
 		return nil
 	}
 	for _, old := range f.earlierVolumes() {
-		switch v := f.Volume; {
+		switch v, last := f.Volume, f.newestOf(old.ID); {
 		case slices.Contains(f.servingOthers, old.ID):
-		case f.Query.ID != "" && old.ID == f.origin.Volume && old.last.Started.After(v.Created):
-			return f.RefuseOldCopy(old.ID, "that volume has a later snapshot, "+old.last.Describe())
+		case f.Query.ID != "" && old.ID == f.origin.Volume && last.Started.After(v.Created) && last.Started.After(f.Record.ToldAt) && !slices.ContainsFunc(f.volumes, volume.HasID(old.ID)):
+			return f.RefuseOldCopy(old.ID, "that volume has a later snapshot, "+last.Describe())
 		case f.hasNothingOf(old.Volume):
 			return problem.Refused.Errorf("%s began as %s, so it may have nothing that was written to %s, which %s", v.ID, cmp.Or(v.Source.String(), "a blank volume"), old.ID, old.evidence).
 				Remedyf("if that had the current data, use it or restore it; if %[1]s has, %[2]s, and then run berth snapshot %[1]s on this host; to start empty, %[3]s; to look at it, mount it read-only", v.ID, f.Words.ToConfirm, f.Words.ToStartEmpty)

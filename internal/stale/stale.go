@@ -68,6 +68,8 @@ type Record struct {
 
 	// IsOwn says that the host has chosen the match before, and IsUnchanged that it has had it mounted just as it is asked for now.
 	IsOwn, IsUnchanged bool
+	// HadPredecessor says that the host has had a volume that the match has replaced.
+	HadPredecessor bool
 	// WasOnlySeen says that Berth has never put the match on the directory for writing.
 	WasOnlySeen bool
 	// ToldAt is when a person last chose a volume. That overrules any earlier evidence.
@@ -112,8 +114,14 @@ func Check(ctx context.Context, cloud *provision.Service, m Match) error {
 		ctx, cancel = context.WithTimeout(ctx, urgentTimeout)
 		defer cancel()
 	}
-	f := facts{Match: m}
-	if err := f.gather(ctx, cloud); err != nil && m.IsUrgent {
+	if err := (facts{Match: m}).check(ctx, cloud); err != nil {
+		return err
+	}
+	return checkFirstOfLine(ctx, cloud, m)
+}
+
+func (f facts) check(ctx context.Context, cloud *provision.Service) error {
+	if err := f.gather(ctx, cloud); err != nil && f.IsUrgent {
 		return cmp.Or(f.judge(), ErrUnchecked)
 	} else if err != nil {
 		return err
@@ -128,6 +136,8 @@ func Check(ctx context.Context, cloud *provision.Service, m Match) error {
 type facts struct {
 	Match
 	evidence
+	// successors are set if the match stands for the volumes that have replaced it. They are no evidence against it.
+	successors []volume.ID
 }
 
 func (m Match) site() Site { return Site{Instance: m.Instance, Name: m.Volume.Name()} }

@@ -21,11 +21,12 @@ const longestOverlap = time.Hour
 
 func (m Match) heedsSwitchover() bool { return m.Mount.By != "" && m.DirUse != Shared }
 
-// isLeftBy reports whether another volume's switchover was from this mount, or from the one that last had the match on this directory.
+// isLeftBy reports whether another volume's switchover was from this mount, or from the one that last had the match: on this directory, or by this query in this auto-scaling group.
 func (m Match) isLeftBy(other volume.Volume) bool {
 	s, last := other.Tags.Switchover(), m.Volume.Tags.LastMount()
 	hasLeftItsName := m.Query.ID != "" && descends(other, m.Volume.ID) && s.Left(volume.MountBy(volume.Named(m.Volume.Name()), m.Mount.On))
-	return s.Left(m.Mount) || hasLeftItsName || s.Left(volume.LastMount{By: m.Mount.By, On: m.OtherPath}) || last.On == m.Mount.On && s.Left(last)
+	wasOwn := last.On == m.Mount.On || m.DirUse == Dedicated && last.By == m.Mount.By && last.IsOfSameGroup(m.Mount)
+	return s.Left(m.Mount) || hasLeftItsName || s.Left(volume.LastMount{By: m.Mount.By, On: m.OtherPath}) || wasOwn && s.Left(last)
 }
 
 // switchedTo returns the volume with the latest switchover that counts, and its snapshot if only that is left.
@@ -50,7 +51,7 @@ func (e evidence) switchedTo(counts func(volume.Volume) bool) (to volume.Volume,
 func (f facts) switchoverRefusal() *problem.Error {
 	v := f.Volume
 	chosen := []time.Time{f.Record.ToldAt}
-	if own := v.Tags.Switchover(); own.IsOn(f.Mount.On) || own.IsOn(f.OtherPath) {
+	if own := v.Tags.Switchover(); own.IsOn(f.Mount.On) || own.IsOn(f.OtherPath) || own.IsOn(v.Tags.LastMount().On) && v.Tags.LastMount().On != f.Mount.On && v.Tags.LastMount().IsOfSameGroup(f.Mount) {
 		chosen = append(chosen, own.At)
 	}
 	if f.Record.IsUnchanged { // if it has stayed in use, the other is a further member
@@ -109,7 +110,7 @@ func ReadSwitchovers(ctx context.Context, cloud *provision.Service) (all Switcho
 func (all Switchovers) CheckMayCreate(q volume.Query, mount volume.LastMount, source volume.Snapshot, toGoOn string) error {
 	was := source.Original()
 	was.Tags = was.Tags.Changed(nil, []string{volume.TagMountedBy}) // another service may start from data that its own has left
-	f := facts{Match{Volume: was, Query: q, Mount: mount, DirUse: Dedicated}, all.evidence}
+	f := facts{Match: Match{Volume: was, Query: q, Mount: mount, DirUse: Dedicated}, evidence: all.evidence}
 	if refusal := f.switchoverRefusal(); refusal != nil {
 		return refusal.Remedyf("ask for that volume, also in the launch template; or, to go on without it, %s", toGoOn)
 	}
@@ -122,7 +123,7 @@ func CheckStillServes(ctx context.Context, cloud *provision.Service, v volume.Vo
 		return nil
 	}
 	all, err := ReadSwitchovers(ctx, cloud)
-	f := facts{Match{Volume: v, Mount: v.Tags.LastMount(), DirUse: Dedicated}, all.evidence}
+	f := facts{Match: Match{Volume: v, Mount: v.Tags.LastMount(), DirUse: Dedicated}, evidence: all.evidence}
 	if refusal := f.switchoverRefusal(); refusal != nil {
 		return refusal
 	}

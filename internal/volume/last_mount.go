@@ -149,6 +149,11 @@ func (v Volume) MayHaveServed() bool {
 	return v.HasBeenMounted() || v.Attempt() != "" && v.Tags.LastMount().By != ""
 }
 
+// WasInUseBefore reports whether the tags tell of a mount that began before a time.
+func (v Volume) WasInUseBefore(t time.Time) bool {
+	return v.HasBeenMounted() && v.MountedSince().Before(t)
+}
+
 // TagsCopiedFrom returns the volume whose mount the tags tell of, if another tool has copied them from that.
 func (v Volume) TagsCopiedFrom() ID {
 	if id, _, _ := strings.Cut(v.Tags[TagMountedSince], " "); ID(id) != v.ID && len(v.Ancestors()) == 0 {
@@ -203,6 +208,11 @@ func (m LastMount) IsOfSameGroup(other LastMount) bool {
 // IsOfOtherGroup reports whether two mounts are known to be of different auto-scaling groups.
 func (m LastMount) IsOfOtherGroup(other LastMount) bool {
 	return m.Group != "" && other.Group != "" && m.Group != other.Group
+}
+
+// IsOutsideGroupOf reports whether the other mount is in an auto-scaling group, and this one is known not to have been in that.
+func (m LastMount) IsOutsideGroupOf(other LastMount) bool {
+	return m.By != "" && other.Group != "" && m.Group != other.Group
 }
 
 // IsOfGroupBeforeAnEdit reports whether the mount is of another's auto-scaling group, and was written neither as that nor as any beside it is.

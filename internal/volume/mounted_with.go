@@ -5,18 +5,18 @@ import (
 	"strings"
 )
 
-// A volume's tags name the other claims that have been mounted beside it, and their volumes. If one of
+// A volume's tags name the other claims and lines of scripts that have been mounted beside it, and their volumes. If one of
 // those loses its volume and has no snapshot, nothing else tells it from a claim that has just been added.
 
 // MaxMountedWith is as many keys as fit in a tag's value.
 const MaxMountedWith = 15
 
-// KeyOfClaim stands for a claim in that tag. One with an ID goes by its directory, since a replaced volume has another ID.
+// KeyOfClaim stands for a claim, or a script's line, in that tag. One with an ID goes by its directory, since a replaced volume has another ID.
 func KeyOfClaim(q Query, dir string) MountKey {
 	if q.ID != "" {
 		return MountKey(KeyOfDir(dir))
 	}
-	return MountBy(q, dir).Key()
+	return MountKey(shortHash(q.String()))
 }
 
 // KeyOfVolume stands for a volume in that tag.
@@ -28,6 +28,11 @@ func (t Tags) MountedWith() (keys []MountKey) {
 		keys = append(keys, MountKey(word))
 	}
 	return keys
+}
+
+// WereMountedWith reports whether the tags name any of the volumes.
+func (t Tags) WereMountedWith(ids ...ID) bool {
+	return slices.ContainsFunc(ids, func(id ID) bool { return slices.Contains(t.MountedWith(), KeyOfVolume(id)) })
 }
 
 // AlsoMountedWith returns the tag with further keys, or nil if it has them all.

@@ -98,6 +98,11 @@ func (s Snapshot) IsOfSameInstant(other Snapshot) bool {
 	return s.ID == other.ID || s.Group() != "" && s.Group() == other.Group() || s.IsLastOfMove() && s.Tags[TagAttempt] == other.Tags[TagAttempt]
 }
 
+// WasTakenWith is also true of two members of another tool's group, which share only their start time.
+func (s Snapshot) WasTakenWith(other Snapshot) bool {
+	return s.ID != "" && (s.IsOfSameInstant(other) || !s.isBerths() && !other.isBerths() && s.Started.Equal(other.Started))
+}
+
 // IsOfRetired reports whether the snapshot was taken after its volume had been replaced. However new it is, its data is not.
 func (s Snapshot) IsOfRetired() bool { return s.Tags[TagReplacedBy] != "" }
 
