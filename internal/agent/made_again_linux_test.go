@@ -246,3 +246,12 @@ func TestAnotherToolRestoresAGroupsVolumesFromItsOwnSnapshotsOfOneInstant(t *tes
 		w.ran(dataAndLog)
 	})
 }
+
+func TestAClaimByIDDoesNotTakeAnotherClaimsVolumeWhileItsOwnIsUnused(t *testing.T) {
+	play(t, sim.Settings{}, func(w *fleet) {
+		own, other := w.volume("db", nil), w.volume("reports", nil)
+		w.ran(dbByID(own))
+		w.ran(fmt.Sprintf("reports: {volume: %s, dir: /mnt/reports}", other))
+		w.newHostRefuses(dbByID(other), "would take the place of "+string(own))
+	})
+}

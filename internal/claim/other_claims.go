@@ -27,6 +27,17 @@ func (r *registry) mountedAfter(own *entry) (keys []volume.MountKey) {
 	return keys
 }
 
+// isBesideItsOriginal reports whether the volume is a restore of another claim's. That it is mounted beside the others does not show that it fits them.
+func (r *Reconciler) isBesideItsOriginal(ctx context.Context, v volume.Volume) bool {
+	if len(r.view.others) == 0 || v.Source.IsBlank() || v.Replaces() != "" && v.CopiedFrom() == "" {
+		return false
+	}
+	brief, cancel := context.WithTimeout(ctx, confirmTimeout)
+	defer cancel()
+	origin, _ := r.originOf(brief, v) // the mount does not depend on it
+	return r.view.taken[origin.Volume] || origin.Snapshot.ID != "" && r.view.isForOtherClaim(origin.Snapshot.Original())
+}
+
 // TagOtherClaims has the tags of the claim's volume name each other claim that has been mounted since it last looked.
 func (r *Reconciler) TagOtherClaims(ctx context.Context) {
 	if r.tagged.ID == "" || r.tagged.ID != r.record.Volume || time.Now().Before(r.retagAt) {

@@ -7,10 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/problem"
-	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -58,32 +56,33 @@ func (m *Machine) checkFitsPartners(ctx context.Context, r MountRequest, v volum
 }
 
 // tagPartners has the tags of a volume and of its partners name each other. A name counts only if a script or a claim keeps it on its directory.
-func (m *Machine) tagPartners(ctx context.Context, r MountRequest, v volume.Volume, isOfScript bool) {
-	keysOf := func(v volume.Volume, withName bool) []volume.MountKey {
-		if withName && v.Name() != "" {
-			return []volume.MountKey{volume.KeyOfClaim(volume.Ref{Name: v.Name()}.Query(), ""), volume.KeyOfVolume(v.ID)}
-		}
-		return []volume.MountKey{volume.KeyOfVolume(v.ID)}
-	}
+func (m *Machine) tagPartners(ctx context.Context, r MountRequest, v volume.Volume, isOfScript bool) error {
 	partners, err := m.partnersOf(ctx, r, v.ID)
+	all := []volume.Volume{v}
+	for _, p := range partners {
+		if p.Tags.LastMount().By != "" {
+			all = append(all, p.Volume)
+		}
+	}
+	if err != nil || len(all) == 1 {
+		return err
+	} else if all, err = stale.WithoutCopiesOfEachOther(ctx, m.Cloud, all); err != nil || !slices.ContainsFunc(all, volume.HasID(v.ID)) {
+		return err
+	}
 	var writes errgroup.Group
 	var others []volume.MountKey
-	for _, p := range partners {
-		last := p.Tags.LastMount()
-		if last.By == "" {
-			continue
-		}
-		others = append(others, keysOf(p.Volume, isOfScript && !last.IsPlain)...)
-		writes.Go(func() error {
-			_, err := m.Cloud.RecordMountedWith(ctx, p.Volume, keysOf(v, isOfScript && !last.IsPlain))
-			return err
-		})
+	for _, other := range all[1:] {
+		withName := isOfScript && !other.Tags.LastMount().IsPlain
+		others = append(others, keysOf(other, withName)...)
+		writes.Go(func() error { _, err := m.Cloud.RecordMountedWith(ctx, other, keysOf(v, withName)); return err })
 	}
-	writes.Go(func() error {
-		_, failure := m.Cloud.RecordMountedWith(ctx, v, others)
-		return problem.Join(err, failure)
-	})
-	if err := writes.Wait(); ebs.IgnoreIAMDenial(err) != nil {
-		progress.Notef(ctx, "the tags of %s do not tell later hosts which volumes it is mounted beside: %v", v.ID, err)
+	writes.Go(func() error { _, err := m.Cloud.RecordMountedWith(ctx, v, others); return err })
+	return writes.Wait()
+}
+
+func keysOf(v volume.Volume, withName bool) []volume.MountKey {
+	if withName && v.Name() != "" {
+		return []volume.MountKey{volume.KeyOfClaim(volume.Ref{Name: v.Name()}.Query(), ""), volume.KeyOfVolume(v.ID)}
 	}
+	return []volume.MountKey{volume.KeyOfVolume(v.ID)}
 }

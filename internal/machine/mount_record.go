@@ -65,7 +65,9 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 		m.tagMount(ctx, v, plain, notBefore)
 	}
 	if (!mount.IsPlain || was.On == mount.On || isLeftToPlainMounts(v)) && (before.Volume != v.ID || isConfirmed || !was.Is(mount)) {
-		m.tagPartners(ctx, r, v, last.MountKey != "")
+		if err := m.tagPartners(ctx, r, v, last.MountKey != ""); ebs.IgnoreIAMDenial(err) != nil {
+			progress.Notef(ctx, "the tags of %s do not tell later hosts which volumes it is mounted beside: %v", v.ID, err)
+		}
 	}
 	return nil
 }

@@ -52,7 +52,7 @@ func (s *Service) planRestore(ctx context.Context, plan *ReplacePlan, state repl
 	if first := plan.Members[0].Snapshot; err == nil && first.GroupSize() > len(plan.Members) {
 		plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s is one of a group of %d snapshots, and the group's other volumes are NOT restored. A database that spans them may not start.", first.ID, first.GroupSize()))
 	} else if old := plan.Members[0].Old; len(plan.Members) == 1 && len(old.Tags.MountedWith()) > 0 {
-		plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s has been mounted beside other volumes, and those are NOT restored. A database that spans them may not start.", old.ID))
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s has been mounted beside others, and those other volumes are NOT restored. A database that spans them may not start.", old.ID))
 	}
 	return err
 }

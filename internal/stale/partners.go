@@ -105,7 +105,7 @@ func CheckFitsPartners(ctx context.Context, cloud *provision.Service, j Joining)
 }
 
 func (j Joining) checkCopy(ctx context.Context, cloud *provision.Service, restored, other part, isOfSameService bool) error {
-	if !restored.isCopy || restored.hasBeenWith(other) || j.startsWith(restored, other) || j.isBesideItsOriginal(restored) {
+	if !restored.isCopy || restored.hasBeenWith(other) || j.startsWith(restored, other) || restored.isBesideItsOriginal(j.volumes()) {
 		return nil
 	}
 	var searches []volume.SnapshotSelector
@@ -131,7 +131,10 @@ func (j Joining) checkCopy(ctx context.Context, cloud *provision.Service, restor
 	isRelated := isOfSameService && !isAdded && (other.HasBeenMounted() || source.Tags.LastMount().By != "") ||
 		slices.ContainsFunc(source.GroupVolumes(), func(id volume.ID) bool { return id != source.Volume && slices.Contains(other.lineage, id) }) ||
 		wereTakenTogether(snapshots, isOfLine, func(s volume.Snapshot) bool { return !isOfLine(s) })
-	if !isRelated || wereTakenTogether(snapshots, restored.hasSnapshot, other.hasSnapshot) {
+	wasInOriginalsPlace := func(s volume.Snapshot) bool {
+		return restored.hasSnapshot(s) && !slices.ContainsFunc(snapshots, func(o volume.Snapshot) bool { return isOfLine(o) && !restored.hasSnapshot(o) && s.WasTakenWith(o) })
+	}
+	if !isRelated || wereTakenTogether(snapshots, wasInOriginalsPlace, other.hasSnapshot) {
 		return nil
 	}
 	return problem.Refused.Errorf("%s is of one of a group of volumes that are backed up or used together, and %s has data from another instant", restored.describe(), other.describe())
@@ -162,10 +165,31 @@ func (j Joining) startsWith(a, b part) bool {
 }
 
 // isBesideItsOriginal reports whether a restore is only there to be read from, as when a table is recovered.
-func (j Joining) isBesideItsOriginal(restored part) bool {
-	return slices.ContainsFunc(append(j.Partners, Partner{Volume: j.Volume}), func(other Partner) bool {
-		return other.ID != restored.ID && slices.ContainsFunc(idsOf(other.Volume), func(id volume.ID) bool { return slices.Contains(restored.lineage, id) })
+func (p part) isBesideItsOriginal(all []volume.Volume) bool {
+	return slices.ContainsFunc(all, func(other volume.Volume) bool {
+		return other.ID != p.ID && slices.ContainsFunc(idsOf(other), func(id volume.ID) bool { return slices.Contains(p.lineage, id) })
 	})
+}
+
+// WithoutCopiesOfEachOther leaves out each restore whose original is there too. That it is mounted beside the others does not show that it fits them.
+func WithoutCopiesOfEachOther(ctx context.Context, cloud provision.Reader, all []volume.Volume) (kept []volume.Volume, _ error) {
+	for _, v := range all {
+		p, err := readPart(ctx, cloud, v)
+		if err != nil {
+			return nil, err
+		} else if !p.isBesideItsOriginal(all) {
+			kept = append(kept, v)
+		}
+	}
+	return kept, nil
+}
+
+func (j Joining) volumes() []volume.Volume {
+	all := []volume.Volume{j.Volume}
+	for _, partner := range j.Partners {
+		all = append(all, partner.Volume)
+	}
+	return all
 }
 
 func (p part) hasSnapshot(s volume.Snapshot) bool { return slices.Contains(p.ids, s.Volume) }

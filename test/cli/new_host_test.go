@@ -2,7 +2,6 @@ package cli
 
 import (
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/berth-ebs/berth/internal/ebs"
@@ -207,7 +206,7 @@ func TestAnEditedClaimTakesAnotherVolumeOnlyIfThatHasFiles(t *testing.T) {
 				second.Berth("mount", spare, sh.Path("copy")).Expect(0)
 				with()
 				second.Berth("unmount", spare).Expect(0)
-				second.Berth("modify", spare, "--untag", volume.TagMountedBy).Expect(0) // as where IAM denies it
+				second.Berth("modify", spare, "--untag", volume.TagMountedBy, "--untag", volume.TagMountedOn).Expect(0) // as where IAM denies it
 			}
 			fill(func() { sh.Must(os.MkdirAll(sh.Path("copy/15/main"), 0o700)) })
 			third := newHost(sh)
@@ -290,10 +289,4 @@ func TestASlipInANameCreatesNothingThoughAToolHasTakenBerthsTagsOff(t *testing.T
 	sh.Berth("unmount", "pgdata").Expect(0)
 	newHost(sh).Berth(bootLine(sh, "pgdta", "pgdata")...).Expect(3, backup)
 	newHost(sh).Berth("agent", "--once", "--config", writeClaims(sh, "db: {volume: pgdta, dir: "+sh.Path("pgdata")+", create: {size: 1}}")).Expect(3, backup)
-}
-
-func writeClaims(sh testenv.Shell, claims string) (file string) {
-	file = filepath.Join(sh.T.TempDir(), "agent.yaml")
-	sh.Must(os.WriteFile(file, []byte("claims: {"+claims+"}"), 0o600))
-	return file
 }

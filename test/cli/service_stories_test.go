@@ -1,0 +1,249 @@
+package cli
+
+import (
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+func TestAGroupDoesNotTakeAnotherGroupsVolume(t *testing.T) {
+	for name, isLost := range map[string]bool{"its own is unused": false, "its own is deleted": true} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, dedicated, func(s *service) {
+				other := line{"reports", data.dir}
+				s.serve("reports", other)
+				s.Berth("unmount", other.name, "--keep-attached").Expect(0)
+				reports := s.Shell
+				s.Shell = newHost(s.Shell)
+				s.serve("db", data)
+				own := s.idOf(data.name)
+				if reports.Berth("detach", other.name, "--yes").Expect(0); isLost {
+					s.backUp(data.name)
+					s.lose(data.name)
+				}
+				s.boot("db", other).Expect(3, "would take the place of "+own)
+			})
+		})
+	}
+}
+
+func TestACopyThatWasTriedElsewhereTakesOverOnlyIfAPersonSaysSo(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		drill := line{"drill", data.dir}
+		s.serve("db", data)
+		s.restoreByTool(drill.name, s.backUp(data.name))
+		s.Berth("unmount", data.name, "--keep-attached").Expect(0)
+		production := s.Shell
+		s.Shell = newHost(s.Shell)
+		s.serve("", drill)
+		production.Berth("detach", data.name, "--yes").Expect(0)
+
+		s.boot("db", drill).Expect(3, "would take the place of")
+		s.confirm(drill)
+		s.serve("db", drill)
+		s.boot("db", data).Expect(3, "gone on with "+s.idOf(drill.name))
+	})
+}
+
+func TestARollbackIsRefusedThoughTheDirectoryHasChanged(t *testing.T) {
+	moved, next := line{data.name, "elsewhere"}, line{"nextgen", "elsewhere"}
+	for name, isBefore := range map[string]bool{"before the switchover": true, "with it": false} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, dedicated, func(s *service) {
+				if s.serve("db", data); isBefore {
+					s.serve("db", moved)
+				}
+				s.restoreByTool(next.name, s.backUp(data.name))
+				s.serve("db", next)
+				s.boot("db", data).Expect(3, "gone on with")
+			})
+		})
+	}
+}
+
+func TestAVolumeThatWasRetiredByHandDoesNotComeBack(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		s.serve("db", data)
+		s.shutDown()
+		s.Berth("modify", data.name, "--untag", volume.TagMountedBy, "--untag", volume.TagCreatedAs).Expect(0)
+		s.serve("db", line{"nextgen", data.dir})
+		s.boot("db", data).Expect(3, "has been retired")
+	})
+}
+
+func TestAnOldDrillIsRefusedWhateverHasBecomeOfItsOriginal(t *testing.T) {
+	for name, past := range map[string]func(*service){
+		"moved":    func(s *service) { replace(s.Shell, "move", data.name, "--encrypted") },
+		"restored": func(s *service) { s.backUp(data.name); replace(s.Shell, "restore", data.name) },
+		"deleted":  func(s *service) { s.backUp(data.name); s.lose(data.name) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, everyFrontEnd, func(s *service) {
+				s.serve("", data)
+				s.restoreByTool("drill", s.backUp(data.name))
+				s.shutDown()
+				past(s)
+				s.boot("", line{"drill", data.dir}).Expect(3, "may be older")
+			})
+		})
+	}
+}
+
+func TestAMoveVouchesForNoOldCopy(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		s.serve("", data)
+		old := s.restoreByTool("drill", s.backUp(data.name))
+		later := s.backUp(data.name)
+		s.lose(data.name)
+		s.Berth("modify", old, "--tag", "Name="+data.name).Expect(0)
+		replace(s.Shell, "move", data.name, "--encrypted")
+		s.boot("", data).Expect(3, "has the data of "+old, later)
+	})
+}
+
+func TestTwoVolumesAreNotMountedFromDifferentInstants(t *testing.T) {
+	for name, story := range map[string]func(s *service, group map[string]string){
+		"one is restored": func(s *service, group map[string]string) {
+			s.lose(wal.name)
+			s.restoreByTool(wal.name, group[wal.name])
+		},
+		"and then moved": func(s *service, group map[string]string) {
+			s.lose(wal.name)
+			s.restoreByTool(wal.name, group[wal.name])
+			replace(s.Shell, "move", wal.name, "--encrypted")
+		},
+		"after the other was moved": func(s *service, group map[string]string) {
+			s.lose(wal.name)
+			replace(s.Shell, "move", data.name, "--encrypted")
+			s.restoreByTool(wal.name, group[wal.name])
+		},
+		"each from another group": func(s *service, group map[string]string) {
+			later := s.backUpByTool()
+			s.lose(data.name)
+			s.lose(wal.name)
+			s.restoreByTool(data.name, later[data.name])
+			s.restoreByTool(wal.name, group[wal.name])
+		},
+		"again after a recovery of both": func(s *service, group map[string]string) {
+			for _, l := range []line{data, wal} {
+				s.lose(l.name)
+				s.restoreByTool(l.name, group[l.name])
+			}
+			s.serve("db", data, wal)
+			s.serve("db", wal, data)
+			s.lose(wal.name)
+			s.restoreByTool(wal.name, group[wal.name])
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, everyFrontEnd, func(s *service) {
+				s.serve("db", data, wal)
+				story(s, s.backUpByTool())
+				s.boot("db", wal, data).Expect(3, "data from another instant")
+			})
+		})
+	}
+}
+
+func TestALoneRestoreThatAPersonHasConfirmedServesOnLaterHosts(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		s.serve("db", data, wal)
+		group := s.backUpByTool()
+		s.lose(wal.name)
+		s.restoreByTool(wal.name, group[wal.name])
+		s.boot("db", data, wal).Expect(3, "data from another instant")
+		s.confirm(wal)
+		s.serve("db", data, wal)
+		s.serve("db", wal, data)
+	})
+}
+
+func TestARestoreIsMountedBesideItsOriginalAndThatVouchesForNothing(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		s.serve("db", data, wal)
+		id := s.restoreByTool("yesterday", s.backUpByTool()[wal.name])
+		s.serve("db", data, wal, line{"yesterday", "recovery"})
+		s.lose(wal.name)
+		s.Berth("modify", id, "--tag", "Name="+wal.name).Expect(0)
+		s.boot("db", data, wal).Expect(3, id)
+	})
+}
+
+func TestOneVolumeDoesNotStartEmptyBesideTheOthersData(t *testing.T) {
+	for name, next := range map[string][]line{
+		"it comes first":           {wal, data},
+		"it comes last":            {data, wal},
+		"both directories are new": {{data.name, "pg16"}, {wal.name, "xlog16"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, everyFrontEnd, func(s *service) {
+				s.serve("", data, wal)
+				s.lose(wal.name)
+				s.boot("", next...).Expect(3, s.idOf(data.name), "still has its data")
+			})
+		})
+	}
+}
+
+func TestAnEditIsRefusedThoughSomethingElseHasTouchedTheGroupsTags(t *testing.T) {
+	for name, event := range map[string]func(*service){
+		"its line is pasted on another host": func(s *service) { s.serve("", line{data.name, "look"}) },
+		"and in another group":               func(s *service) { s.serve("bastion", data) },
+		"a tool takes them off before a reboot": func(s *service) {
+			s.Berth("unmount", data.name, "--keep-attached").Expect(0)
+			keys := []string{volume.TagMountedBy, volume.TagMountedOn, volume.TagMountedAs, volume.TagMountedSince}
+			s.Must(s.Client(sim.Local).ChangeTags(s.T.Context(), volume.ID(s.idOf(data.name)), nil, keys))
+			time.Sleep(200 * time.Millisecond) // for one read lag, the host believes what it has written itself
+			s.Berth("resume", data.dir)
+			s.run().Expect(0)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, everyFrontEnd, func(s *service) {
+				s.serve("db", data)
+				event(s)
+				s.boot("db", line{"warehouse", data.dir}).Expect(3, s.idOf(data.name))
+			})
+		})
+	}
+}
+
+func TestAVolumesTagsFollowARename(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		renamed := line{"billing", data.dir}
+		s.serve("", data)
+		id := s.JSON("modify", data.name, "--tag", "Name="+renamed.name).ID
+		s.serve("", renamed)
+		s.Berth("modify", id, "--tag", "Name=archive").Expect(0)
+		s.boot("", renamed).Expect(3, id)
+	})
+}
+
+func TestTheSnapshotThatAVolumeBeganAsFollowsItsRename(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		renamed := line{"billing", data.dir}
+		s.serve("", data)
+		backup := s.backUp(data.name)
+		s.lose(data.name)
+		s.Berth("modify", replace(s.Shell, "restore", data.name)[0].ID, "--tag", "Name="+renamed.name).Expect(0)
+		s.serve("", renamed)
+		s.lose(renamed.name)
+		s.boot("", renamed).Expect(3, backup)
+	})
+}
+
+func TestAScriptByIDDoesNotGoBackOnTheHostThatHasLostItsVolume(t *testing.T) {
+	sh := quickShell(t)
+	old := sh.MountNew("data").ID
+	next := sh.JSON("create", "next", "--snapshot", sh.JSON("snapshot", "data").ID).ID
+	sh.Berth("unmount", "data").Expect(0)
+	sh.Berth("mount", next, sh.Path("data"), "--confirm", next).Expect(0)
+	sh.Berth("snapshot", next).Expect(0)
+	sh.Must(syscall.Unmount(sh.Path("data"), 0))
+	sh.Berth("detach", next, "--yes").Expect(0)
+	newHost(sh).Berth("delete", next, "--yes").Expect(0)
+	sh.Berth("mount", old, sh.Path("data")).Expect(3, "gone on with "+next)
+}
