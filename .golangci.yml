@@ -85,6 +85,7 @@ linters:
             - github.com/berth-ebs/berth/internal/host
             - github.com/berth-ebs/berth/internal/instancetype
             - github.com/berth-ebs/berth/internal/kube
+            - github.com/berth-ebs/berth/internal/lazy
             - github.com/berth-ebs/berth/internal/machine
             - github.com/berth-ebs/berth/internal/parameter
             - github.com/berth-ebs/berth/internal/pause

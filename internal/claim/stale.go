@@ -97,11 +97,12 @@ func (r *Reconciler) isUnusedBeside(ctx context.Context, own, match volume.Volum
 	mayLeaveOwnForEmpty := own.ID == r.record.DataVolume && !wasMounted(match)
 	last := match.Tags.LastMount()
 	wasAnotherClaims := last.Template != "" && last.On != w.mount().On && !r.claim.ReadOnly
-	if w.selector.ID != "" && !w.isForOtherClaim(own) && !w.wasOnDirInGroup(own.Tags) && !mayLeaveOwnForEmpty && !wasAnotherClaims {
+	switch {
+	case w.selector.ID != "" && !w.isForOtherClaim(own) && !w.wasOnDirInGroup(own.Tags) && !mayLeaveOwnForEmpty && !wasAnotherClaims:
 		return false, nil // an ID is meant, unless it is another service's, or two have been swapped
-	} else if w.isMatch(own.ID) && last.Template != "" && last.IsUnrelatedTo(w.mount()) {
+	case w.isMatch(own.ID) && last.Template != "" && last.IsUnrelatedTo(w.mount()):
 		return true, nil // the claim's tags are so few that they fit another claim's volume too
-	} else if w.holds(own) {
+	case w.holds(own):
 		return w.mountedOn[own.ID] == "", nil
 	}
 	return r.isUnused(ctx, own)

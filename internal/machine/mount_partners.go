@@ -82,7 +82,7 @@ func (m *Machine) tagPartners(ctx context.Context, r MountRequest, v volume.Volu
 
 func keysOf(v volume.Volume, withName bool) []volume.MountKey {
 	if withName && v.Name() != "" {
-		return []volume.MountKey{volume.KeyOfClaim(volume.Ref{Name: v.Name()}.Query(), ""), volume.KeyOfVolume(v.ID)}
+		return []volume.MountKey{volume.KeyOfName(v.Name()), volume.KeyOfVolume(v.ID)}
 	}
 	return []volume.MountKey{volume.KeyOfVolume(v.ID)}
 }

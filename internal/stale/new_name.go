@@ -65,7 +65,7 @@ func (n NewName) judge(e evidence) error {
 func (n NewName) tieTo(v volume.Volume, isUnused bool) string {
 	isAnotherShard, isWithinReach := volume.IsAnotherShard(v.Name(), n.Name), isUnused && v.IsIn(n.Zone) && !v.IsRetired()
 	here, _ := v.AttachmentTo(n.Instance)
-	last, wasBeside := v.Tags.LastMount(), slices.Contains(v.Tags.MountedWith(), volume.KeyOfClaim(volume.Ref{Name: n.Name}.Query(), n.Mount.On))
+	last, wasBeside := v.Tags.LastMount(), slices.Contains(v.Tags.MountedWith(), volume.KeyOfName(n.Name))
 	switch {
 	case v.Name() == n.Name:
 	case wasBeside && !n.MayStartAlone && !v.IsRetired() && (isUnused || n.isOfGroup(v.Tags)):

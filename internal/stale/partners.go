@@ -40,6 +40,8 @@ type part struct {
 	isCopy  bool
 	created time.Time
 	source  volume.Snapshot
+	// isOfUnknownData says that the snapshot has been deleted, and no tag tells whose it was.
+	isOfUnknownData bool
 }
 
 func idsOf(v volume.Volume) []volume.ID {
@@ -63,6 +65,7 @@ func readPart(ctx context.Context, cloud provision.Reader, v volume.Volume) (par
 	return part{
 		Volume: v, ids: idsOf(v), lineage: slices.DeleteFunc(lineage, func(id volume.ID) bool { return id == "" || id == Unknown }),
 		isCopy: !first.Source.IsBlank() && first.Attempt() == "", created: first.Created, source: origin.Snapshot,
+		isOfUnknownData: origin.Volume == Unknown && origin.Snapshot.ID == "",
 	}, err
 }
 
@@ -128,7 +131,8 @@ func (j Joining) checkCopy(ctx context.Context, cloud *provision.Service, restor
 		return slices.Contains(restored.lineage, s.Volume) || s.Tags.LastMount().By != "" && s.Tags.LastMount().Is(source.Tags.LastMount())
 	}
 	isAdded := other.Source.IsBlank() && other.Created.After(source.Started)
-	isRelated := isOfSameService && !isAdded && (other.HasBeenMounted() || source.Tags.LastMount().By != "") ||
+	hadItsName := slices.Contains(other.Tags.MountedWith(), volume.KeyOfName(restored.Name()))
+	isRelated := restored.isOfUnknownData && hadItsName || isOfSameService && !isAdded && (other.HasBeenMounted() || source.Tags.LastMount().By != "") ||
 		slices.ContainsFunc(source.GroupVolumes(), func(id volume.ID) bool { return id != source.Volume && slices.Contains(other.lineage, id) }) ||
 		wereTakenTogether(snapshots, isOfLine, func(s volume.Snapshot) bool { return !isOfLine(s) })
 	wasInOriginalsPlace := func(s volume.Snapshot) bool {

@@ -19,6 +19,9 @@ func KeyOfClaim(q Query, dir string) MountKey {
 	return MountKey(shortHash(q.String()))
 }
 
+// KeyOfName is [KeyOfClaim] for a name.
+func KeyOfName(name string) MountKey { return KeyOfClaim(Query{Selector: Named(name)}, "") }
+
 // KeyOfVolume stands for a volume in that tag.
 func KeyOfVolume(id ID) MountKey { return MountKey(shortHash(string(id))) }
 

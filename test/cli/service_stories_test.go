@@ -110,6 +110,11 @@ func TestTwoVolumesAreNotMountedFromDifferentInstants(t *testing.T) {
 			s.lose(wal.name)
 			s.restoreByTool(wal.name, group[wal.name])
 		},
+		"and its snapshot deleted": func(s *service, group map[string]string) {
+			s.lose(wal.name)
+			s.restoreByTool(wal.name, group[wal.name])
+			s.Berth("delete", group[wal.name], "--yes").Expect(0)
+		},
 		"and then moved": func(s *service, group map[string]string) {
 			s.lose(wal.name)
 			s.restoreByTool(wal.name, group[wal.name])
