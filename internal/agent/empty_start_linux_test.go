@@ -89,29 +89,21 @@ func TestOneClaimDoesNotStartEmptyWhileAnotherRestores(t *testing.T) {
 		w.backUp(n.mounts["/mnt/log"], "")
 		w.destroy(n.mounts["/mnt/data"], n)
 		w.destroy(n.mounts["/mnt/log"], n)
-		testenv.Fails(w.T, w.node(sim.InstanceSpec{}).once(w.claims(dataAndLog)), problem.Refused, "another claim of this host still has its data")
+		testenv.Fails(w.T, w.node(sim.InstanceSpec{}).once(w.claims(dataAndLog)), problem.Refused, "beside it still has its data")
 	})
 }
 
 func TestAClaimDoesNotMakeItsVolumeAgainBesideOlderDataThoughNoTagTiesTheTwo(t *testing.T) {
-	for name, logMount := range map[string]func(volume.LastMount) volume.LastMount{
-		"another claim's": func(m volume.LastMount) volume.LastMount { return m },
-		"a script's":      func(m volume.LastMount) volume.LastMount { m.By, m.Template = "script", ""; return m },
-	} {
-		t.Run(name, func(t *testing.T) {
-			play(t, sim.Settings{}, func(w *fleet) {
-				n := w.node(inGroup("db"))
-				w.Must(n.once(w.claims(dataAndLog)))
-				log := testenv.Value(w.admin.Volume(w.T.Context(), n.mounts["/mnt/log"]))
-				w.Must(w.admin.ChangeTags(w.T.Context(), log.ID, logMount(log.Tags.LastMount()).Tags(), []string{volume.TagMountedWith}))
-				w.detach(log.ID, n)
-				w.destroy(n.mounts["/mnt/data"], n)
-				time.Sleep(time.Minute)
-				next := w.node(inGroup("db")).start(w.claims(dataAndLog))
-				next.says("directories still has its data, on " + string(log.ID))
-			})
-		})
-	}
+	play(t, sim.Settings{}, func(w *fleet) {
+		n := w.node(sim.InstanceSpec{})
+		w.Must(n.once(w.claims(dataAndLog)))
+		log := n.mounts["/mnt/log"]
+		w.Must(w.admin.ChangeTags(w.T.Context(), log, nil, []string{volume.TagMountedWith}))
+		w.detach(log, n)
+		w.destroy(n.mounts["/mnt/data"], n)
+		time.Sleep(time.Minute)
+		w.node(sim.InstanceSpec{}).start(w.claims(dataAndLog)).says("directories still has its data, on " + string(log))
+	})
 }
 
 func TestAGroupsClaimThatChangesWithItsDirectoryDoesNotStartEmpty(t *testing.T) {

@@ -120,3 +120,4 @@ func (*node) FailedAssertion(context.Context, host.Unit) bool { return false }
 func (*node) UnmountedLastOn(string) string                   { return "" }
 func (*node) NoteOccupant(context.Context, string)            {}
 func (*node) Forget(volume.ID)                                {}
+func (*node) Written() []host.LastVolume                      { return nil }

@@ -55,6 +55,11 @@ func (r *Reconciler) planCreate(ctx context.Context) (spec volume.Spec, source v
 	reads.Go(func() (err error) { earlier, err = r.findEarlierVolume(ctx); return err })
 	reads.Go(func() error { return r.checkNoneSeenRemains(ctx, "") })
 	reads.Go(func() error { return r.checkNotRenamed(ctx) })
+	var wasBeside error
+	reads.Go(func() error {
+		wasBeside = r.checkWasNotBesideOtherClaim(ctx, volume.Volume{Tags: spec.Tags})
+		return nil
+	})
 	var switchovers stale.Switchovers
 	if !r.isFreeToStartEmpty() {
 		reads.Go(func() (err error) { switchovers, err = stale.ReadSwitchovers(ctx, r.machine.Cloud); return err })
@@ -81,7 +86,7 @@ func (r *Reconciler) planCreate(ctx context.Context) (spec volume.Spec, source v
 			Remedyf("give the right snapshot the claim's tags")
 	case found.restore.ID == "" || !from.restores():
 		blank := volume.Volume{Tags: spec.Tags}
-		return spec, source, cmp.Or(checkNotLeft(volume.Snapshot{}), r.checkMayStartEmpty(ctx, blank, found.evidence), r.checkWasNotBesideOtherClaim(ctx, blank))
+		return spec, source, cmp.Or(checkNotLeft(volume.Snapshot{}), r.checkMayStartEmpty(ctx, blank, found.evidence), wasBeside)
 	case found.rival.ID != "" && (!r.record.Forgotten || !r.claim.hasSnapshotTags()):
 		return spec, source, r.refuseRivals(found.restore, found.rival)
 	}

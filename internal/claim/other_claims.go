@@ -2,7 +2,6 @@ package claim
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -35,7 +34,8 @@ func (r *Reconciler) isBesideItsOriginal(ctx context.Context, v volume.Volume) b
 	brief, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
 	origin, _ := r.originOf(brief, v) // the mount does not depend on it
-	return r.view.taken[origin.Volume] || origin.Snapshot.ID != "" && r.view.isForOtherClaim(origin.Snapshot.Original())
+	source := origin.Snapshot
+	return !source.WasOn(r.view.mount().On) && (r.view.taken[origin.Volume] || source.ID != "" && r.view.isForOtherClaim(source.Original()))
 }
 
 // TagOtherClaims has the tags of the claim's volume name each other claim that has been mounted since it last looked.
@@ -54,15 +54,10 @@ func (r *Reconciler) TagOtherClaims(ctx context.Context) {
 
 // checkHasDataBesideOtherClaims is for a match that nothing has mounted. It must be the volume that an earlier host had beside the others, or a restore of that.
 func (r *Reconciler) checkHasDataBesideOtherClaims(ctx context.Context, v volume.Volume) error {
-	if r.hasHadData() || r.claim.ReadOnly || v.HasBeenMounted() || v.Attempt() != "" || len(r.view.otherMounts) == 0 {
+	if r.hasHadData() || r.claim.ReadOnly {
 		return nil
 	}
-	origin, err := stale.ReadOrigin(ctx, r.machine.Cloud, v)
-	source := origin.Snapshot
-	if isUntold := !v.Source.IsBlank() && origin.Volume == "" || source.IsCopy() && source.IsBackupOf(r.view.selector); err != nil || isUntold {
-		return err
-	}
-	why, err := r.whyDataIsMissing(ctx, v, slices.Concat([]volume.ID{v.ID, origin.Volume}, v.Ancestors(), source.Lineage(), source.CopiedVolumes()))
+	why, err := r.whyDataIsMissing(ctx, v)
 	if why == "" {
 		return err
 	}
@@ -72,40 +67,18 @@ func (r *Reconciler) checkHasDataBesideOtherClaims(ctx context.Context, v volume
 
 // checkWasNotBesideOtherClaim is for a blank volume, which has no ID if it is still to be created.
 func (r *Reconciler) checkWasNotBesideOtherClaim(ctx context.Context, blank volume.Volume) error {
-	why, err := r.whyDataIsMissing(ctx, blank, nil)
+	why, err := r.whyDataIsMissing(ctx, blank)
 	if why == "" {
 		return err
 	}
 	return r.claim.refuseEmptyStart(r.describeBlank(blank), why)
 }
 
-// whyDataIsMissing is empty unless another claim's volume or snapshot survives that an earlier host had beside this claim, with none of the given volumes.
-// A pool with several matches may be growing, and a match that the claim has made or used has passed.
-func (r *Reconciler) whyDataIsMissing(ctx context.Context, match volume.Volume, lineage []volume.ID) (string, error) {
+// whyDataIsMissing exempts a pool with several matches, since that may be growing.
+func (r *Reconciler) whyDataIsMissing(ctx context.Context, match volume.Volume) (string, error) {
 	w := r.view
-	if r.isFreeToStartEmpty() || r.claim.Kops || len(w.otherMounts) == 0 || len(w.candidates()) > 1 || w.hasUsed(match.Tags) && match.TagsCopiedFrom() == "" {
+	if r.isFreeToStartEmpty() || r.claim.Kops || len(w.candidates()) > 1 {
 		return "", nil
 	}
-	namesClaim := func(other volume.Volume) bool {
-		isOtherMembers := w.selector.ID != "" && w.isElsewhere(other) // every member has an ID on this directory
-		return !isOtherMembers && slices.Contains(other.Tags.MountedWith(), volume.KeyOfClaim(w.selector, string(r.claim.Dir))) &&
-			slices.ContainsFunc(w.otherMounts, func(m volume.LastMount) bool { return !m.IsUnrelatedTo(other.Tags.LastMount()) }) && wasMounted(other) && !other.IsRetired()
-	}
-	namesMatch := func(other volume.Volume) bool { return other.Tags.WereMountedWith(lineage...) }
-	volumes, err := r.machine.Cloud.Find(ctx, volume.Selector{TagKeys: []string{volume.TagMountedWith}})
-	why := "it was on an earlier host"
-	if own := keep(volumes, func(v volume.Volume) bool { return w.hasUsed(v.Tags) && v.HasBeenMounted() && !v.IsRetired() }); len(own) > 0 {
-		why = fmt.Sprintf("it had %s on an earlier host", own[0].ID)
-	}
-	why += ", and another claim of this host still has its data, on "
-	if volumes = keep(volumes, namesClaim); err != nil || slices.ContainsFunc(volumes, namesMatch) {
-		return "", err
-	} else if len(volumes) > 0 {
-		return why + string(volumes[0].ID), nil
-	}
-	snapshots, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{TagKeys: []string{volume.TagMountedWith}})
-	if s := volume.Newest(keep(snapshots, func(s volume.Snapshot) bool { return namesClaim(s.Original()) })); s.ID != "" && !namesMatch(s.Original()) {
-		return why + string(s.ID), nil
-	}
-	return "", ebs.IgnoreIAMDenial(err)
+	return stale.WhyDataIsMissing(ctx, r.machine.Cloud, stale.Unused{Volume: match, Query: w.selector, Dir: string(r.claim.Dir), Instance: w.self.ID, Beside: w.otherMounts})
 }

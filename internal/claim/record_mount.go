@@ -54,6 +54,13 @@ func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 	if r.tagMount(ctx); r.unrecorded == nil {
 		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) { saved.Change = stale.Change{} }))
 	}
+	if r.unrecorded == nil && r.tagged.ID != "" {
+		brief, cancel := context.WithTimeout(ctx, confirmTimeout)
+		defer cancel()
+		if err := r.tagOtherPartners(brief, v); ebs.IgnoreIAMDenial(err) != nil {
+			r.log.WarnContext(ctx, "the volume's tags do not tell later hosts which volumes it is mounted beside", "volume", v.ID, "reason", err)
+		}
+	}
 }
 
 // tagMount is no condition of the mount, since not every role may tag. After any other failure, a later pass tries again.

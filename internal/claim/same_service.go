@@ -3,11 +3,9 @@ package claim
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/problem"
-	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -21,48 +19,6 @@ func (c Claim) isOfSameService(other Claim) bool {
 // isOfSameMember is true if the claim's members have no names.
 func (c Claim) isOfSameMember(a, b volume.Tags) bool {
 	return c.MemberTag == "" || a.Member(c.MemberTag) == b.Member(c.MemberTag)
-}
-
-// checkFitsPartners is for a restore, which has no ID if it is still to be made. The caller adds the remedy.
-func (r *Reconciler) checkFitsPartners(ctx context.Context, restore volume.Volume, began time.Time) error {
-	w := r.view
-	j := stale.Joining{Volume: restore, Began: began, OnlyIfCopy: true}
-	for _, other := range w.others {
-		if w.isScratchQuery[other.String()] {
-			continue
-		}
-		matches, err := r.matchesOf(ctx, other)
-		if err != nil {
-			return err
-		}
-		isOfSameService := slices.ContainsFunc(w.sameService, func(q volume.Query) bool { return q.String() == other.String() })
-		matches = keep(matches, func(v volume.Volume) bool {
-			return v.ID != restore.ID && (!isOfSameService || r.claim.isOfSameMember(v.Tags, restore.Tags))
-		})
-		for _, v := range matches {
-			if len(matches) == 1 || w.holds(v) {
-				j.Partners = append(j.Partners, stale.Partner{Volume: v, IsOfSameService: isOfSameService})
-			}
-		}
-	}
-	return stale.CheckFitsPartners(ctx, r.machine.Cloud, j)
-}
-
-// checkNotRestoredAlone is for a match that this host has not had.
-func (r *Reconciler) checkNotRestoredAlone(ctx context.Context, v volume.Volume) error {
-	w := r.view
-	if v.Source.IsBlank() || w.isPrevious(v) && r.record.DataVolume != "" && r.created == nil || r.claim.ReadOnly || r.claim.isScratch() {
-		return nil
-	}
-	var began time.Time
-	if w.hasUsed(v.Tags) && v.TagsCopiedFrom() == "" { // the claim has restored it, perhaps after another had mounted its own
-		began = w.self.Launched
-	}
-	err := r.checkFitsPartners(ctx, v, began)
-	if problem.KindOf(err) != problem.Refused {
-		return err
-	}
-	return problem.WithRemedy(err, "restore all of the group's volumes, with berth restore --from and a group that berth snapshots shows; or, to use this one alone, %s", r.claim.howToTake(v.ID))
 }
 
 // checkServiceRestoresOneInstant is for a snapshot that is in no group. It fails if another claim of the service has lost its volume too, and would restore another instant.

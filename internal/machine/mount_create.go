@@ -54,8 +54,9 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 	}
 	noSnapshot := inBackground(func() error { return m.checkNameHasNoSnapshot(ctx, name) })
 	noneRetired := inBackground(func() error { return m.Cloud.CheckNoneIsRetired(ctx, name) })
+	noSurvivor := inBackground(func() error { return m.checkHasDataBesideOthers(ctx, r, volume.Volume{}) })
 	return func() error {
-		return cmp.Or(m.checkDirMayStartEmpty(r, situation, ""), notRenamed(), notLeft(), noSnapshot(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, r, situation, ""), m.checkNotInFstab(r, situation))
+		return cmp.Or(m.checkDirMayStartEmpty(r, situation, ""), notRenamed(), notLeft(), noSnapshot(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, r, situation, ""), noSurvivor(), m.checkNotInFstab(r, situation))
 	}
 }
 

@@ -48,12 +48,12 @@ func (m *Machine) checkNotMistyped(ctx context.Context, r MountRequest, mount vo
 	}
 	err = stale.CheckNewName(ctx, m.Cloud, stale.NewName{
 		Site: stale.Site{Instance: m.Self.Instance, Name: r.Volume.Name}, Mount: mount, Zone: m.Self.Zone,
-		IsNewHost: last.Volume == "", MayStartAlone: m.isToStartAfresh(r) || r.Create != nil && !r.Create.Source.IsBlank(),
+		IsNewHost: last.Volume == "",
 	})
 	if problem.KindOf(err) != problem.Refused {
 		return err
 	}
-	return problem.WithRemedy(err, "correct the name, or restore its volume; to start empty, make the volume with berth create, and mount it with %s", filesystem.SettingAssumeNew)
+	return problem.WithRemedy(err, "correct the name; if it is meant, make the volume with berth create, and mount it with %s", filesystem.SettingAssumeNew)
 }
 
 // checkDirMayStartEmpty fails if this host expects other data on the directory than the blank volume, which has no ID if it is still to be created.

@@ -61,11 +61,11 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 			return err
 		}
 	}
-	if match.Record.IsOwn {
+	if match.Record.IsOwn && !last.Unmounted {
 		return stale.Check(ctx, m.Cloud, match)
 	}
 	// A plain mount of a volume that has served does without its group, and so without a call.
-	if match.DirUse == stale.Dedicated || match.DirUse == stale.Unsure && !v.HasBeenMounted() {
+	if !match.Record.IsOwn && (match.DirUse == stale.Dedicated || match.DirUse == stale.Unsure && !v.HasBeenMounted()) {
 		var err error
 		if match.Mount, err = m.inGroup(ctx, match.Mount); err != nil {
 			return err
@@ -76,9 +76,15 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 		if problem.KindOf(err) != problem.Refused {
 			return err
 		}
-		return problem.WithRemedy(err, "restore all of the group's volumes, with berth restore --from; or, to use these together, %s", howToConfirm(v.ID))
+		return problem.WithRemedy(err, "restore both from one group, and run berth unmount on each directory before the first mount; to look at it, mount it read-only; or, to use these together, %s", howToConfirm(v.ID))
 	})
-	return cmp.Or(stale.Check(ctx, m.Cloud, match), fitsPartners())
+	hasData := inBackground(func() error {
+		if match.Record.IsOwn {
+			return nil
+		}
+		return m.checkHasDataBesideOthers(ctx, r, v)
+	})
+	return cmp.Or(stale.Check(ctx, m.Cloud, match), fitsPartners(), hasData())
 }
 
 // dirUse takes a directory for a service's only if a boot script names it, since people look at many volumes on one. A script may

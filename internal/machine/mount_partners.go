@@ -1,35 +1,42 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/berth-ebs/berth/internal/host"
+	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// Each line of a script runs alone. The host's records tell which volumes its other lines have mounted.
+// Each line of a script runs alone. The host's records tell which volumes its other lines, and its claims, have mounted.
 
-// partnersOf returns the volumes that this host writes to on other directories than the given one.
-func (m *Machine) partnersOf(ctx context.Context, r MountRequest, own volume.ID) ([]stale.Partner, error) {
-	there, _ := m.At(r.Stage.Dir) // the plan reports a directory that cannot be resolved
-	others := m.host.Written()
-	for _, claimed := range r.Claimed {
-		others = append(others, host.LastVolume{Dir: claimed.Dir, Volume: claimed.Volume})
+// Partners returns the volumes that this host keeps for writing on other directories than the given one.
+func (m *Machine) Partners(ctx context.Context, dir string, own volume.ID, claimed ClaimedDirs) ([]stale.Partner, error) {
+	var partners []stale.Partner
+	add := func(p stale.Partner) {
+		isKnown := slices.ContainsFunc(partners, func(other stale.Partner) bool { return other.ID == p.ID || other.Dir == p.Dir })
+		if p.ID != "" && p.ID != own && p.Dir != dir && !isKnown {
+			partners = append(partners, p)
+		}
 	}
-	others = slices.DeleteFunc(others, func(other host.LastVolume) bool {
-		return other.Dir == there.Path || other.Volume == own || other.Volume == ""
-	})
-	partners := make([]stale.Partner, len(others))
+	for _, each := range claimed {
+		add(stale.Partner{Volume: volume.Volume{ID: each.Volume}, Dir: each.Dir})
+	}
+	for _, last := range m.host.Written() {
+		add(stale.Partner{Volume: volume.Volume{ID: last.Volume}, Dir: last.Dir, IsPlain: last.MountKey == ""})
+	}
 	var reads errgroup.Group
-	for i, other := range others {
+	for i := range partners {
 		reads.Go(func() (err error) {
-			partners[i].Volume, err = m.Cloud.Volume(ctx, other.Volume)
+			p := &partners[i]
+			p.Volume, err = m.Cloud.Volume(ctx, p.ID)
+			p.Key, p.IsPlain = p.MountKeys()[0], p.IsPlain || p.Tags.LastMount().IsPlain
 			return problem.NotFound.Ignore(err)
 		})
 	}
@@ -39,11 +46,13 @@ func (m *Machine) partnersOf(ctx context.Context, r MountRequest, own volume.ID)
 
 // checkFitsPartners is for a volume that is new to its directory, and has no ID if it is still to be restored. The caller adds the remedy.
 func (m *Machine) checkFitsPartners(ctx context.Context, r MountRequest, v volume.Volume) error {
-	partners, err := m.partnersOf(ctx, r, v.ID)
+	there, _ := m.At(r.Stage.Dir) // the plan reports a directory that cannot be resolved
+	partners, err := m.Partners(ctx, there.Path, v.ID, r.Claimed)
 	if err != nil || len(partners) == 0 || !r.Stage.IsWritable() {
 		return err
 	}
-	j := stale.Joining{Volume: v, Partners: partners}
+	key := volume.KeyOfName(cmp.Or(r.Volume.Name, v.Name()))
+	j := stale.Joining{Partner: stale.Partner{Volume: v, Dir: there.Path, Key: key, IsPlain: r.Create == nil}, Partners: partners}
 	// One line may restore its volume after another has mounted its own, unless this directory has had a volume since that was made.
 	had := time.UnixMilli(m.host.LastOn(r.Stage.Dir).Created)
 	if !slices.ContainsFunc(partners, func(p stale.Partner) bool { return !p.Source.IsBlank() && had.After(p.Created) }) {
@@ -55,34 +64,28 @@ func (m *Machine) checkFitsPartners(ctx context.Context, r MountRequest, v volum
 	return stale.CheckFitsPartners(ctx, m.Cloud, j)
 }
 
-// tagPartners has the tags of a volume and of its partners name each other. A name counts only if a script or a claim keeps it on its directory.
-func (m *Machine) tagPartners(ctx context.Context, r MountRequest, v volume.Volume, isOfScript bool) error {
-	partners, err := m.partnersOf(ctx, r, v.ID)
-	all := []volume.Volume{v}
-	for _, p := range partners {
-		if p.Tags.LastMount().By != "" {
-			all = append(all, p.Volume)
-		}
+// checkHasDataBesideOthers is for a volume that may be new. It has no ID if it is still to be created.
+func (m *Machine) checkHasDataBesideOthers(ctx context.Context, r MountRequest, v volume.Volume) error {
+	there, _ := m.At(r.Stage.Dir) // the plan reports a directory that cannot be resolved
+	if m.isToStartAfresh(r) || !r.Stage.IsWritable() {
+		return nil
 	}
-	if err != nil || len(all) == 1 {
-		return err
-	} else if all, err = stale.WithoutCopiesOfEachOther(ctx, m.Cloud, all); err != nil || !slices.ContainsFunc(all, volume.HasID(v.ID)) {
+	why, err := stale.WhyDataIsMissing(ctx, m.Cloud, stale.Unused{Volume: v, Query: r.Volume.Query(), Dir: there.Path, Instance: m.Self.Instance})
+	if why == "" {
 		return err
 	}
-	var writes errgroup.Group
-	var others []volume.MountKey
-	for _, other := range all[1:] {
-		withName := isOfScript && !other.Tags.LastMount().IsPlain
-		others = append(others, keysOf(other, withName)...)
-		writes.Go(func() error { _, err := m.Cloud.RecordMountedWith(ctx, other, keysOf(v, withName)); return err })
+	refusal := problem.Refused.Errorf("%q may have none of its data, because %s", r.Volume, why)
+	if v.ID == "" {
+		return refusal.Remedyf("restore its volume; to start empty, add %s", filesystem.SettingAssumeNew)
 	}
-	writes.Go(func() error { _, err := m.Cloud.RecordMountedWith(ctx, v, others); return err })
-	return writes.Wait()
+	return refusal.Remedyf("restore its volume; if %s has the data, %s; to start empty, add %s", v.ID, howToConfirm(v.ID), filesystem.SettingAssumeNew)
 }
 
-func keysOf(v volume.Volume, withName bool) []volume.MountKey {
-	if withName && v.Name() != "" {
-		return []volume.MountKey{volume.KeyOfName(v.Name()), volume.KeyOfVolume(v.ID)}
+// recordPartners is given a volume with the tags of its mount.
+func (m *Machine) recordPartners(ctx context.Context, r MountRequest, mounted stale.Partner) error {
+	partners, err := m.Partners(ctx, mounted.Dir, mounted.ID, r.Claimed)
+	if err != nil || len(partners) == 0 {
+		return err
 	}
-	return []volume.MountKey{volume.KeyOfVolume(v.ID)}
+	return stale.RecordPartners(ctx, m.Cloud, mounted, partners)
 }

@@ -65,7 +65,10 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 		m.tagMount(ctx, v, plain, notBefore)
 	}
 	if (!mount.IsPlain || was.On == mount.On || isLeftToPlainMounts(v)) && (before.Volume != v.ID || isConfirmed || !was.Is(mount)) {
-		if err := m.tagPartners(ctx, r, v, last.MountKey != ""); ebs.IgnoreIAMDenial(err) != nil {
+		if !mount.IsPlain || was.By == "" {
+			v.Tags = v.Tags.Changed(mount.Tags(), nil)
+		}
+		if err := m.recordPartners(ctx, r, stale.Partner{Volume: v, Dir: mounted.Dir, IsPlain: r.Create == nil}); ebs.IgnoreIAMDenial(err) != nil {
 			progress.Notef(ctx, "the tags of %s do not tell later hosts which volumes it is mounted beside: %v", v.ID, err)
 		}
 	}

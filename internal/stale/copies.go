@@ -92,10 +92,11 @@ func (f facts) laterSnapshotsCountFrom() time.Time {
 // mayBeOldCopy reports whether a name or tags have picked a copy that nobody has chosen.
 func (m Match) mayBeOldCopy() bool { return m.Query.ID == "" && m.isUnchosenCopy() }
 
-// isUnchosenCopy reports whether the match is a copy that neither the query has used, nor a person has chosen with berth restore.
+// isUnchosenCopy reports whether the match is a copy that neither the query has used, nor a person has chosen for it with berth restore.
 func (m Match) isUnchosenCopy() bool {
 	v := m.Volume
-	wasChosen := m.Record.IsOwn || v.Attempt() != "" && m.Record.Volume == "" || m.hasUsed(v.Tags) && !v.MountedSince().IsZero()
+	isOfOtherUse := v.CopiedFrom() != "" && !m.hasUsed(v.Tags) && v.Tags.LastMount().On != m.Mount.On // as when a drill has been reset
+	wasChosen := m.Record.IsOwn || v.Attempt() != "" && m.Record.Volume == "" && !isOfOtherUse || m.hasUsed(v.Tags) && !v.MountedSince().IsZero()
 	return !v.Source.IsBlank() && !wasChosen
 }
 

@@ -23,8 +23,6 @@ type NewName struct {
 	Zone  volume.Zone
 	// IsNewHost says that the host has no record of the directory.
 	IsNewHost bool
-	// MayStartAlone says that the volume is a restore, or that a person has given up the name's data.
-	MayStartAlone bool
 }
 
 // CheckNewName fails if the name looks like a typing mistake for, or an edit of, one that has had data on the directory. The caller adds the remedy.
@@ -65,11 +63,9 @@ func (n NewName) judge(e evidence) error {
 func (n NewName) tieTo(v volume.Volume, isUnused bool) string {
 	isAnotherShard, isWithinReach := volume.IsAnotherShard(v.Name(), n.Name), isUnused && v.IsIn(n.Zone) && !v.IsRetired()
 	here, _ := v.AttachmentTo(n.Instance)
-	last, wasBeside := v.Tags.LastMount(), slices.Contains(v.Tags.MountedWith(), volume.KeyOfName(n.Name))
+	last := v.Tags.LastMount()
 	switch {
 	case v.Name() == n.Name:
-	case wasBeside && !n.MayStartAlone && !v.IsRetired() && (isUnused || n.isOfGroup(v.Tags)):
-		return fmt.Sprintf("a volume of that name has been mounted beside %s, which still has its data", v.ID)
 	case v.IsFree() && provision.HasMistypedWord(v.Name(), n.Name):
 		return fmt.Sprintf("%s is named %q and was last on %q", v.ID, v.Name(), last.On)
 	case !last.MayBeOn(n.Mount.On):

@@ -3,6 +3,7 @@ package stale
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
@@ -20,9 +21,9 @@ func (m Match) mayBeOldDrill() bool {
 
 // goesOnFromOriginal reports whether a volume was last on the directory under another name, and is the match's original or took that one's place.
 func (f facts) goesOnFromOriginal(other volume.Volume) bool {
-	last, original := other.Tags.LastMount(), f.origin.Volume
-	isOfLine := other.ID == original || descends(other, original) || last.Is(f.origin.Snapshot.Tags.LastMount())
-	return isOfLine && other.ID != f.Volume.ID && last.On == f.Mount.On && last.By != f.Mount.By && !last.IsOfOtherGroup(f.Mount) && !other.IsRetired() && !other.IsPending()
+	last := other.Tags.LastMount()
+	isOfLine := last.Is(f.origin.Snapshot.Tags.LastMount()) || slices.ContainsFunc(f.lineage(), func(id volume.ID) bool { return other.ID == id || descends(other, id) })
+	return isOfLine && !slices.Contains(idsOf(f.Volume), other.ID) && last.On == f.Mount.On && last.By != f.Mount.By && !last.IsOfOtherGroup(f.Mount) && !other.IsRetired() && !other.IsPending()
 }
 
 // gatherOriginal finds that volume if it is unused or, by its snapshots, if none is left.
@@ -48,11 +49,25 @@ func (f *facts) gatherOriginal(ctx context.Context, cloud *provision.Service) er
 	return problem.NotFound.Ignore(err)
 }
 
+// copiedAt returns when the match's data parted from the directory's. It is zero if a successor does not tell.
+func (f facts) copiedAt() time.Time {
+	v, source := f.Volume, f.origin.Snapshot
+	switch isOfCopy := len(source.Lineage()) > 1 && !source.WasOn(f.Mount.On) && source.Volume != f.unusedOriginal.ID; {
+	case isOfCopy:
+		return source.Original().Created
+	case source.ID != "" && v.Attempt() != "" && !slices.Contains(v.Predecessors(), source.Volume): // a drill that has been reset
+		return source.Started
+	case source.ID == "" && slices.Contains(v.Predecessors(), f.origin.Volume):
+		return time.Time{}
+	}
+	return v.Created
+}
+
 func (f facts) checkNotOldDrill() error {
-	own, copied := f.unusedOriginal, f.Volume.Created
+	own, copied := f.unusedOriginal, f.copiedAt()
 	if later := f.newestOf(own.ID); own.ID != "" && later.Started.After(copied) {
 		return f.RefuseOldCopy(own.ID, "that volume is unused, and has a later snapshot, "+later.Describe())
-	} else if own.Created.After(copied) {
+	} else if own.Created.After(copied) && !copied.IsZero() {
 		return f.RefuseOldCopy(own.ID, "that volume is unused, and was made later")
 	}
 	return nil

@@ -19,9 +19,7 @@ func FindOtherData(ctx context.Context, cloud *provision.Service, self volume.In
 	for _, v := range mounted {
 		last := v.Tags.LastMount()
 		_, isHere := v.AttachmentTo(self.ID)
-		// Nothing lists a script's lines, as its file does an agent's claims.
-		mayBeScripts := last.IsOfSameGroup(mount) && (last.Template == "" || mount.Template == "")
-		isOfService := (isHere || mayBeScripts) && last.On != mount.On && !last.IsPlain || slices.ContainsFunc(beside, func(other volume.LastMount) bool { return other.By == last.By })
+		isOfService := isHere && last.On != mount.On && !last.IsPlain || slices.ContainsFunc(beside, func(other volume.LastMount) bool { return other.By == last.By })
 		if isOlder := v.HasBeenMounted() && v.Created.Before(self.Launched) || v.Replaces() != ""; isOfService && isOlder && !v.IsRetired() {
 			return string(v.ID), nil
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
@@ -44,7 +45,8 @@ func checkFirstOfLine(ctx context.Context, cloud *provision.Service, m Match) er
 	}
 	f := facts{Match: m, successors: slices.DeleteFunc(append(v.Predecessors(), v.ID), func(id volume.ID) bool { return id == first.ID })}
 	if err = f.check(ctx, cloud); problem.KindOf(err) == problem.Refused {
-		return fmt.Errorf("%s has the data of %s, and %w", v.ID, first.ID, err)
+		remedy := strings.ReplaceAll(problem.Remedy(err), string(first.ID), string(v.ID))
+		return problem.WithRemedy(fmt.Errorf("%s has the data of %s, and %w", v.ID, first.ID, err), "%s", remedy)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -16,7 +17,7 @@ func KeyOfClaim(q Query, dir string) MountKey {
 	if q.ID != "" {
 		return MountKey(KeyOfDir(dir))
 	}
-	return MountKey(shortHash(q.String()))
+	return keyOfDigest(Digest(q))
 }
 
 // KeyOfName is [KeyOfClaim] for a name.
@@ -24,6 +25,17 @@ func KeyOfName(name string) MountKey { return KeyOfClaim(Query{Selector: Named(n
 
 // KeyOfVolume stands for a volume in that tag.
 func KeyOfVolume(id ID) MountKey { return MountKey(shortHash(string(id))) }
+
+// MountKeys stand for the volume, and for what its tags say has it mounted.
+func (v Volume) MountKeys() []MountKey {
+	last := v.Tags.LastMount()
+	if byID := (Query{ID: v.ID}); last.By == Digest(byID) {
+		return []MountKey{KeyOfClaim(byID, last.On), KeyOfVolume(v.ID)}
+	}
+	return []MountKey{keyOfDigest(last.By), KeyOfVolume(v.ID)}
+}
+
+func keyOfDigest(digest string) MountKey { return MountKey(fmt.Sprintf("%.16s", digest)) }
 
 // MountedWith returns the keys of those claims and volumes, the latest last.
 func (t Tags) MountedWith() (keys []MountKey) {
@@ -36,6 +48,15 @@ func (t Tags) MountedWith() (keys []MountKey) {
 // WereMountedWith reports whether the tags name any of the volumes.
 func (t Tags) WereMountedWith(ids ...ID) bool {
 	return slices.ContainsFunc(ids, func(id ID) bool { return slices.Contains(t.MountedWith(), KeyOfVolume(id)) })
+}
+
+// LastMountedWith returns the key of the volume that a claim last had beside this one. It follows the claim's own.
+func (t Tags) LastMountedWith(claim MountKey) MountKey {
+	keys := t.MountedWith()
+	if i := slices.Index(keys, claim); i >= 0 && i+1 < len(keys) {
+		return keys[i+1]
+	}
+	return ""
 }
 
 // AlsoMountedWith returns the tag with further keys, or nil if it has them all.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/testenv"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -79,6 +80,11 @@ func TestAnOldDrillIsRefusedWhateverHasBecomeOfItsOriginal(t *testing.T) {
 		"moved":    func(s *service) { replace(s.Shell, "move", data.name, "--encrypted") },
 		"restored": func(s *service) { s.backUp(data.name); replace(s.Shell, "restore", data.name) },
 		"deleted":  func(s *service) { s.backUp(data.name); s.lose(data.name) },
+		"backed up before the drill is reset": func(s *service) {
+			s.backUp(data.name)
+			drill, _ := s.Volume(s.idOf("drill"))
+			replace(s.Shell, "restore", "drill", "--from", drill.SnapshotID)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			playService(t, everyFrontEnd, func(s *service) {
@@ -120,6 +126,11 @@ func TestTwoVolumesAreNotMountedFromDifferentInstants(t *testing.T) {
 			s.restoreByTool(wal.name, group[wal.name])
 			replace(s.Shell, "move", wal.name, "--encrypted")
 		},
+		"and moved together with the other": func(s *service, group map[string]string) {
+			s.lose(wal.name)
+			s.restoreByTool(wal.name, group[wal.name])
+			replace(s.Shell, "move", data.name, wal.name, "--encrypted")
+		},
 		"after the other was moved": func(s *service, group map[string]string) {
 			s.lose(wal.name)
 			replace(s.Shell, "move", data.name, "--encrypted")
@@ -147,7 +158,7 @@ func TestTwoVolumesAreNotMountedFromDifferentInstants(t *testing.T) {
 			playService(t, everyFrontEnd, func(s *service) {
 				s.serve("db", data, wal)
 				story(s, s.backUpByTool())
-				s.boot("db", wal, data).Expect(3, "data from another instant")
+				s.boot("db", wal, data).Expect(3, s.idOf(data.name))
 			})
 		})
 	}
@@ -174,6 +185,72 @@ func TestARestoreIsMountedBesideItsOriginalAndThatVouchesForNothing(t *testing.T
 		s.lose(wal.name)
 		s.Berth("modify", id, "--tag", "Name="+wal.name).Expect(0)
 		s.boot("db", data, wal).Expect(3, id)
+	})
+}
+
+func TestAStandbyDoesNotRestartOneVolumeFromTheGroupThatBothBeganAs(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		s.serve("db", data, wal)
+		group, standby := s.backUpByTool(), newHost(s.Shell)
+		for _, l := range []line{data, wal} {
+			s.lose(l.name)
+			s.restoreByTool(l.name, group[l.name])
+		}
+		s.serve("db", data, wal)
+		s.lose(wal.name)
+		s.restoreByTool(wal.name, group[wal.name])
+		s.Shell = standby
+		s.run().Expect(3, "data from another instant")
+	})
+}
+
+func TestEachOrderAndMixOfFrontEndsFindsALoneRestore(t *testing.T) {
+	for name, lines := range map[string][2]line{"first": {wal, data}, "last": {data, wal}} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, everyFrontEnd, func(s *service) {
+				boot := func() testenv.Result { // the second line has an agent of its own
+					s.serve("db", lines[0])
+					second := service{Shell: s.Shell, frontEnd: byClaims, lines: lines[1:]}
+					s.lines = lines[:]
+					return second.run()
+				}
+				boot().Expect(0)
+				write(s.Shell, lines[1].dir, "rows")
+				group := s.backUpByTool()
+				s.lose(wal.name)
+				s.restoreByTool(wal.name, group[wal.name])
+				boot().Expect(3, "data from another instant")
+			})
+		})
+	}
+}
+
+func TestAScriptThatHasUnmountedBothVolumesFindsALoneRestore(t *testing.T) {
+	playService(t, []frontEnd{byMountCreate, byCreateAndUse}, func(s *service) {
+		s.serve("", data, wal)
+		s.restoreByTool("restored", s.backUpByTool()[data.name])
+		s.shutDown()
+		s.lines = []line{{"restored", data.dir}, wal}
+		s.run().Expect(3, "data from another instant")
+	})
+}
+
+func TestALookAtABackupIsNotComparedWithTheHostsVolumes(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		s.serve("db", data, wal)
+		group := s.backUpByTool()
+		s.Berth("unmount", wal.name).Expect(0)
+		s.restoreByTool("peek", group[wal.name])
+		s.Berth("mount", "peek", s.Path("peek")).Expect(0)
+		s.boot("", data, line{"peek", wal.dir}).Expect(3, "data from another instant")
+	})
+}
+
+func TestAScriptByIDFormatsNoReplacementBesideTheOthersData(t *testing.T) {
+	playService(t, []frontEnd{byMountCreate}, func(s *service) {
+		s.serve("", data, wal)
+		s.lose(wal.name)
+		newHost(s.Shell).Berth("mount", s.JSON("create", wal.name, "--size", "1").ID, s.Path(wal.dir)).Expect(3, s.idOf(data.name), "still has its data")
 	})
 }
 

@@ -1,0 +1,119 @@
+package claim
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-ebs/berth/internal/machine"
+	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/stale"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// A claim's partners are the volumes of the agent's other claims, and those that the host keeps for scripts and for other agents.
+
+// checkNotRestoredAlone is for a match that this host has not had, or not since an edit.
+func (r *Reconciler) checkNotRestoredAlone(ctx context.Context, v volume.Volume) error {
+	w := r.view
+	isUnchanged := w.isPrevious(v) && r.record.DataVolume != "" && !r.record.Edited && r.created == nil
+	if isUnchanged || r.claim.ReadOnly || r.claim.isScratch() || r.claim.Kops {
+		return nil
+	}
+	var began time.Time
+	if w.hasUsed(v.Tags) && v.TagsCopiedFrom() == "" { // the claim has restored it, perhaps after another had mounted its own
+		began = w.self.Launched
+	}
+	err := r.checkFitsPartners(ctx, v, began)
+	if problem.KindOf(err) != problem.Refused {
+		return err
+	}
+	return problem.WithRemedy(err, "restore all of the group's volumes, with berth restore --from and a group that berth snapshots shows; or, to use this one alone, %s", r.claim.howToTake(v.ID))
+}
+
+// checkFitsPartners is given a volume with no ID if that is still to be restored. The caller adds the remedy.
+// One that is no restore looks only at what has been mounted here, since a restore checks for itself before that.
+func (r *Reconciler) checkFitsPartners(ctx context.Context, v volume.Volume, began time.Time) error {
+	w, isBlank := r.view, v.Source.IsBlank()
+	partners, err := r.recordedPartners(ctx, v, func(other storedClaim) bool {
+		return !r.isOfThisAgent(other) || isBlank && other.record.RestoredFrom != ""
+	})
+	if err == nil && !isBlank {
+		var matches []stale.Partner
+		matches, err = r.matchesOfOtherClaims(ctx, v)
+		partners = append(partners, matches...)
+	}
+	if err != nil {
+		return err
+	}
+	for i, p := range partners {
+		partners[i].IsOfSameService = slices.ContainsFunc(w.sameService, func(q volume.Query) bool { return q.Matches(p.Volume) })
+	}
+	own := stale.Partner{Volume: v, Dir: w.mount().On, Key: volume.KeyOfClaim(w.selector, w.mount().On)}
+	return stale.CheckFitsPartners(ctx, r.machine.Cloud, stale.Joining{Partner: own, Partners: partners, Began: began})
+}
+
+func (r *Reconciler) isOfThisAgent(other storedClaim) bool {
+	return slices.ContainsFunc(r.registry.all(), func(c Claim) bool { return c.Key() == other.key })
+}
+
+// matchesOfOtherClaims returns the volume of each that this host holds, or that is the only one that it could take with v.
+func (r *Reconciler) matchesOfOtherClaims(ctx context.Context, v volume.Volume) ([]stale.Partner, error) {
+	w := r.view
+	partners := make([][]stale.Partner, len(w.others))
+	var reads errgroup.Group
+	for i, other := range w.others {
+		if w.isScratchQuery[other.String()] {
+			continue
+		}
+		reads.Go(func() error {
+			isOfSameService := slices.ContainsFunc(w.sameService, func(q volume.Query) bool { return q.String() == other.String() })
+			matches, err := r.matchesOf(ctx, other)
+			matches = keep(matches, func(each volume.Volume) bool {
+				return each.ID != v.ID && (!isOfSameService || r.claim.isOfSameMember(each.Tags, v.Tags))
+			})
+			for _, each := range matches {
+				if dir := w.otherMounts[i].On; len(matches) == 1 || w.holds(each) {
+					partners[i] = append(partners[i], stale.Partner{Volume: each, Dir: dir, Key: volume.KeyOfClaim(other, dir)})
+				}
+			}
+			return err
+		})
+	}
+	err := reads.Wait()
+	return slices.Concat(partners...), err
+}
+
+// recordedPartners returns the volumes of this host's scripts, and of those of its claims that pass a test.
+func (r *Reconciler) recordedPartners(ctx context.Context, v volume.Volume, test func(storedClaim) bool) ([]stale.Partner, error) {
+	var claimed machine.ClaimedDirs
+	all, _ := r.store.list("claims") // loadRecord has read them
+	for _, other := range all {
+		if other.record.MountKey != "" && !other.record.OnlyRead && test(other) {
+			claimed = append(claimed, machine.ClaimedDir{Dir: other.record.Dir, Volume: other.record.DataVolume})
+		}
+	}
+	dir, _ := r.dirOf(v, r.view.self) // the mount reports a directory that cannot be used
+	partners, err := r.machine.Partners(ctx, dir, v.ID, claimed)
+	return slices.DeleteFunc(partners, func(p stale.Partner) bool {
+		return r.view.isElsewhere(p.Volume) || r.view.isMatch(p.ID) || p.ID == r.record.DataVolume
+	}), err
+}
+
+// tagOtherPartners is for the volumes that no claim of this agent tags.
+func (r *Reconciler) tagOtherPartners(ctx context.Context, v volume.Volume) error {
+	partners, err := r.recordedPartners(ctx, v, func(other storedClaim) bool { return !r.isOfThisAgent(other) })
+	if partners = slices.DeleteFunc(partners, func(p stale.Partner) bool { return !r.view.holds(p.Volume) }); err != nil || len(partners) == 0 {
+		return err
+	}
+	if v, err = r.machine.Cloud.Volume(ctx, v.ID); err != nil || !wasMounted(v) {
+		return err
+	}
+	err = stale.RecordPartners(ctx, r.machine.Cloud, stale.Partner{Volume: v, Dir: r.record.Dir}, partners)
+	if again, unread := r.machine.Cloud.Volume(ctx, v.ID); unread == nil {
+		r.tagged = again
+	}
+	return err
+}

@@ -1,0 +1,101 @@
+package stale
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// A part is a partner, and what it has of earlier volumes.
+type part struct {
+	Partner
+	// ids are its own and those that Berth has replaced by it. lineage adds all whose data it began with.
+	ids, lineage []volume.ID
+	// isCopy says that the first of those was a restore or a clone, which was made at created, from source if that can be read.
+	isCopy  bool
+	created time.Time
+	source  volume.Snapshot
+}
+
+func idsOf(v volume.Volume) []volume.ID {
+	if v.Attempt() == "" {
+		return []volume.ID{v.ID}
+	}
+	return append(v.Predecessors(), v.ID)
+}
+
+func readPart(ctx context.Context, cloud provision.Reader, p Partner) (part, error) {
+	first, err := firstOfLine(ctx, cloud, p.Volume)
+	if err != nil {
+		return part{}, err
+	}
+	origin, err := ReadOrigin(ctx, cloud, first)
+	if err != nil {
+		return part{}, err
+	}
+	earlier, err := lineageOf(ctx, cloud, origin)
+	lineage := slices.DeleteFunc(slices.Concat(idsOf(p.Volume), p.Ancestors(), earlier), func(id volume.ID) bool { return id == "" || id == Unknown })
+	return part{
+		Partner: p, ids: idsOf(p.Volume), lineage: lineage,
+		isCopy: !first.Source.IsBlank() && (first.Attempt() == "" || first.CopiedFrom() != ""), created: first.Created, source: origin.Snapshot,
+	}, err
+}
+
+// lineageOf follows each snapshot to the one that its volume was restored from, as far as they tell.
+func lineageOf(ctx context.Context, cloud provision.Reader, origin Origin) (ids []volume.ID, err error) {
+	for err == nil && origin.Volume != "" && !slices.Contains(ids, origin.Volume) {
+		ids = slices.Concat(ids, []volume.ID{origin.Volume}, origin.Snapshot.CopiedVolumes())
+		ancestors := origin.Snapshot.Lineage()
+		if origin, err = ReadOrigin(ctx, cloud, origin.Snapshot.Original()); origin.Snapshot.ID == "" {
+			ids = append(ids, ancestors...)
+		}
+	}
+	return ids, err
+}
+
+func (p part) describe() string {
+	switch {
+	case p.ID == "":
+		return p.Source.String()
+	case p.isCopy && p.source.ID != "":
+		return string(p.ID) + ", from " + string(p.source.ID) + ","
+	}
+	return string(p.ID)
+}
+
+// hasBeenWith goes by the other's tags, since a backup tool may have copied the restore's own. Those name only so many volumes.
+func (p part) hasBeenWith(other part) bool {
+	isFull := len(other.Tags.MountedWith()) >= volume.MaxMountedWith-1
+	return other.Tags.WereMountedWith(p.ids...) && other.TagsCopiedFrom() == "" || isFull && p.HasBeenMounted() && other.HasBeenMounted()
+}
+
+// isOnlyLookedAt reports whether a restore is only there to be read from, as when a table is recovered. It is then
+// not where its data was, and either its original is mounted too, or a plain mount has it under another name.
+func (p part) isOnlyLookedAt(all []Partner) bool {
+	if !p.isCopy || p.source.WasOn(p.Dir) {
+		return false
+	}
+	name := p.source.LikelyVolumeName()
+	return p.IsPlain && name != "" && name != p.Name() || slices.ContainsFunc(all, func(other Partner) bool {
+		return other.ID != p.ID && slices.ContainsFunc(idsOf(other.Volume), func(id volume.ID) bool { return slices.Contains(p.lineage, id) })
+	})
+}
+
+// searches pick the snapshots of the lineage. Another tool's restores leave none, but its snapshots may have the given tags of a mount.
+func (p part) searches(tags volume.Tags) (searches []volume.SnapshotSelector) {
+	for _, id := range p.lineage {
+		searches = append(searches, volume.SnapshotSelector{Volume: id})
+	}
+	if last := tags.LastMount(); last.By != "" {
+		searches = append(searches, volume.SnapshotSelector{Tags: provision.LastMountedBy(last).Tags})
+	}
+	return searches
+}
+
+// showsInService reports whether Berth took the snapshot while it had this volume on its directory for writing.
+func (p part) showsInService(s volume.Snapshot) bool {
+	return slices.Contains(p.ids, s.Volume) && s.Original().WrittenOn == volume.KeyOfDir(p.Dir)
+}

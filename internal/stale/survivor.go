@@ -1,0 +1,83 @@
+package stale
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/volume"
+)
+
+// If one of a database's volumes is lost and has no snapshot, the others' tags show that it had data.
+
+// An Unused is a volume that nothing has mounted, as a query asks for it. It has no ID if it is still to be created.
+type Unused struct {
+	Volume   volume.Volume
+	Query    volume.Query
+	Dir      string
+	Instance volume.InstanceID
+	// Beside are the mounts of the host's other claims.
+	Beside []volume.LastMount
+}
+
+// WhyDataIsMissing is empty unless a volume or a snapshot survives that an earlier host had beside the query, with other data than the unused volume has.
+func WhyDataIsMissing(ctx context.Context, cloud *provision.Service, u Unused) (string, error) {
+	v, keys := u.Volume, []string{volume.TagMountedWith}
+	if v.HasBeenMounted() || v.Attempt() != "" || v.Tags.WereMountedBy(u.Query) && v.TagsCopiedFrom() == "" {
+		return "", nil
+	}
+	var e evidence
+	var reads errgroup.Group
+	reads.Go(func() (err error) { e.volumes, err = cloud.Find(ctx, volume.Selector{TagKeys: keys}); return err })
+	reads.Go(func() (err error) { e.origin, err = ReadOrigin(ctx, cloud, v); return err })
+	reads.Go(func() (err error) {
+		e.snapshots, err = cloud.FindSnapshots(ctx, volume.SnapshotSelector{TagKeys: keys})
+		return ebs.IgnoreIAMDenial(err)
+	})
+	if err := reads.Wait(); err != nil {
+		return "", err
+	}
+	return u.judge(e), nil
+}
+
+func (u Unused) judge(e evidence) string {
+	v, source := u.Volume, e.origin.Snapshot
+	if isUntold := !v.Source.IsBlank() && e.origin.Volume == "" || source.IsCopy() && source.IsBackupOf(u.Query); isUntold {
+		return ""
+	}
+	lineage := slices.Concat([]volume.ID{v.ID, e.origin.Volume}, v.Ancestors(), source.Lineage(), source.CopiedVolumes())
+	why := "it was on an earlier host"
+	if i := slices.IndexFunc(e.volumes, func(own volume.Volume) bool {
+		return own.Tags.WereMountedBy(u.Query) && own.HasBeenMounted() && !own.IsRetired()
+	}); i >= 0 {
+		why = fmt.Sprintf("it had %s on an earlier host", e.volumes[i].ID)
+	}
+	why += ", and a directory beside it still has its data, on "
+	survivors := slices.DeleteFunc(slices.Clone(e.volumes), func(other volume.Volume) bool { return !u.wasBeside(other) })
+	if slices.ContainsFunc(survivors, func(other volume.Volume) bool { return other.Tags.WereMountedWith(lineage...) }) {
+		return ""
+	} else if len(survivors) > 0 {
+		return why + string(survivors[0].ID)
+	}
+	if s := newest(e.snapshots, func(s volume.Snapshot) bool { return u.wasBeside(s.Original()) }); s.ID != "" && !s.Tags.WereMountedWith(lineage...) {
+		return why + string(s.ID)
+	}
+	return ""
+}
+
+// wasBeside reports whether another volume's tags name the query. Every member of a cluster may have an ID on
+// one directory, and even one name. So for an ID, that volume must not be another instance's.
+func (u Unused) wasBeside(other volume.Volume) bool {
+	last, keys := other.Tags.LastMount(), other.Tags.MountedWith()
+	namesQuery := slices.Contains(keys, volume.KeyOfClaim(u.Query, u.Dir))
+	if u.Query.ID != "" {
+		_, isHere := other.AttachmentTo(u.Instance)
+		isOfHost := isHere || slices.ContainsFunc(u.Beside, func(mount volume.LastMount) bool { return mount.By == last.By })
+		namesQuery = (isHere || len(other.Attachments) == 0) && (namesQuery && isOfHost || slices.Contains(keys, volume.KeyOfName(u.Volume.Name())))
+	}
+	return namesQuery && last.By != "" && other.ID != u.Volume.ID && !other.IsRetired()
+}
