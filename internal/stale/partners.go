@@ -115,7 +115,7 @@ func RecordPartners(ctx context.Context, cloud *provision.Service, mounted Partn
 	}
 	var writes errgroup.Group
 	var keys []volume.MountKey
-	for _, other := range others {
+	for _, other := range others[:min(len(others), volume.MaxMountedWith/2)] { // a tag has room for no more
 		keys = append(keys, other.MountKeys()...)
 		writes.Go(func() error { _, err := cloud.RecordMountedWith(ctx, other.Volume, mounted.MountKeys()); return err })
 	}

@@ -94,6 +94,9 @@ func TestAFirstMountConvergesWhereverItIsKilled(t *testing.T) {
 	}, func(sh testenv.Shell, name string) {
 		testenv.HasMounts(sh.T, sh.Path(name), 1)
 		takesWrites(sh, name)
+		if name != "v1" { // the others are mounted beside that one, and an instance takes only so many
+			sh.Berth("unmount", name).Expect(0)
+		}
 	})
 }
 
