@@ -87,6 +87,13 @@ func (r *Reconciler) checkMayStartEmpty(ctx context.Context, blank volume.Volume
 	case older != "":
 		return r.claim.refuseEmptyStart(situation, fmt.Sprintf("%s, the other volume of its pair, is not new", older))
 	}
+	if id := r.record.Scripted; id != "" && id != blank.ID {
+		if _, err := r.machine.Cloud.Volume(ctx, id); problem.KindOf(err) == problem.NotFound {
+			return r.claim.refuseEmptyStart(situation, "a script has had data on its directory, on "+string(id))
+		} else if err != nil {
+			return err
+		}
+	}
 	if other := r.unmountedOnDir(); other != "" {
 		return r.claim.refuseEmptyStart(situation, other+" is attached, and its file system was last on the claim's directory")
 	}

@@ -35,7 +35,7 @@ func (r *Reconciler) isBesideItsOriginal(ctx context.Context, v volume.Volume) b
 	defer cancel()
 	origin, _ := r.originOf(brief, v) // the mount does not depend on it
 	source := origin.Snapshot
-	return !source.WasOn(r.view.mount().On) && (r.view.taken[origin.Volume] || source.ID != "" && r.view.isForOtherClaim(source.Original()))
+	return !source.WasOn(r.view.mount().On) && (r.view.taken[origin.Volume] || r.view.disks[origin.Volume] || source.ID != "" && r.view.isForOtherClaim(source.Original()))
 }
 
 // TagOtherClaims has the tags of the claim's volume name each other claim that has been mounted since it last looked.
@@ -54,7 +54,7 @@ func (r *Reconciler) TagOtherClaims(ctx context.Context) {
 
 // checkHasDataBesideOtherClaims is for a match that nothing has mounted. It must be the volume that an earlier host had beside the others, or a restore of that.
 func (r *Reconciler) checkHasDataBesideOtherClaims(ctx context.Context, v volume.Volume) error {
-	if r.hasHadData() || r.claim.ReadOnly {
+	if r.hasHadData() && !r.record.OnlyRead || r.claim.ReadOnly {
 		return nil
 	}
 	why, err := r.whyDataIsMissing(ctx, v)

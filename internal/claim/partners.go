@@ -18,15 +18,11 @@ import (
 // checkNotRestoredAlone is for a match that this host has not had, or not since an edit.
 func (r *Reconciler) checkNotRestoredAlone(ctx context.Context, v volume.Volume) error {
 	w := r.view
-	isUnchanged := w.isPrevious(v) && r.record.DataVolume != "" && !r.record.Edited && r.created == nil
+	isUnchanged := w.isPrevious(v) && r.record.DataVolume != "" && !r.record.Edited && !r.record.OnlyRead && r.created == nil
 	if isUnchanged || r.claim.ReadOnly || r.claim.isScratch() || r.claim.Kops {
 		return nil
 	}
-	var began time.Time
-	if w.hasUsed(v.Tags) && v.TagsCopiedFrom() == "" { // the claim has restored it, perhaps after another had mounted its own
-		began = w.self.Launched
-	}
-	err := r.checkFitsPartners(ctx, v, began)
+	err := r.checkFitsPartners(ctx, v, w.self.Launched)
 	if problem.KindOf(err) != problem.Refused {
 		return err
 	}
@@ -52,7 +48,7 @@ func (r *Reconciler) checkFitsPartners(ctx context.Context, v volume.Volume, beg
 		partners[i].IsOfSameService = slices.ContainsFunc(w.sameService, func(q volume.Query) bool { return q.Matches(p.Volume) })
 	}
 	own := stale.Partner{Volume: v, Dir: w.mount().On, Key: volume.KeyOfClaim(w.selector, w.mount().On)}
-	return stale.CheckFitsPartners(ctx, r.machine.Cloud, stale.Joining{Partner: own, Partners: partners, Began: began})
+	return stale.CheckFitsPartners(ctx, r.machine.Cloud, stale.Joining{Partner: own, Partners: partners, Began: began, Last: r.record.DataVolume})
 }
 
 func (r *Reconciler) isOfThisAgent(other storedClaim) bool {
@@ -108,6 +104,11 @@ func (r *Reconciler) tagOtherPartners(ctx context.Context, v volume.Volume) erro
 	if partners = slices.DeleteFunc(partners, func(p stale.Partner) bool { return !r.view.holds(p.Volume) }); err != nil || len(partners) == 0 {
 		return err
 	}
+	// One of those may be a look at this agent's own.
+	if partners, err = r.recordedPartners(ctx, v, func(storedClaim) bool { return true }); err != nil {
+		return err
+	}
+	partners = slices.DeleteFunc(partners, func(p stale.Partner) bool { return !r.view.holds(p.Volume) })
 	if v, err = r.machine.Cloud.Volume(ctx, v.ID); err != nil || !wasMounted(v) {
 		return err
 	}

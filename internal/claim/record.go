@@ -50,6 +50,8 @@ type record struct {
 	// Seen is a match in another zone, or the volume that a person unmounted from the claim's directory.
 	// The claim starts no other while that exists.
 	Seen volume.ID `json:"seen,omitempty"`
+	// Scripted is that unmounted volume, if a script kept it there and this host has not deleted it. The claim does not start empty once it is deleted.
+	Scripted volume.ID `json:"scripted,omitempty"`
 	// Wanted is the volume that a person has told the claim to take, until it is mounted.
 	Wanted volume.ID `json:"wanted,omitempty"`
 	// ToldAt is when a person last did so, or had the claim forget. That overrules any earlier sign that its volume is out of date.
@@ -164,6 +166,9 @@ func (r *Reconciler) takeOverDir(ctx context.Context, dir string) error {
 	err := r.save(ctx, func(saved *record) {
 		if saved.previous() == "" && last.Volume != "" {
 			saved.DataVolume, saved.MountKey, saved.Seen, saved.Forgotten = last.Expected(), last.MountKey, last.Volume, false
+			if last.MountKey != "" && !last.DeletedHere {
+				saved.Scripted = last.Volume
+			}
 		}
 	})
 	if err == nil && last.Volume != "" && !r.dryRun && reflect.DeepEqual(r.record, r.stored) {

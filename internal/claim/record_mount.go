@@ -42,7 +42,7 @@ func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 		IsInPool:  w.isPool() && w.selector.ID == "" && r.claim.MemberTag == "",
 		IsService: !r.claim.Dir.dependsOnVolume() && (r.created == nil || !r.claim.hasSnapshotTags()),
 	}}
-	if !r.isBesideItsOriginal(ctx, v) {
+	if !r.claim.ReadOnly && !r.isBesideItsOriginal(ctx, v) {
 		set(r.registry, &r.entry.mountedKeys, [...]volume.MountKey{volume.KeyOfClaim(w.selector, string(r.claim.Dir)), volume.KeyOfVolume(v.ID)})
 	}
 	if !r.claim.ReadOnly && (!r.unrecorded.isOnlyLooking || w.isOwnDir(v.Tags.LastMount().On)) {

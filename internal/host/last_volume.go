@@ -24,6 +24,10 @@ type LastVolume struct {
 	MountKey volume.MountKey `json:"mountKey,omitempty"`
 	// Unmounted is set if a person has since unmounted the directory, which frees it for another volume.
 	Unmounted bool `json:"unmounted,omitempty"`
+	// DeletedHere is set if a person has then deleted it from this host, and so given up its data.
+	DeletedHere bool `json:"deletedHere,omitempty"`
+	// IsEarlier is set once another volume has been on the directory. The record then has a file of its own, and only [Host.LastUnder] goes by it.
+	IsEarlier bool `json:"isEarlier,omitempty"`
 	// OnlyRead is set if every mount of the volume there was read-only, and so may have been only a look.
 	OnlyRead bool `json:"onlyRead,omitempty"`
 	// OnlyAwaited is set if a mount has waited for the volume, and has not had it yet.
@@ -80,6 +84,9 @@ func (h *Host) ForgetLastOn(dir string) error {
 
 func (h *Host) saveLastVolume(ctx context.Context, last LastVolume) {
 	file := h.lastVolumeFile(last.Dir)
+	if last.IsEarlier {
+		file = h.lastVolumeFile(last.Dir + "\x00earlier")
+	}
 	if old, _ := state.Load[LastVolume](file); old == last || last.Volume == "" {
 		return
 	}
@@ -134,9 +141,9 @@ func (h *Host) dirsLastOf(id volume.ID) (dirs []string) {
 func (h *Host) NoteDeleted(ctx context.Context, id volume.ID) {
 	for _, deleted := range h.lastVolumesOf(id) {
 		for _, last := range h.lastVolumes(func(last LastVolume) bool {
-			return last.Unmounted && last.Name == deleted.Name && last.Created <= deleted.Created
+			return last.Unmounted && (last.Volume == id || last.Name != "" && last.Name == deleted.Name && last.Created <= deleted.Created)
 		}) {
-			last.Name = ""
+			last.Name, last.DeletedHere = "", true
 			h.saveLastVolume(ctx, last)
 		}
 	}

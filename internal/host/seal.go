@@ -69,6 +69,9 @@ func (h *Host) SealUnder(ctx context.Context, last LastVolume) {
 			if before := h.LastOn(path); before.Volume == last.Volume {
 				last.Name, last.Created, last.MountKey = cmp.Or(last.Name, before.Name), cmp.Or(last.Created, before.Created), cmp.Or(last.MountKey, before.MountKey)
 				last.OnlyRead, last.OnlyAwaited = last.OnlyRead && (before.OnlyRead || before.OnlyAwaited), last.OnlyAwaited && before.OnlyAwaited
+			} else if before.MountKey != "" && before.Name != "" && last.Volume != "" && last.Name != before.Name {
+				before.IsEarlier, before.Unmounted = true, true
+				h.saveLastVolume(ctx, before)
 			}
 			last.Dir = path
 			h.saveLastVolume(ctx, last)

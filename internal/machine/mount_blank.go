@@ -32,7 +32,7 @@ func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() erro
 			return m.checkNotMistyped(ctx, p.request, p.mount())
 		})
 		if v.Name() == "" {
-			return notMistyped()
+			return cmp.Or(notMistyped(), m.checkUnnamedWasNotLost(ctx, p))
 		}
 		notRenamed := inBackground(func() error {
 			if first := v.Tags[volume.TagCreatedAs]; first != "" && first != v.Name() {
@@ -80,4 +80,16 @@ func (m *Machine) checkBlankByID(ctx context.Context, p MountPlan) error {
 		return problem.WithRemedy(err, "if that has this directory's data, use it; to start empty, add %s", filesystem.SettingAssumeNew)
 	}
 	return err
+}
+
+// checkUnnamedWasNotLost is [Machine.checkNameWasNotHere] for volumes that have no name.
+func (m *Machine) checkUnnamedWasNotLost(ctx context.Context, p MountPlan) error {
+	last := m.host.LastOn(p.dir)
+	if last.Volume == "" || last.Volume == p.Volume.ID || last.Name != "" || last.DeletedHere || last.OnlyRead {
+		return nil
+	} else if _, err := m.Cloud.Volume(ctx, last.Volume); problem.KindOf(err) != problem.NotFound {
+		return err
+	}
+	return problem.Refused.Errorf("%s has no file system, and this host has had %s on %q, which something else has deleted", p.Volume.ID, last.Volume, last.Dir).
+		Remedyf("restore that volume; to start afresh, add %s", filesystem.SettingAssumeNew)
 }

@@ -36,7 +36,7 @@ func (m *Machine) inGroup(ctx context.Context, mount volume.LastMount) (volume.L
 // isToStartAfresh reports whether a person has given up the name's data: by a flag, or by deleting its volume from this host.
 func (m *Machine) isToStartAfresh(r MountRequest) bool {
 	last := m.host.LastOn(r.Stage.Dir)
-	return last.Unmounted && last.Name == "" || r.Stage.Format == filesystem.AssumeNew
+	return last.DeletedHere || r.Stage.Format == filesystem.AssumeNew
 }
 
 func (m *Machine) checkNotMistyped(ctx context.Context, r MountRequest, mount volume.LastMount) (err error) {

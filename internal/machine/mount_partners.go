@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -53,13 +52,9 @@ func (m *Machine) checkFitsPartners(ctx context.Context, r MountRequest, v volum
 	}
 	key := volume.KeyOfName(cmp.Or(r.Volume.Name, v.Name()))
 	j := stale.Joining{Partner: stale.Partner{Volume: v, Dir: there.Path, Key: key, IsPlain: r.Create == nil}, Partners: partners}
-	// One line may restore its volume after another has mounted its own, unless this directory has had a volume since that was made.
-	had := time.UnixMilli(m.host.LastOn(r.Stage.Dir).Created)
-	if !slices.ContainsFunc(partners, func(p stale.Partner) bool { return !p.Source.IsBlank() && had.After(p.Created) }) {
-		self, err := m.describeSelf(ctx)
-		if j.Began = self.Launched; err != nil {
-			return err
-		}
+	self, err := m.describeSelf(ctx)
+	if j.Began, j.Last = self.Launched, m.host.LastOn(r.Stage.Dir).Volume; err != nil {
+		return err
 	}
 	return stale.CheckFitsPartners(ctx, m.Cloud, j)
 }

@@ -22,7 +22,8 @@ func (m Match) mayBeOldDrill() bool {
 // goesOnFromOriginal reports whether a volume was last on the directory under another name, and is the match's original or took that one's place.
 func (f facts) goesOnFromOriginal(other volume.Volume) bool {
 	last := other.Tags.LastMount()
-	isOfLine := last.Is(f.origin.Snapshot.Tags.LastMount()) || slices.ContainsFunc(f.lineage(), func(id volume.ID) bool { return other.ID == id || descends(other, id) })
+	mayBeOriginal := f.origin.Volume == Unknown && f.origin.Snapshot.ID == "" && !isAnotherShard(other, f.Volume) // its snapshot has expired
+	isOfLine := mayBeOriginal || last.Is(f.origin.Snapshot.Tags.LastMount()) || slices.ContainsFunc(f.lineage(), func(id volume.ID) bool { return other.ID == id || descends(other, id) })
 	return isOfLine && !slices.Contains(idsOf(f.Volume), other.ID) && last.On == f.Mount.On && last.By != f.Mount.By && !last.IsOfOtherGroup(f.Mount) && !other.IsRetired() && !other.IsPending()
 }
 

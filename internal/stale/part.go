@@ -66,21 +66,21 @@ func (p part) describe() string {
 	return string(p.ID)
 }
 
-// hasBeenWith goes by the other's tags, since a backup tool may have copied the restore's own. Those name only so many volumes.
+// hasBeenWith goes by the other's tags, since a backup tool may have copied the restore's own.
 func (p part) hasBeenWith(other part) bool {
-	isFull := len(other.Tags.MountedWith()) >= volume.MaxMountedWith-1
-	return other.Tags.WereMountedWith(p.ids...) && other.TagsCopiedFrom() == "" || isFull && p.HasBeenMounted() && other.HasBeenMounted()
+	return other.Tags.WereMountedWith(p.ids...) && other.TagsCopiedFrom() == ""
 }
 
-// isOnlyLookedAt reports whether a restore is only there to be read from, as when a table is recovered. It is then
-// not where its data was, and either its original is mounted too, or a plain mount has it under another name.
+// isOnlyLookedAt reports whether a restore is only there to be read from, as when a table is recovered. It is then known
+// not to be where its data was, and either its original is mounted too, or a plain mount has it under another name.
 func (p part) isOnlyLookedAt(all []Partner) bool {
 	if !p.isCopy || p.source.WasOn(p.Dir) {
 		return false
 	}
-	name := p.source.LikelyVolumeName()
-	return p.IsPlain && name != "" && name != p.Name() || slices.ContainsFunc(all, func(other Partner) bool {
-		return other.ID != p.ID && slices.ContainsFunc(idsOf(other.Volume), func(id volume.ID) bool { return slices.Contains(p.lineage, id) })
+	name, tellsDir := p.source.LikelyVolumeName(), p.source.Tags.LastMount().On != "" || p.source.Original().WrittenOn != ""
+	return p.IsPlain && tellsDir && name != "" && name != p.Name() || slices.ContainsFunc(all, func(other Partner) bool {
+		isOriginal := slices.ContainsFunc(idsOf(other.Volume), func(id volume.ID) bool { return slices.Contains(p.lineage, id) })
+		return other.ID != p.ID && isOriginal && other.Tags.LastMount().On != p.Dir
 	})
 }
 
@@ -93,6 +93,12 @@ func (p part) searches(tags volume.Tags) (searches []volume.SnapshotSelector) {
 		searches = append(searches, volume.SnapshotSelector{Tags: provision.LastMountedBy(last).Tags})
 	}
 	return searches
+}
+
+// mayHave reports whether a snapshot is of the lineage, or of a volume that was asked for in the same way.
+func (p part) mayHave(s volume.Snapshot) bool {
+	by := p.Tags.LastMount().By
+	return slices.Contains(p.lineage, s.Volume) || by != "" && by == s.Tags.LastMount().By
 }
 
 // showsInService reports whether Berth took the snapshot while it had this volume on its directory for writing.

@@ -33,8 +33,10 @@ type Partner struct {
 type Joining struct {
 	Partner
 	Partners []Partner
-	// Began is when this recovery began, if it may have mounted one restore before it made the next.
+	// Began is when this recovery began, since it may mount one restore before it makes the next.
 	Began time.Time
+	// Last is the volume that the host has had on the directory.
+	Last volume.ID
 }
 
 // CheckFitsPartners fails if the volume and a partner have one database's data from different instants. The caller adds the remedy.
@@ -51,7 +53,12 @@ func CheckFitsPartners(ctx context.Context, cloud *provision.Service, j Joining)
 		other, err := readPart(ctx, cloud, partner)
 		if all := append(slices.Clip(j.Partners), j.Partner); err != nil {
 			return err
-		} else if own.isOnlyLookedAt(all) || other.isOnlyLookedAt(all) || j.startTogether(own, other) {
+		} else if own.isOnlyLookedAt(all) || other.isOnlyLookedAt(all) {
+			continue
+		}
+		if isTogether, err := j.startTogether(ctx, cloud, own, other); err != nil {
+			return err
+		} else if isTogether {
 			continue
 		}
 		if err := cmp.Or(checkCopy(ctx, cloud, own, other, partner.IsOfSameService), checkCopy(ctx, cloud, other, own, partner.IsOfSameService)); err != nil {
@@ -61,33 +68,47 @@ func CheckFitsPartners(ctx context.Context, cloud *provision.Service, j Joining)
 	return nil
 }
 
-// startTogether reports whether two are restores of one instant, of which neither was in use before the other was made.
-func (j Joining) startTogether(a, b part) bool {
+// startTogether reports whether two are restores of one instant, of which neither has been in use without the other.
+func (j Joining) startTogether(ctx context.Context, cloud *provision.Service, a, b part) (bool, error) {
+	if !a.isCopy || !b.isCopy || !a.source.WasTakenWith(b.source) {
+		return false, nil
+	}
+	restores, err := cloud.Find(ctx, volume.Selector{RestoresOf: []volume.SnapshotID{a.source.ID, b.source.ID}})
 	isAheadOf := func(p, other part) bool {
 		last := p.Tags.LastMountedWith(other.Key)
-		hasHadAnother := last != "" && !slices.ContainsFunc(other.lineage, func(id volume.ID) bool { return volume.KeyOfVolume(id) == last })
-		return hasHadAnother || p.WasInUseBefore(other.created) && (j.Began.IsZero() || p.WasInUseBefore(j.Began))
+		hasHadNamesake := last != "" && !slices.ContainsFunc(other.lineage, func(id volume.ID) bool { return volume.KeyOfVolume(id) == last })
+		hasHadTwin := slices.ContainsFunc(restores, func(twin volume.Volume) bool {
+			return twin.Source.Snapshot == other.source.ID && !slices.Contains(other.ids, twin.ID) && p.Tags.WereMountedWith(twin.ID)
+		})
+		seen := p.AsSeenFrom(p.Dir)
+		isOfEarlierRecovery := seen.WasInUseBefore(j.Began) || j.Last != "" && p.Tags.WereMountedWith(j.Last)
+		return hasHadNamesake || hasHadTwin || seen.WasInUseBefore(other.created) && isOfEarlierRecovery
 	}
-	return a.isCopy && b.isCopy && a.source.WasTakenWith(b.source) && !isAheadOf(a, b) && !isAheadOf(b, a)
+	return !isAheadOf(a, b) && !isAheadOf(b, a), err
 }
 
 func checkCopy(ctx context.Context, cloud *provision.Service, restored, other part, isOfSameService bool) error {
 	if !restored.isCopy || restored.hasBeenWith(other) {
 		return nil
 	}
-	snapshots, err := cloud.FindSnapshots(ctx, slices.Concat(restored.searches(restored.source.Tags), other.searches(other.Tags))...)
+	source := restored.source
+	searches := slices.Concat(restored.searches(source.Tags), other.searches(other.Tags))
+	hasExpired := source.ID == "" && len(restored.lineage) <= 1
+	if hasExpired { // it is taken for a restore of what the directory had
+		searches = append(searches, volume.SnapshotSelector{Tags: provision.LastMountedOn(volume.LastMount{On: restored.Dir}).Tags})
+	}
+	snapshots, err := cloud.FindSnapshots(ctx, searches...)
 	if ebs.IgnoreIAMDenial(err) != nil {
 		return err
 	}
-	source := restored.source
 	isOfLine := func(s volume.Snapshot) bool {
-		return slices.Contains(restored.lineage, s.Volume) || s.Tags.LastMount().By != "" && s.Tags.LastMount().Is(source.Tags.LastMount())
+		return slices.Contains(restored.lineage, s.Volume) || hasExpired && s.WasOn(restored.Dir) || s.Tags.LastMount().By != "" && s.Tags.LastMount().Is(source.Tags.LastMount())
 	}
 	isOfOriginal := func(s volume.Snapshot) bool { return isOfLine(s) && !slices.Contains(restored.ids, s.Volume) }
 	isAdded := other.Source.IsBlank() && other.Created.After(source.Started)
 	isRelated := isOfSameService && !isAdded && (other.HasBeenMounted() || source.Tags.LastMount().By != "") ||
 		slices.ContainsFunc(source.GroupVolumes(), func(id volume.ID) bool { return id != source.Volume && slices.Contains(other.lineage, id) }) ||
-		wereTakenTogether(snapshots, isOfOriginal, func(s volume.Snapshot) bool { return !isOfLine(s) })
+		wereTakenTogether(snapshots, isOfOriginal, func(s volume.Snapshot) bool { return !isOfLine(s) && other.mayHave(s) })
 	if !isRelated || wereTakenTogether(snapshots, restored.showsInService, other.showsInService) { // IAM may deny the tags that say so
 		return nil
 	}
@@ -103,22 +124,34 @@ func wereTakenTogether(all []volume.Snapshot, first, second func(volume.Snapshot
 // RecordPartners has the tags of a volume that has been mounted, and those of its partners, name each other.
 func RecordPartners(ctx context.Context, cloud *provision.Service, mounted Partner, partners []Partner) error {
 	all := append(slices.Clip(partners), mounted)
-	var others []Partner
+	var together []part
 	for _, each := range all {
 		p, err := readPart(ctx, cloud, each)
 		switch isLook := p.isOnlyLookedAt(all); {
 		case err != nil, isLook && each.ID == mounted.ID:
 			return err
-		case !isLook && each.ID != mounted.ID && each.Tags.LastMount().By != "":
-			others = append(others, each)
+		case !isLook && each.Tags.LastMount().By != "":
+			together = append(together, p)
 		}
 	}
+	// A tag keeps its last keys, and a restore needs its own there most.
+	isCopy := func(p part) bool { return p.isCopy }
+	together = slices.Concat(slices.DeleteFunc(slices.Clone(together), isCopy), slices.DeleteFunc(together, func(p part) bool { return !isCopy(p) }))
 	var writes errgroup.Group
-	var keys []volume.MountKey
-	for _, other := range others[:min(len(others), volume.MaxMountedWith/2)] { // a tag has room for no more
-		keys = append(keys, other.MountKeys()...)
-		writes.Go(func() error { _, err := cloud.RecordMountedWith(ctx, other.Volume, mounted.MountKeys()); return err })
+	for _, p := range together {
+		var keys []volume.MountKey
+		for _, other := range together {
+			if other.ID != p.ID {
+				keys = append(keys, other.MountKeys()...)
+			}
+		}
+		if len(together) > volume.MaxMountedWith/2+1 && len(p.Tags.MountedWith()) >= volume.MaxMountedWith-1 && p.ID != mounted.ID && mounted.Source.IsBlank() {
+			continue // it has no room
+		}
+		writes.Go(func() error {
+			_, err := cloud.RecordMountedWith(ctx, p.Volume, keys[max(0, len(keys)-volume.MaxMountedWith+1):])
+			return err
+		})
 	}
-	writes.Go(func() error { _, err := cloud.RecordMountedWith(ctx, mounted.Volume, keys); return err })
 	return writes.Wait()
 }

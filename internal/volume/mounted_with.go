@@ -59,11 +59,12 @@ func (t Tags) LastMountedWith(claim MountKey) MountKey {
 	return ""
 }
 
-// AlsoMountedWith returns the tag with further keys, or nil if it has them all.
+// AlsoMountedWith returns the tag with further keys, or nil if it has them all, and they are in no danger of being pushed out.
 func (t Tags) AlsoMountedWith(further []MountKey) Tags {
 	var words []string
 	known := t.MountedWith()
-	if !slices.ContainsFunc(further, func(key MountKey) bool { return !slices.Contains(known, key) }) {
+	latest := known[max(0, len(known)-max(len(further), MaxMountedWith/2)):]
+	if !slices.ContainsFunc(further, func(key MountKey) bool { return !slices.Contains(latest, key) }) {
 		return nil
 	}
 	for _, key := range append(slices.DeleteFunc(known, func(key MountKey) bool { return slices.Contains(further, key) }), further...) {

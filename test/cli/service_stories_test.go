@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"syscall"
 	"testing"
 	"time"
@@ -223,6 +224,103 @@ func TestEachOrderAndMixOfFrontEndsFindsALoneRestore(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestALoneRestoreUnderANewNameIsRefused(t *testing.T) {
+	restored := line{"restored", data.dir}
+	for name, story := range map[string]func(s *service, group map[string]string){
+		"after many hosts with a scratch volume": func(s *service, group map[string]string) {
+			for i := range 7 {
+				s.serve("", data, wal)
+				s.MountNew(fmt.Sprint("scratch-", i))
+			}
+			s.restoreByTool(restored.name, group[data.name])
+		},
+		"once its snapshot has expired": func(s *service, group map[string]string) {
+			s.backUpByTool()
+			s.restoreByTool(restored.name, group[data.name])
+			s.Berth("delete", group[data.name], "--yes").Expect(0)
+		},
+		"after a claim has looked at it": func(s *service, group map[string]string) {
+			s.restoreByTool(restored.name, group[data.name])
+			s.serve("", wal)
+			claims := fmt.Sprintf("wal: {volume: %s, dir: %s}, look: {volume: restored, dir: %s, readOnly: true}", wal.name, s.Path(wal.dir), s.Path("look"))
+			s.Berth("agent", "--once", "--config", writeClaims(s.Shell, claims)).Expect(0)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, everyFrontEnd, func(s *service) {
+				s.serve("", data, wal)
+				story(s, s.backUpByTool())
+				s.boot("", restored, wal).Expect(3, "data from another instant")
+			})
+		})
+	}
+}
+
+func TestHalvesOfTwoRecoveriesAreNotMixed(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		s.serve("", data, wal)
+		group := s.backUpByTool()
+		s.restoreByTool("restored", group[data.name])
+		s.restoreByTool("replayed", group[wal.name])
+		s.restoreByTool("spare", group[wal.name])
+		s.serve("", line{"restored", data.dir}, line{"replayed", wal.dir})
+		s.lose(wal.name)
+		s.boot("", line{"restored", data.dir}, line{"spare", wal.dir}).Expect(3, s.idOf("spare"))
+	})
+}
+
+func TestADrillWhoseSnapshotHasExpiredIsStillOld(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		s.serve("", data)
+		source := s.backUp(data.name)
+		s.restoreByTool("drill", source)
+		later := s.backUp(data.name)
+		s.Berth("delete", source, "--yes").Expect(0)
+		s.boot("", line{"drill", data.dir}).Expect(3, later)
+	})
+}
+
+func TestAHostThatHasUnmountedStillKnowsThatItHadData(t *testing.T) {
+	for name, next := range map[string]func(s *service, old string){
+		"a claim takes over": func(s *service, old string) {
+			s.frontEnd = byClaims
+			s.run().Expect(3, old)
+		},
+		"after a look at another volume": func(s *service, old string) {
+			s.MountNew("other")
+			s.Berth("unmount", "other").Expect(0)
+			s.Berth("mount", "other", s.Path(data.dir), "--read-only").Expect(0)
+			s.Berth("unmount", "other").Expect(0)
+			s.run().Expect(3, old)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, []frontEnd{byMountCreate, byCreateAndUse}, func(s *service) {
+				s.serve("", data)
+				old := s.idOf(data.name)
+				s.lose(data.name)
+				next(s, old)
+			})
+		})
+	}
+}
+
+func TestAVolumeWithNoNameIsNotFormattedInPlaceOfADeletedOne(t *testing.T) {
+	sh := quickShell(t)
+	unnamed := func() string {
+		id := sh.JSON("create", "new", "--size", "1").ID
+		sh.Berth("modify", id, "--untag", volume.TagName, "--untag", volume.TagCreatedAs).Expect(0)
+		return id
+	}
+	old := unnamed()
+	sh.Berth("mount", old, sh.Path("data")).Expect(0)
+	sh.Berth("unmount", old).Expect(0)
+	newHost(sh).Berth("delete", old, "--yes").Expect(0)
+	next := unnamed()
+	sh.Berth("mount", next, sh.Path("data")).Expect(3, old, "--assume-new")
+	sh.Berth("mount", next, sh.Path("data"), "--assume-new").Expect(0)
 }
 
 func TestAScriptThatHasUnmountedBothVolumesFindsALoneRestore(t *testing.T) {
