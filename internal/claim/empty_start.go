@@ -52,7 +52,7 @@ func (r *Reconciler) describeBlank(v volume.Volume) string {
 	if v.ID == "" {
 		return "no volume matches " + r.view.selector.String()
 	}
-	return string(v.ID) + " has no file system"
+	return string(v.ID) + " has no file system, or no files"
 }
 
 // checkMayStartEmpty is for a blank volume, which has no ID if it is still to be created. It is given a snapshot of the claim's, if that has any.
@@ -172,6 +172,13 @@ func (r *Reconciler) checkScratchTakesNoPlaceOfData(ctx context.Context) error {
 // mayBePrepared reports whether a file system with no files could be one that was made ready for a copy, which has not been made.
 func (r *Reconciler) mayBePrepared(v volume.Volume) bool {
 	return !r.isFreeToStartEmpty() && !r.hasHadData() && r.created == nil && r.record.Formatted != v.ID && !r.view.hasUsed(v.Tags) && !r.claim.ReadOnly
+}
+
+// wasFormattedElsewhere reports whether the volume began blank, and neither this claim nor its directory has had it. With no files, it is then as good as blank.
+func (r *Reconciler) wasFormattedElsewhere(v volume.Volume) bool {
+	last := v.Tags.LastMount()
+	isOwn := v.ID == r.record.DataVolume || v.ID == r.record.Wanted || v.ID == r.record.Formatted || r.created != nil || v.HasBeenMounted() && r.view.isOwnDir(last.On)
+	return v.Source.IsBlank() && !isOwn && !r.isFreeToStartEmpty() && !r.claim.ReadOnly && !r.claim.Kops
 }
 
 // checkNoEarlierVolume is for a new host. It fails if a blank volume has the claim's tags in place of one that the claim has had mounted.

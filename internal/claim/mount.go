@@ -73,7 +73,9 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 			}
 			return r.save(ctx, func(saved *record) { saved.Formatted = v.ID })
 		}
-		if r.mayBePrepared(v) {
+		if r.wasFormattedElsewhere(v) {
+			request.BeforeEmpty = func() error { return r.checkMayFormat(ctx, v.WithoutLastMount()) }
+		} else if r.mayBePrepared(v) {
 			request.BeforeEmpty = func() error { return r.checkNoEarlierVolume(ctx, v) }
 		}
 		_, err = here.MountAttached(ctx, attached, request)

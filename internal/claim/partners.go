@@ -85,14 +85,17 @@ func (r *Reconciler) matchesOfOtherClaims(ctx context.Context, v volume.Volume) 
 // recordedPartners returns the volumes of this host's scripts, and of those of its claims that pass a test.
 func (r *Reconciler) recordedPartners(ctx context.Context, v volume.Volume, test func(storedClaim) bool) ([]stale.Partner, error) {
 	var claimed machine.ClaimedDirs
+	except := []volume.ID{v.ID}
 	all, _ := r.store.list("claims") // loadRecord has read them
 	for _, other := range all {
 		if other.record.MountKey != "" && !other.record.OnlyRead && test(other) {
 			claimed = append(claimed, machine.ClaimedDir{Dir: other.record.Dir, Volume: other.record.DataVolume})
+		} else {
+			except = append(except, other.record.Volume)
 		}
 	}
 	dir, _ := r.dirOf(v, r.view.self) // the mount reports a directory that cannot be used
-	partners, err := r.machine.Partners(ctx, dir, v.ID, claimed)
+	partners, err := r.machine.Partners(ctx, dir, claimed, except...)
 	return slices.DeleteFunc(partners, func(p stale.Partner) bool {
 		return r.view.isElsewhere(p.Volume) || r.view.isMatch(p.ID) || p.ID == r.record.DataVolume
 	}), err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -220,6 +221,12 @@ func (r *Reconciler) checkNotRestoredAlready(ctx context.Context, last volume.Sn
 func (r *Reconciler) checkMayStartFromSeed(ctx context.Context, seed volume.Snapshot) error {
 	if r.record.Forgotten {
 		return nil
+	}
+	if why, err := r.whyDataIsMissing(ctx, stale.Unused{Volume: volume.Volume{Source: volume.Source{Snapshot: seed.ID}}}); err != nil {
+		return err
+	} else if why != "" {
+		return problem.Refused.Errorf("%s is only a seed, and has none of the claim's data, because %s", seed.ID, why).
+			Remedyf("restore the claim's volume; or, to start from the seed, %s", r.claim.howToForget())
 	}
 	near, err := r.nearlyMatchingSnapshot(ctx, seed.Volume)
 	if near.ID == "" || err != nil {

@@ -46,15 +46,15 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 		return m.checkNotMistyped(ctx, r, r.Create.Mount)
 	})
 	notLeft := withSource(func(source volume.Snapshot) error { return m.checkNoSwitchover(ctx, r, source) })
+	noSurvivor := inBackground(func() error { return m.checkHasDataBesideOthers(ctx, r, volume.Volume{Source: r.Create.Source}) })
 	if !r.Create.Source.IsBlank() {
 		noLater := withSource(func(source volume.Snapshot) error { return m.checkNoLaterSnapshot(ctx, r, source) })
 		return func() error {
-			return cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, volume.Volume{}), notRenamed(), noLater(), notMistyped(), m.checkNoneUnmounted(r, situation), notLeft(), m.checkNotInFstab(r, situation))
+			return cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, volume.Volume{}), notRenamed(), noLater(), notMistyped(), m.checkNoneUnmounted(r, situation), notLeft(), noSurvivor(), m.checkNotInFstab(r, situation))
 		}
 	}
 	noSnapshot := inBackground(func() error { return m.checkNameHasNoSnapshot(ctx, name) })
 	noneRetired := inBackground(func() error { return m.Cloud.CheckNoneIsRetired(ctx, name) })
-	noSurvivor := inBackground(func() error { return m.checkHasDataBesideOthers(ctx, r, volume.Volume{}) })
 	return func() error {
 		return cmp.Or(m.checkDirMayStartEmpty(r, situation, ""), notRenamed(), notLeft(), noSnapshot(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, r, situation, ""), noSurvivor(), m.checkNotInFstab(r, situation))
 	}

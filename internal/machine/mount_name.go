@@ -61,7 +61,7 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 			return err
 		}
 	}
-	if match.Record.IsOwn && !last.Unmounted {
+	if match.Record.IsOwn && !last.Unmounted && !last.MayNotFit {
 		return stale.Check(ctx, m.Cloud, match)
 	}
 	// A plain mount of a volume that has served does without its group, and so without a call.
@@ -71,20 +71,15 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 			return err
 		}
 	}
-	fitsPartners := inBackground(func() error {
-		err := m.checkFitsPartners(ctx, r, v)
-		if problem.KindOf(err) != problem.Refused {
-			return err
-		}
-		return problem.WithRemedy(err, "restore both from one group, and run berth unmount on each directory before the first mount; to look at it, mount it read-only; or, to use these together, %s", howToConfirm(v.ID))
-	})
+	fitsPartners := inBackground(func() error { return m.checkMayJoinPartners(ctx, r, v) })
 	hasData := inBackground(func() error {
 		if match.Record.IsOwn {
 			return nil
 		}
 		return m.checkHasDataBesideOthers(ctx, r, v)
 	})
-	return cmp.Or(stale.Check(ctx, m.Cloud, match), fitsPartners(), hasData())
+	// A confirmation overrules both, so a person must see both.
+	return cmp.Or(problem.Join(stale.Check(ctx, m.Cloud, match), fitsPartners()), hasData())
 }
 
 // dirUse takes a directory for a service's only if a boot script names it, since people look at many volumes on one. A script may
@@ -97,7 +92,7 @@ func dirUse(p MountPlan, last host.LastVolume) stale.DirUse {
 		return stale.Shared
 	case isScript && (isNewHost || isFromOtherDir):
 		return stale.Dedicated
-	case isScript || isNewHost || last.Name == r.Volume.Name || r.Volume.Name == "":
+	case isScript || isNewHost || last.Name == r.Volume.Name || !last.Unmounted && last.Volume != p.Volume.ID:
 		return stale.Unsure
 	}
 	return stale.Shared

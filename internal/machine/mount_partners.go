@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-ebs/berth/internal/host/filesystem"
+	"github.com/berth-ebs/berth/internal/host/kubelet"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -16,11 +17,12 @@ import (
 // Each line of a script runs alone. The host's records tell which volumes its other lines, and its claims, have mounted.
 
 // Partners returns the volumes that this host keeps for writing on other directories than the given one.
-func (m *Machine) Partners(ctx context.Context, dir string, own volume.ID, claimed ClaimedDirs) ([]stale.Partner, error) {
+// It passes over the volumes in except.
+func (m *Machine) Partners(ctx context.Context, dir string, claimed ClaimedDirs, except ...volume.ID) ([]stale.Partner, error) {
 	var partners []stale.Partner
 	add := func(p stale.Partner) {
 		isKnown := slices.ContainsFunc(partners, func(other stale.Partner) bool { return other.ID == p.ID || other.Dir == p.Dir })
-		if p.ID != "" && p.ID != own && p.Dir != dir && !isKnown {
+		if p.ID != "" && !slices.Contains(except, p.ID) && p.Dir != dir && !isKnown {
 			partners = append(partners, p)
 		}
 	}
@@ -30,8 +32,15 @@ func (m *Machine) Partners(ctx context.Context, dir string, own volume.ID, claim
 	for _, last := range m.host.Written() {
 		add(stale.Partner{Volume: volume.Volume{ID: last.Volume}, Dir: last.Dir, IsPlain: last.MountKey == ""})
 	}
+	inventory, _ := m.inventory()            // the mount reports a host that cannot be read
+	for _, there := range inventory.Mounts { // as by fstab
+		if !there.Dead && len(inventory.WritableMountsOf(volume.Evidence{Volume: there.Volume})) > 0 && !kubelet.Owns(there.Path) {
+			add(stale.Partner{Volume: volume.Volume{ID: there.Volume}, Dir: there.Path, IsPlain: true})
+		}
+	}
 	var reads errgroup.Group
 	for i := range partners {
+		partners[i].IsUnmounted = len(inventory.MountsOf(volume.Evidence{Volume: partners[i].ID})) == 0
 		reads.Go(func() (err error) {
 			p := &partners[i]
 			p.Volume, err = m.Cloud.Volume(ctx, p.ID)
@@ -40,13 +49,15 @@ func (m *Machine) Partners(ctx context.Context, dir string, own volume.ID, claim
 		})
 	}
 	err := reads.Wait()
-	return slices.DeleteFunc(partners, func(p stale.Partner) bool { return p.ID == "" || p.IsRetired() }), err
+	return slices.DeleteFunc(partners, func(p stale.Partner) bool {
+		return p.ID == "" || p.IsRetired() || slices.ContainsFunc(p.Attachments, func(a volume.Attachment) bool { return a.Device.IsUsualRoot() })
+	}), err
 }
 
 // checkFitsPartners is for a volume that is new to its directory, and has no ID if it is still to be restored. The caller adds the remedy.
 func (m *Machine) checkFitsPartners(ctx context.Context, r MountRequest, v volume.Volume) error {
 	there, _ := m.At(r.Stage.Dir) // the plan reports a directory that cannot be resolved
-	partners, err := m.Partners(ctx, there.Path, v.ID, r.Claimed)
+	partners, err := m.Partners(ctx, there.Path, r.Claimed, v.ID)
 	if err != nil || len(partners) == 0 || !r.Stage.IsWritable() {
 		return err
 	}
@@ -57,6 +68,15 @@ func (m *Machine) checkFitsPartners(ctx context.Context, r MountRequest, v volum
 		return err
 	}
 	return stale.CheckFitsPartners(ctx, m.Cloud, j)
+}
+
+// checkMayJoinPartners is [Machine.checkFitsPartners] for a volume that exists.
+func (m *Machine) checkMayJoinPartners(ctx context.Context, r MountRequest, v volume.Volume) error {
+	err := m.checkFitsPartners(ctx, r, v)
+	if problem.KindOf(err) != problem.Refused {
+		return err
+	}
+	return problem.WithRemedy(err, "restore both from one group, and run berth unmount on each directory before the first mount; to look at it, mount it read-only; or, to use these together, %s", howToConfirm(v.ID))
 }
 
 // checkHasDataBesideOthers is for a volume that may be new. It has no ID if it is still to be created.
@@ -78,7 +98,7 @@ func (m *Machine) checkHasDataBesideOthers(ctx context.Context, r MountRequest, 
 
 // recordPartners is given a volume with the tags of its mount.
 func (m *Machine) recordPartners(ctx context.Context, r MountRequest, mounted stale.Partner) error {
-	partners, err := m.Partners(ctx, mounted.Dir, mounted.ID, r.Claimed)
+	partners, err := m.Partners(ctx, mounted.Dir, r.Claimed, mounted.ID)
 	if err != nil || len(partners) == 0 {
 		return err
 	}

@@ -3,6 +3,7 @@ package machine
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -52,6 +53,14 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 		last.MountKey = mount.Key()
 	}
 	m.host.SealUnder(ctx, last)
+	// Two mounts may run at once. Each has written its record before it looks again, so at least one sees the other.
+	if before.Volume != v.ID && !isConfirmed && !mounted.Did(host.Format) {
+		if err := m.checkMayJoinPartners(ctx, r, v); problem.KindOf(err) == problem.Refused {
+			last.MayNotFit = true
+			m.host.SealUnder(ctx, last)
+			return fmt.Errorf("%s is mounted on %q, but start nothing on it: %w", v.ID, mounted.Dir, err)
+		}
+	}
 	var notBefore time.Time
 	if isConfirmed || before.Volume != "" && before.Volume != v.ID {
 		notBefore = time.Now()

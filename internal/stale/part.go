@@ -80,7 +80,7 @@ func (p part) isOnlyLookedAt(all []Partner) bool {
 	name, tellsDir := p.source.LikelyVolumeName(), p.source.Tags.LastMount().On != "" || p.source.Original().WrittenOn != ""
 	return p.IsPlain && tellsDir && name != "" && name != p.Name() || slices.ContainsFunc(all, func(other Partner) bool {
 		isOriginal := slices.ContainsFunc(idsOf(other.Volume), func(id volume.ID) bool { return slices.Contains(p.lineage, id) })
-		return other.ID != p.ID && isOriginal && other.Tags.LastMount().On != p.Dir
+		return other.ID != p.ID && isOriginal && !other.IsUnmounted && other.Tags.LastMount().On != p.Dir && (tellsDir || p.IsPlain || p.source.IsOfRetired())
 	})
 }
 

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
@@ -25,6 +23,8 @@ type Partner struct {
 	Key volume.MountKey
 	// IsPlain says that no claim or script is known to keep it there.
 	IsPlain bool
+	// IsUnmounted says that only a record has it there.
+	IsUnmounted bool
 	// IsOfSameService says that one service is known to write to it and to the joining volume. Otherwise only snapshots of one instant tell.
 	IsOfSameService bool
 }
@@ -119,39 +119,4 @@ func checkCopy(ctx context.Context, cloud *provision.Service, restored, other pa
 func wereTakenTogether(all []volume.Snapshot, first, second func(volume.Snapshot) bool) bool {
 	others := slices.DeleteFunc(slices.Clone(all), func(s volume.Snapshot) bool { return !second(s) })
 	return slices.ContainsFunc(all, func(s volume.Snapshot) bool { return first(s) && slices.ContainsFunc(others, s.WasTakenWith) })
-}
-
-// RecordPartners has the tags of a volume that has been mounted, and those of its partners, name each other.
-func RecordPartners(ctx context.Context, cloud *provision.Service, mounted Partner, partners []Partner) error {
-	all := append(slices.Clip(partners), mounted)
-	var together []part
-	for _, each := range all {
-		p, err := readPart(ctx, cloud, each)
-		switch isLook := p.isOnlyLookedAt(all); {
-		case err != nil, isLook && each.ID == mounted.ID:
-			return err
-		case !isLook && each.Tags.LastMount().By != "":
-			together = append(together, p)
-		}
-	}
-	// A tag keeps its last keys, and a restore needs its own there most.
-	isCopy := func(p part) bool { return p.isCopy }
-	together = slices.Concat(slices.DeleteFunc(slices.Clone(together), isCopy), slices.DeleteFunc(together, func(p part) bool { return !isCopy(p) }))
-	var writes errgroup.Group
-	for _, p := range together {
-		var keys []volume.MountKey
-		for _, other := range together {
-			if other.ID != p.ID {
-				keys = append(keys, other.MountKeys()...)
-			}
-		}
-		if len(together) > volume.MaxMountedWith/2+1 && len(p.Tags.MountedWith()) >= volume.MaxMountedWith-1 && p.ID != mounted.ID && mounted.Source.IsBlank() {
-			continue // it has no room
-		}
-		writes.Go(func() error {
-			_, err := cloud.RecordMountedWith(ctx, p.Volume, keys[max(0, len(keys)-volume.MaxMountedWith+1):])
-			return err
-		})
-	}
-	return writes.Wait()
 }

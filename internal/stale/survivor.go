@@ -20,13 +20,22 @@ type Unused struct {
 	Query    volume.Query
 	Dir      string
 	Instance volume.InstanceID
+	// IsEmpty says that the volume is known to have no files, so that it cannot be the one that had the data.
+	IsEmpty bool
 	// Beside are the mounts of the host's other claims.
 	Beside []volume.LastMount
 }
 
 // WhyDataIsMissing is empty unless a volume or a snapshot survives that an earlier host had beside the query, with other data than the unused volume has.
 func WhyDataIsMissing(ctx context.Context, cloud *provision.Service, u Unused) (string, error) {
-	v, keys := u.Volume, []string{volume.TagMountedWith}
+	if u.Volume.HasBeenMounted() {
+		return "", nil
+	}
+	v, err := firstOfLine(ctx, cloud, u.Volume)
+	if err != nil {
+		return "", err
+	}
+	keys := []string{volume.TagMountedWith}
 	if v.HasBeenMounted() || v.Attempt() != "" || v.Tags.WereMountedBy(u.Query) && v.TagsCopiedFrom() == "" {
 		return "", nil
 	}
@@ -41,15 +50,19 @@ func WhyDataIsMissing(ctx context.Context, cloud *provision.Service, u Unused) (
 	if err := reads.Wait(); err != nil {
 		return "", err
 	}
-	return u.judge(e), nil
+	return u.judge(v, e), nil
 }
 
-func (u Unused) judge(e evidence) string {
-	v, source := u.Volume, e.origin.Snapshot
+// judge is given the first volume of the unused one's line.
+func (u Unused) judge(v volume.Volume, e evidence) string {
+	source := e.origin.Snapshot
 	if isUntold := !v.Source.IsBlank() && e.origin.Volume == "" || source.IsCopy() && source.IsBackupOf(u.Query); isUntold {
 		return ""
 	}
-	lineage := slices.Concat([]volume.ID{v.ID, e.origin.Volume}, v.Ancestors(), source.Lineage(), source.CopiedVolumes())
+	lineage := slices.Concat(idsOf(u.Volume), []volume.ID{e.origin.Volume}, v.Ancestors(), source.Lineage(), source.CopiedVolumes())
+	if u.IsEmpty {
+		lineage = nil
+	}
 	why := "it was on an earlier host"
 	if i := slices.IndexFunc(e.volumes, func(own volume.Volume) bool {
 		return own.Tags.WereMountedBy(u.Query) && own.HasBeenMounted() && !own.IsRetired()
@@ -76,7 +89,9 @@ func (u Unused) wasBeside(other volume.Volume) bool {
 	namesQuery := slices.Contains(keys, volume.KeyOfClaim(u.Query, u.Dir))
 	if u.Query.ID != "" {
 		_, isHere := other.AttachmentTo(u.Instance)
-		isOfHost := isHere || slices.ContainsFunc(u.Beside, func(mount volume.LastMount) bool { return mount.By == last.By })
+		isOfHost := isHere || slices.ContainsFunc(u.Beside, func(mount volume.LastMount) bool {
+			return mount.By == last.By || mount.By == volume.Digest(volume.Query{ID: other.ID})
+		})
 		namesQuery = (isHere || len(other.Attachments) == 0) && (namesQuery && isOfHost || slices.Contains(keys, volume.KeyOfName(u.Volume.Name())))
 	}
 	return namesQuery && last.By != "" && other.ID != u.Volume.ID && !other.IsRetired()

@@ -94,8 +94,14 @@ func (t Tags) LastMount() LastMount {
 // AsSeenFrom returns the volume without the tags of a plain mount on another directory. A look must neither vouch for a volume nor count against it.
 func (v Volume) AsSeenFrom(dir string) Volume {
 	if last := v.Tags.LastMount(); last.IsPlain && last.On != dir {
-		v.Tags = v.Tags.Changed(nil, []string{TagMountedBy, TagMountedOn, TagMountedAs, TagMountedPartition, TagMountedSince})
+		return v.WithoutLastMount()
 	}
+	return v
+}
+
+// WithoutLastMount returns the volume as if nothing had mounted it.
+func (v Volume) WithoutLastMount() Volume {
+	v.Tags = v.Tags.Changed(nil, []string{TagMountedBy, TagMountedOn, TagMountedAs, TagMountedPartition, TagMountedSince})
 	return v
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"os"
 	"syscall"
 	"testing"
 	"time"
@@ -256,6 +257,72 @@ func TestALoneRestoreUnderANewNameIsRefused(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestALookThatFormatsAVolumeThatWasMadeAgainGivesAClaimNothingEmpty(t *testing.T) {
+	playService(t, []frontEnd{byClaims}, func(s *service) {
+		s.serve("", data)
+		old, host := s.idOf(data.name), s.Shell
+		s.lose(data.name)
+		s.Berth("resume", data.dir)
+		looker := newHost(s.Shell)
+		looker.Berth("create", data.name, "--size", "1").Expect(0)
+		looker.Berth("mount", data.name, s.Path("look")).Expect(0, "new ext4")
+		looker.Berth("unmount", data.name).Expect(0)
+		s.Shell = host
+		s.run().Expect(3, old)
+	})
+}
+
+func TestALoneRestoreIsRefusedBesideAVolumeThatFstabHasMounted(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		s.serve("", data, wal)
+		group, id := s.backUpByTool(), s.idOf(wal.name)
+		s.lose(data.name)
+		s.restoreByTool(data.name, group[data.name])
+		s.Shell, s.lines = newHost(s.Shell), []line{data}
+		s.Berth("attach", id).Expect(0)
+		s.Must(os.MkdirAll(s.Path("by-fstab"), 0o700))
+		s.Must(syscall.Mount(s.Disk(s.Self, id).Path, s.Path("by-fstab"), "ext4", 0, ""))
+		s.run().Expect(3, "data from another instant")
+	})
+}
+
+func TestTwoMountsAtOnceDoNotBothSucceedWithDataFromDifferentInstants(t *testing.T) {
+	playService(t, []frontEnd{byMountCreate}, func(s *service) {
+		s.serve("", data, wal)
+		s.restoreByTool("restored", s.backUpByTool()[data.name])
+		s.shutDown()
+		s.Shell, s.lines = newHost(s.Shell), []line{{"restored", data.dir}, wal}
+		first, second := s.Start(bootLine(s.Shell, "restored", data.dir)...), s.Start(bootLine(s.Shell, wal.name, wal.dir)...)
+		if a, b := first.Wait(), second.Wait(); a.Status == 0 && b.Status == 0 {
+			s.T.Errorf("both succeeded: %+v and %+v", a, b)
+		}
+		s.run().Expect(3, "data from another instant")
+	})
+}
+
+func TestALoneRestoreOnANewDirectoryIsNoLookOnceItsOriginalIsNotMounted(t *testing.T) {
+	playService(t, []frontEnd{byMountCreate}, func(s *service) {
+		s.serve("", data, wal)
+		s.restoreByTool("restored", s.backUpByTool()[data.name])
+		s.Must(syscall.Unmount(s.Path(data.dir), 0))
+		s.Berth(bootLine(s.Shell, "restored", "pgdata")...).Expect(3, "data from another instant")
+	})
+}
+
+func TestASeedDoesNotStartAgainBesideTheOthersData(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		s.MountNew("golden")
+		seed := s.backUp("golden")
+		s.restoreByTool(data.name, seed)
+		s.serve("", data, wal)
+		s.lose(data.name)
+		newHost(s.Shell).Berth(bootLine(s.Shell, data.name, data.dir, "--snapshot", seed)...).Expect(3, "still has its data")
+		s.restoreByTool(data.name, seed)
+		replace(s.Shell, "move", data.name, "--encrypted")
+		s.boot("", data, wal).Expect(3, "still has its data")
+	})
 }
 
 func TestHalvesOfTwoRecoveriesAreNotMixed(t *testing.T) {
