@@ -84,6 +84,7 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 
 // dirUse takes a directory for a service's only if a boot script names it, since people look at many volumes on one. A script may
 // have several in turn too, so on a host that has a record of the directory, the volume must also come from another directory.
+// A plain mount is unsure unless a person has unmounted another name there.
 func dirUse(p MountPlan, last host.LastVolume) stale.DirUse {
 	r, was := p.request, p.Volume.Tags.LastMount()
 	isFromOtherDir := was.By != "" && was.On != p.dir && last.Volume != p.Volume.ID

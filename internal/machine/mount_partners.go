@@ -3,10 +3,12 @@ package machine
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/host/kubelet"
 	"github.com/berth-ebs/berth/internal/problem"
@@ -16,8 +18,7 @@ import (
 
 // Each line of a script runs alone. The host's records tell which volumes its other lines, and its claims, have mounted.
 
-// Partners returns the volumes that this host keeps for writing on other directories than the given one.
-// It passes over the volumes in except.
+// Partners returns the volumes that this host keeps for writing on other directories than the given one, but for those in except.
 func (m *Machine) Partners(ctx context.Context, dir string, claimed ClaimedDirs, except ...volume.ID) ([]stale.Partner, error) {
 	var partners []stale.Partner
 	add := func(p stale.Partner) {
@@ -32,8 +33,9 @@ func (m *Machine) Partners(ctx context.Context, dir string, claimed ClaimedDirs,
 	for _, last := range m.host.Written() {
 		add(stale.Partner{Volume: volume.Volume{ID: last.Volume}, Dir: last.Dir, IsPlain: last.MountKey == ""})
 	}
-	inventory, _ := m.inventory()            // the mount reports a host that cannot be read
-	for _, there := range inventory.Mounts { // as by fstab
+	inventory, _ := m.inventory() // the mount reports a host that cannot be read
+	// Something else, such as fstab, may have mounted further ones.
+	for _, there := range inventory.Mounts {
 		if !there.Dead && len(inventory.WritableMountsOf(volume.Evidence{Volume: there.Volume})) > 0 && !kubelet.Owns(there.Path) {
 			add(stale.Partner{Volume: volume.Volume{ID: there.Volume}, Dir: there.Path, IsPlain: true})
 		}
@@ -79,6 +81,17 @@ func (m *Machine) checkMayJoinPartners(ctx context.Context, r MountRequest, v vo
 	return problem.WithRemedy(err, "restore both from one group, and run berth unmount on each directory before the first mount; to look at it, mount it read-only; or, to use these together, %s", howToConfirm(v.ID))
 }
 
+// checkPartnersAgain is for a mount that has written its record. Two may run at once, and at least one of them then sees the other.
+func (m *Machine) checkPartnersAgain(ctx context.Context, r MountRequest, v volume.Volume, last host.LastVolume) error {
+	err := m.checkMayJoinPartners(ctx, r, v)
+	if err == nil {
+		return nil
+	}
+	last.MayNotFit = true
+	m.host.SealUnder(ctx, last)
+	return fmt.Errorf("%s is mounted on %q, but start nothing on it: %w", v.ID, last.Dir, err)
+}
+
 // checkHasDataBesideOthers is for a volume that may be new. It has no ID if it is still to be created.
 func (m *Machine) checkHasDataBesideOthers(ctx context.Context, r MountRequest, v volume.Volume) error {
 	there, _ := m.At(r.Stage.Dir) // the plan reports a directory that cannot be resolved
@@ -98,6 +111,9 @@ func (m *Machine) checkHasDataBesideOthers(ctx context.Context, r MountRequest, 
 
 // recordPartners is given a volume with the tags of its mount.
 func (m *Machine) recordPartners(ctx context.Context, r MountRequest, mounted stale.Partner) error {
+	if slices.ContainsFunc(m.host.Written(), func(last host.LastVolume) bool { return last.MayNotFit }) {
+		return nil
+	}
 	partners, err := m.Partners(ctx, mounted.Dir, r.Claimed, mounted.ID)
 	if err != nil || len(partners) == 0 {
 		return err

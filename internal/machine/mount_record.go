@@ -3,7 +3,6 @@ package machine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -53,16 +52,21 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 		last.MountKey = mount.Key()
 	}
 	m.host.SealUnder(ctx, last)
-	// Two mounts may run at once. Each has written its record before it looks again, so at least one sees the other.
 	if before.Volume != v.ID && !isConfirmed && !mounted.Did(host.Format) {
-		if err := m.checkMayJoinPartners(ctx, r, v); problem.KindOf(err) == problem.Refused {
-			last.MayNotFit = true
-			m.host.SealUnder(ctx, last)
-			return fmt.Errorf("%s is mounted on %q, but start nothing on it: %w", v.ID, mounted.Dir, err)
+		if err := m.checkPartnersAgain(ctx, r, v, last); err != nil {
+			return err
 		}
 	}
+	m.tagForLaterHosts(ctx, p, mounted, mount, before.Volume)
+	return nil
+}
+
+// tagForLaterHosts is given the volume that the directory had before.
+func (m *Machine) tagForLaterHosts(ctx context.Context, p MountPlan, mounted Mounted, mount volume.LastMount, before volume.ID) {
+	r, v := p.request, mounted.Volume.AsSeenFrom(mounted.Dir)
+	was, isConfirmed := v.Tags.LastMount(), r.Confirm != ""
 	var notBefore time.Time
-	if isConfirmed || before.Volume != "" && before.Volume != v.ID {
+	if isConfirmed || before != "" && before != v.ID {
 		notBefore = time.Now()
 	}
 	isOutsideItsGroup := mounted.Volume.Tags.LastMount().Group != "" && mount.Group == ""
@@ -73,7 +77,7 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 		plain.By = p.mount().By
 		m.tagMount(ctx, v, plain, notBefore)
 	}
-	if (!mount.IsPlain || was.On == mount.On || isLeftToPlainMounts(v)) && (before.Volume != v.ID || isConfirmed || !was.Is(mount)) {
+	if (!mount.IsPlain || was.On == mount.On || isLeftToPlainMounts(v)) && (before != v.ID || isConfirmed || !was.Is(mount)) {
 		if !mount.IsPlain || was.By == "" {
 			v.Tags = v.Tags.Changed(mount.Tags(), nil)
 		}
@@ -81,7 +85,6 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 			progress.Notef(ctx, "the tags of %s do not tell later hosts which volumes it is mounted beside: %v", v.ID, err)
 		}
 	}
-	return nil
 }
 
 // withGroupForTags adds the instance's auto-scaling group, unless the tags already tell of this very mount, and only a new host of a script could have another group.
