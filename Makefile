@@ -52,12 +52,15 @@ test: packages build ## Run the tests, on real loop devices
 # The race detector needs cgo. The link is static all the same, for the tests that run berth in an empty container.
 # A static C library cannot look up users, so Go does that, as in a release. NOT_RACED are the tests of commands that
 # run once and exit, whose core the other packages race. The tests that kill a command at each of its steps only repeat what others run.
+# The agent's fleets get one processor: in fake time, timers that fire on two at once can crash the detector (Go issue 78156).
 NOT_RACED ?= chart|cli|doctor|preflight|upgrade
+RACED_TESTS = BERTH_TEST_BINARY=$(BERTH)-race $(GOTESTSUM) $(TEST_FLAGS) -race -tags osusergo -short -skip 'Wherever.*Killed' -timeout 25m
 test-race: export CGO_ENABLED := 1
 test-race: export GORACE := halt_on_error=1 atexit_sleep_ms=0
 test-race: packages ## Run the tests, and the berth that they start, under the race detector
 	go build -race -tags osusergo -ldflags '-linkmode external -extldflags -static' -o $(BERTH)-race ./cmd/berth
-	BERTH_TEST_BINARY=$(BERTH)-race $(GOTESTSUM) $(TEST_FLAGS) -race -tags osusergo -short -skip 'Wherever.*Killed' -timeout 25m $$(go list ./... | grep -Ev '/test/($(NOT_RACED))$$')
+	$(RACED_TESTS) $$(go list ./... | grep -Ev '/(internal/agent|test/($(NOT_RACED)))$$')
+	$(RACED_TESTS) -cpu 1 ./internal/agent
 
 test-interop: packages build ## Check Berth with the AWS CLI, moto_server, etcd and PostgreSQL, taken from PATH
 	CI=true $(GO_TEST) -tags interop ./test/interop
