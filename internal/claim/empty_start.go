@@ -87,7 +87,7 @@ func (r *Reconciler) checkMayStartEmpty(ctx context.Context, blank volume.Volume
 	case older != "":
 		return r.claim.refuseEmptyStart(situation, fmt.Sprintf("%s, the other volume of its pair, is not new", older))
 	}
-	if id := r.record.Scripted; id != "" && id != blank.ID {
+	if id := r.record.ScriptVolume; id != "" && id != blank.ID {
 		if _, err := r.machine.Cloud.Volume(ctx, id); problem.KindOf(err) == problem.NotFound {
 			return r.claim.refuseEmptyStart(situation, "a script has had data on its directory, on "+string(id))
 		} else if err != nil {
@@ -119,7 +119,7 @@ func (r *Reconciler) checkNoneSeenRemains(ctx context.Context, blank volume.ID) 
 // checkNoOtherVolumeHasData is for a claim whose volume EC2 shows to be deleted.
 func (r *Reconciler) checkNoOtherVolumeHasData(ctx context.Context) error {
 	w := r.view
-	other, err := stale.FindOtherData(ctx, r.machine.Cloud, w.self, w.mount(), w.otherMounts)
+	other, err := stale.FindOtherData(ctx, r.machine.Cloud, w.self, w.mount().On, w.otherMounts)
 	if other == "" {
 		return err
 	}

@@ -100,8 +100,8 @@ func (w view) isOnlyLooking(v volume.Volume, isConfirmed bool) bool {
 	isUnrelated := last.IsUnrelatedTo(w.mount()) && w.claim.Create == nil && !w.isPool()
 	isOutsideItsGroup, isFromFlags := last.Group != "" && last.Group != w.mount().Group, w.claim.Where.File == ""
 	isElsewhere := (isOutsideItsGroup || isFromFlags || v.Tags[volume.TagClaim] != "") && !w.isOwnDir(last.On) && w.claim.Create == nil
-	isGroups := last.Group != "" && w.mount().Group == "" && !w.isOwnDir(last.On)
-	return w.claim.ReadOnly || wasMounted(v) && (isByID || (isUnrelated || isElsewhere || isGroups) && !isConfirmed)
+	isAwayFromGroup := last.Group != "" && w.mount().Group == "" && !w.isOwnDir(last.On)
+	return w.claim.ReadOnly || wasMounted(v) && (isByID || (isUnrelated || isElsewhere || isAwayFromGroup) && !isConfirmed)
 }
 
 // servesAnother reports whether a volume has been mounted by other tags than the claim's, which it no longer has.

@@ -218,7 +218,7 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 		if saved.DataVolume != saved.Volume || saved.Wanted != "" || saved.Forgotten {
 			saved.setConfirmed()
 		}
-		saved.Partition, saved.Scripted = r.claim.Partition, ""
+		saved.Partition, saved.ScriptVolume = r.claim.Partition, ""
 		saved.OnlyRead = r.claim.ReadOnly && (saved.OnlyRead || saved.DataVolume != saved.Volume)
 		saved.DataVolume, saved.MountedAs, saved.MountedAt = saved.Volume, r.claim.Key(), time.Now().UTC().Round(0)
 		saved.NeverMounted, saved.Wanted, saved.Awaited, saved.Seen, saved.Blank, saved.Forgotten, saved.Edited = "", "", "", "", "", false, false

@@ -57,7 +57,7 @@ func (r *Reconciler) checkHasDataBesideOtherClaims(ctx context.Context, v volume
 	if r.hasHadData() && !r.record.OnlyRead || r.claim.ReadOnly {
 		return nil
 	}
-	why, err := r.whyDataIsMissing(ctx, stale.Unused{Volume: v})
+	why, err := r.whyDataIsMissing(ctx, stale.Candidate{Volume: v})
 	if why == "" {
 		return err
 	}
@@ -67,7 +67,7 @@ func (r *Reconciler) checkHasDataBesideOtherClaims(ctx context.Context, v volume
 
 // checkWasNotBesideOtherClaim is for a blank volume, which has no ID if it is still to be created.
 func (r *Reconciler) checkWasNotBesideOtherClaim(ctx context.Context, blank volume.Volume) error {
-	why, err := r.whyDataIsMissing(ctx, stale.Unused{Volume: blank, IsEmpty: blank.Source.IsBlank()})
+	why, err := r.whyDataIsMissing(ctx, stale.Candidate{Volume: blank, IsEmpty: blank.Source.IsBlank()})
 	if why == "" {
 		return err
 	}
@@ -75,11 +75,11 @@ func (r *Reconciler) checkWasNotBesideOtherClaim(ctx context.Context, blank volu
 }
 
 // whyDataIsMissing exempts a pool with several matches, since that may be growing.
-func (r *Reconciler) whyDataIsMissing(ctx context.Context, u stale.Unused) (string, error) {
+func (r *Reconciler) whyDataIsMissing(ctx context.Context, c stale.Candidate) (string, error) {
 	w := r.view
 	if r.isFreeToStartEmpty() || r.claim.Kops || len(w.candidates()) > 1 {
 		return "", nil
 	}
-	u.Query, u.Dir, u.Instance, u.Beside = w.selector, string(r.claim.Dir), w.self.ID, w.otherMounts
-	return stale.WhyDataIsMissing(ctx, r.machine.Cloud, u)
+	c.Query, c.Dir, c.Instance, c.Beside = w.selector, string(r.claim.Dir), w.self.ID, w.otherMounts
+	return stale.WhyDataIsMissing(ctx, r.machine.Cloud, c)
 }

@@ -50,8 +50,8 @@ type record struct {
 	// Seen is a match in another zone, or the volume that a person unmounted from the claim's directory.
 	// The claim starts no other while that exists.
 	Seen volume.ID `json:"seen,omitempty"`
-	// Scripted is that unmounted volume, if a script kept it there and this host has not deleted it. The claim does not start empty once it is deleted.
-	Scripted volume.ID `json:"scripted,omitempty"`
+	// ScriptVolume is that unmounted volume, if a script kept it there and this host has not deleted it. The claim does not start empty once it is deleted.
+	ScriptVolume volume.ID `json:"scriptVolume,omitempty"`
 	// Wanted is the volume that a person has told the claim to take, until it is mounted.
 	Wanted volume.ID `json:"wanted,omitempty"`
 	// ToldAt is when a person last did so, or had the claim forget. That overrules any earlier sign that its volume is out of date.
@@ -167,7 +167,7 @@ func (r *Reconciler) takeOverDir(ctx context.Context, dir string) error {
 		if saved.previous() == "" && last.Volume != "" {
 			saved.DataVolume, saved.MountKey, saved.Seen, saved.Forgotten = last.Expected(), last.MountKey, last.Volume, false
 			if last.MountKey != "" && !last.DeletedHere {
-				saved.Scripted = last.Volume
+				saved.ScriptVolume = last.Volume
 			}
 		}
 	})

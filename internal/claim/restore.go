@@ -222,7 +222,7 @@ func (r *Reconciler) checkMayStartFromSeed(ctx context.Context, seed volume.Snap
 	if r.record.Forgotten {
 		return nil
 	}
-	if why, err := r.whyDataIsMissing(ctx, stale.Unused{Volume: volume.Volume{Source: volume.Source{Snapshot: seed.ID}}}); err != nil {
+	if why, err := r.whyDataIsMissing(ctx, stale.Candidate{Volume: volume.Volume{Source: volume.Source{Snapshot: seed.ID}}}); err != nil {
 		return err
 	} else if why != "" {
 		return problem.Refused.Errorf("%s is only a seed, and has none of the claim's data, because %s", seed.ID, why).

@@ -86,7 +86,7 @@ func (m *Machine) checkNoOtherVolumeHasData(ctx context.Context, r MountRequest)
 	if err != nil {
 		return err
 	}
-	other, err := stale.FindOtherData(ctx, m.Cloud, self, r.Create.Mount.OnInstance(self), nil)
+	other, err := stale.FindOtherData(ctx, m.Cloud, self, r.Create.Mount.On, nil)
 	if other == "" {
 		return err
 	}

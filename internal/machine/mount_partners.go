@@ -98,7 +98,7 @@ func (m *Machine) checkHasDataBesideOthers(ctx context.Context, r MountRequest, 
 	if m.isToStartAfresh(r) || !r.Stage.IsWritable() {
 		return nil
 	}
-	why, err := stale.WhyDataIsMissing(ctx, m.Cloud, stale.Unused{Volume: v, Query: r.Volume.Query(), Dir: there.Path, Instance: m.Self.Instance})
+	why, err := stale.WhyDataIsMissing(ctx, m.Cloud, stale.Candidate{Volume: v, Query: r.Volume.Query(), Dir: there.Path, Instance: m.Self.Instance})
 	if why == "" {
 		return err
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// FindOtherData is for a mount whose volume EC2 shows to be deleted. A service that is built anew has lost all of its volumes, so this
+// FindOtherData is for a directory whose volume EC2 shows to be deleted. A service that is built anew has lost all of its volumes, so this
 // returns the ID of any other that is older than the instance, or of its snapshot. Beside are the mounts of the host's other claims.
-func FindOtherData(ctx context.Context, cloud *provision.Service, self volume.Instance, mount volume.LastMount, beside []volume.LastMount) (string, error) {
+func FindOtherData(ctx context.Context, cloud *provision.Service, self volume.Instance, dir string, beside []volume.LastMount) (string, error) {
 	mounted, err := cloud.Find(ctx, volume.Selector{TagKeys: []string{volume.TagMountedBy}})
 	if err != nil {
 		return "", err
@@ -19,7 +19,7 @@ func FindOtherData(ctx context.Context, cloud *provision.Service, self volume.In
 	for _, v := range mounted {
 		last := v.Tags.LastMount()
 		_, isHere := v.AttachmentTo(self.ID)
-		isOfService := isHere && last.On != mount.On && !last.IsPlain || slices.ContainsFunc(beside, func(other volume.LastMount) bool { return other.By == last.By })
+		isOfService := isHere && last.On != dir && !last.IsPlain || slices.ContainsFunc(beside, func(other volume.LastMount) bool { return other.By == last.By })
 		if isOlder := v.HasBeenMounted() && v.Created.Before(self.Launched) || v.Replaces() != ""; isOfService && isOlder && !v.IsRetired() {
 			return string(v.ID), nil
 		}

@@ -66,6 +66,11 @@ func (p part) describe() string {
 	return string(p.ID)
 }
 
+// hasDataOf reports whether the lineage has another volume, or one that Berth has replaced by that.
+func (p part) hasDataOf(other volume.Volume) bool {
+	return slices.ContainsFunc(idsOf(other), func(id volume.ID) bool { return slices.Contains(p.lineage, id) })
+}
+
 // hasBeenWith goes by the other's tags, since a backup tool may have copied the restore's own.
 func (p part) hasBeenWith(other part) bool {
 	return other.Tags.WereMountedWith(p.ids...) && other.TagsCopiedFrom() == ""
@@ -79,8 +84,7 @@ func (p part) isOnlyLookedAt(all []Partner) bool {
 	}
 	name, tellsDir := p.source.LikelyVolumeName(), p.source.Tags.LastMount().On != "" || p.source.Original().WrittenOn != ""
 	return p.IsPlain && tellsDir && name != "" && name != p.Name() || slices.ContainsFunc(all, func(other Partner) bool {
-		isOriginal := slices.ContainsFunc(idsOf(other.Volume), func(id volume.ID) bool { return slices.Contains(p.lineage, id) })
-		return other.ID != p.ID && isOriginal && !other.IsUnmounted && other.Tags.LastMount().On != p.Dir && (tellsDir || p.IsPlain || p.source.IsOfRetired())
+		return other.ID != p.ID && p.hasDataOf(other.Volume) && !other.IsUnmounted && other.Tags.LastMount().On != p.Dir && (tellsDir || p.IsPlain || p.source.IsOfRetired())
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
@@ -41,17 +42,19 @@ type Joining struct {
 
 // CheckFitsPartners fails if the volume and a partner have one database's data from different instants. The caller adds the remedy.
 func CheckFitsPartners(ctx context.Context, cloud *provision.Service, j Joining) error {
+	all := append(slices.Clip(j.Partners), j.Partner)
+	readOwn := sync.OnceValues(func() (part, error) { return readPart(ctx, cloud, j.Partner) })
 	for _, partner := range j.Partners {
 		haveBeenTogether := j.Tags.WereMountedWith(idsOf(partner.Volume)...) && partner.Tags.WereMountedWith(idsOf(j.Volume)...)
 		if j.Source.IsBlank() && partner.Source.IsBlank() || haveBeenTogether {
 			continue
 		}
-		own, err := readPart(ctx, cloud, j.Partner)
+		own, err := readOwn()
 		if err != nil {
 			return err
 		}
 		other, err := readPart(ctx, cloud, partner)
-		if all := append(slices.Clip(j.Partners), j.Partner); err != nil {
+		if err != nil {
 			return err
 		} else if own.isOnlyLookedAt(all) || other.isOnlyLookedAt(all) {
 			continue

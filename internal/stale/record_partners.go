@@ -40,8 +40,7 @@ func withoutLooks(ctx context.Context, cloud *provision.Service, all []Partner) 
 	}
 	for _, p := range parts {
 		isExcused := p.isOnlyLookedAt(all) && slices.ContainsFunc(parts, func(other part) bool {
-			isOriginal := slices.ContainsFunc(other.ids, func(id volume.ID) bool { return slices.Contains(p.lineage, id) })
-			return other.ID != p.ID && (isOriginal || other.Tags.WereMountedWith(p.lineage...) && !p.hasBeenWith(other) || checkCopy(ctx, cloud, p, other, false) != nil)
+			return other.ID != p.ID && (p.hasDataOf(other.Volume) || other.Tags.WereMountedWith(p.lineage...) && !p.hasBeenWith(other) || checkCopy(ctx, cloud, p, other, false) != nil)
 		})
 		if !isExcused && p.Tags.LastMount().By != "" {
 			kept = append(kept, p)

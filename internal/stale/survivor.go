@@ -14,8 +14,8 @@ import (
 
 // If one of a database's volumes is lost and has no snapshot, the others' tags show that it had data.
 
-// An Unused is a volume that nothing has mounted, as a query asks for it. It has no ID if it is still to be created.
-type Unused struct {
+// A Candidate is a volume that nothing has mounted, as a query asks for it. It has no ID if it is still to be created.
+type Candidate struct {
 	Volume   volume.Volume
 	Query    volume.Query
 	Dir      string
@@ -26,17 +26,17 @@ type Unused struct {
 	Beside []volume.LastMount
 }
 
-// WhyDataIsMissing is empty unless a volume or a snapshot survives that an earlier host had beside the query, with other data than the unused volume has.
-func WhyDataIsMissing(ctx context.Context, cloud *provision.Service, u Unused) (string, error) {
-	if u.Volume.HasBeenMounted() {
+// WhyDataIsMissing is empty unless a volume or a snapshot survives that an earlier host had beside the query, with other data than the candidate has.
+func WhyDataIsMissing(ctx context.Context, cloud *provision.Service, c Candidate) (string, error) {
+	if c.Volume.HasBeenMounted() {
 		return "", nil
 	}
-	v, err := firstOfLine(ctx, cloud, u.Volume)
+	v, err := firstOfLine(ctx, cloud, c.Volume)
 	if err != nil {
 		return "", err
 	}
 	keys := []string{volume.TagMountedWith}
-	if v.HasBeenMounted() || v.Attempt() != "" || v.Tags.WereMountedBy(u.Query) && v.TagsCopiedFrom() == "" {
+	if v.HasBeenMounted() || v.Attempt() != "" || v.Tags.WereMountedBy(c.Query) && v.TagsCopiedFrom() == "" {
 		return "", nil
 	}
 	var e evidence
@@ -50,33 +50,33 @@ func WhyDataIsMissing(ctx context.Context, cloud *provision.Service, u Unused) (
 	if err := reads.Wait(); err != nil {
 		return "", err
 	}
-	return u.judge(v, e), nil
+	return c.judge(v, e), nil
 }
 
-// judge is given the first volume of the unused one's line.
-func (u Unused) judge(v volume.Volume, e evidence) string {
+// judge is given the first volume of the candidate's line.
+func (c Candidate) judge(v volume.Volume, e evidence) string {
 	source := e.origin.Snapshot
-	if isUntold := !v.Source.IsBlank() && e.origin.Volume == "" || source.IsCopy() && source.IsBackupOf(u.Query); isUntold {
+	if isUntold := !v.Source.IsBlank() && e.origin.Volume == "" || source.IsCopy() && source.IsBackupOf(c.Query); isUntold {
 		return ""
 	}
-	lineage := slices.Concat(idsOf(u.Volume), []volume.ID{e.origin.Volume}, v.Ancestors(), source.Lineage(), source.CopiedVolumes())
-	if u.IsEmpty {
+	lineage := slices.Concat(idsOf(c.Volume), []volume.ID{e.origin.Volume}, v.Ancestors(), source.Lineage(), source.CopiedVolumes())
+	if c.IsEmpty {
 		lineage = nil
 	}
 	why := "it was on an earlier host"
 	if i := slices.IndexFunc(e.volumes, func(own volume.Volume) bool {
-		return own.Tags.WereMountedBy(u.Query) && own.HasBeenMounted() && !own.IsRetired()
+		return own.Tags.WereMountedBy(c.Query) && own.HasBeenMounted() && !own.IsRetired()
 	}); i >= 0 {
 		why = fmt.Sprintf("it had %s on an earlier host", e.volumes[i].ID)
 	}
 	why += ", and a directory beside it still has its data, on "
-	survivors := slices.DeleteFunc(slices.Clone(e.volumes), func(other volume.Volume) bool { return !u.wasBeside(other) })
+	survivors := slices.DeleteFunc(slices.Clone(e.volumes), func(other volume.Volume) bool { return !c.wasBeside(other) })
 	if slices.ContainsFunc(survivors, func(other volume.Volume) bool { return other.Tags.WereMountedWith(lineage...) }) {
 		return ""
 	} else if len(survivors) > 0 {
 		return why + string(survivors[0].ID)
 	}
-	if s := newest(e.snapshots, func(s volume.Snapshot) bool { return u.wasBeside(s.Original()) }); s.ID != "" && !s.Tags.WereMountedWith(lineage...) {
+	if s := newest(e.snapshots, func(s volume.Snapshot) bool { return c.wasBeside(s.Original()) }); s.ID != "" && !s.Tags.WereMountedWith(lineage...) {
 		return why + string(s.ID)
 	}
 	return ""
@@ -84,15 +84,15 @@ func (u Unused) judge(v volume.Volume, e evidence) string {
 
 // wasBeside reports whether another volume's tags name the query. Every member of a cluster may have an ID on
 // one directory, and even one name. So for an ID, that volume must not be another instance's.
-func (u Unused) wasBeside(other volume.Volume) bool {
+func (c Candidate) wasBeside(other volume.Volume) bool {
 	last, keys := other.Tags.LastMount(), other.Tags.MountedWith()
-	namesQuery := slices.Contains(keys, volume.KeyOfClaim(u.Query, u.Dir))
-	if u.Query.ID != "" {
-		_, isHere := other.AttachmentTo(u.Instance)
-		isOfHost := isHere || slices.ContainsFunc(u.Beside, func(mount volume.LastMount) bool {
+	namesQuery := slices.Contains(keys, volume.KeyOfClaim(c.Query, c.Dir))
+	if c.Query.ID != "" {
+		_, isHere := other.AttachmentTo(c.Instance)
+		isOfHost := isHere || slices.ContainsFunc(c.Beside, func(mount volume.LastMount) bool {
 			return mount.By == last.By || mount.By == volume.Digest(volume.Query{ID: other.ID})
 		})
-		namesQuery = (isHere || len(other.Attachments) == 0) && (namesQuery && isOfHost || slices.Contains(keys, volume.KeyOfName(u.Volume.Name())))
+		namesQuery = (isHere || len(other.Attachments) == 0) && (namesQuery && isOfHost || slices.Contains(keys, volume.KeyOfName(c.Volume.Name())))
 	}
-	return namesQuery && last.By != "" && other.ID != u.Volume.ID && !other.IsRetired()
+	return namesQuery && last.By != "" && other.ID != c.Volume.ID && !other.IsRetired()
 }
