@@ -121,3 +121,8 @@ func (*node) UnmountedLastOn(string) string                   { return "" }
 func (*node) NoteOccupant(context.Context, string)            {}
 func (*node) Forget(volume.ID)                                {}
 func (*node) Written() []host.LastVolume                      { return nil }
+
+// DeclareMount has nobody to tell, since a node runs one agent and no script.
+func (*node) DeclareMount(context.Context, host.MountIntent) (func(), error) { return func() {}, nil }
+
+func (*node) MountIntents() []host.MountIntent { return nil }

@@ -48,6 +48,8 @@ func TestOneMemberOfAGroupIsRestoredAloneOnlyWhenTold(t *testing.T) {
 		n := w.node(sim.InstanceSpec{})
 		testenv.Fails(w.T, n.once(w.claims(dataAndLog)), problem.Refused, string(group[data]), "one of a group")
 		n.forget("data")
+		testenv.Fails(w.T, n.once(w.claims(dataAndLog)), problem.Refused, "--forget --allow-inconsistent")
+		n.restoreAlone("data")
 		n.restores(dataAndLog, group[data])
 	})
 }

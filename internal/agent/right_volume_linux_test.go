@@ -51,6 +51,13 @@ func (n *node) forget(name string) {
 	n.w.Must(err)
 }
 
+// restoreAlone lets a claim restore its own newest snapshot, whatever the others have.
+func (n *node) restoreAlone(name string) {
+	n.w.T.Helper()
+	_, err := n.agent.claims.Resume(n.w.T.Context(), claim.ResumeRequest{Claim: name, Forget: true, AllowInconsistent: true})
+	n.w.Must(err)
+}
+
 func (n *node) recordFiles() []string {
 	return testenv.Value(filepath.Glob(filepath.Join(n.stateDir, "agent", "claims", "*.json")))
 }

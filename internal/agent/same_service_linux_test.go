@@ -41,8 +41,8 @@ func TestAVolumeOfAServiceIsNotRestoredBesideItsDataOfAnotherInstant(t *testing.
 		n := w.node(sim.InstanceSpec{})
 		if s.isRefused {
 			testenv.Fails(w.T, n.once(both), problem.Refused, "claim log", "another instant", "--forget")
-			if n.forget("log"); s.losesBoth {
-				n.forget("data")
+			if n.restoreAlone("log"); s.losesBoth {
+				n.restoreAlone("data")
 			}
 		}
 		if w.Must(n.once(both)); len(w.formats) != 2 {

@@ -27,7 +27,7 @@ const (
 
 // alignWithGroup returns the snapshot to restore, given the newest of the claim's volume.
 func (r *Reconciler) alignWithGroup(ctx context.Context, newest volume.Snapshot) (volume.Snapshot, error) {
-	if r.record.Forgotten || newest.IsCopy() {
+	if r.record.allowsInconsistent() || newest.IsCopy() {
 		return newest, nil
 	}
 	chosen, err := r.alignWithOtherClaims(ctx, newest)
@@ -87,8 +87,10 @@ func (r *Reconciler) refuseAlone(s volume.Snapshot) error {
 }
 
 func (r *Reconciler) howToRestoreAlone() string {
-	return "restore all of the group's volumes with berth restore; or, to restore this one alone, " + r.claim.howToForget()
+	return "restore all of the group's volumes with berth restore; or, to restore this one alone, " + r.claim.howToRestoreAnyInstant()
 }
+
+func (c Claim) howToRestoreAnyInstant() string { return stale.AllowingInconsistent(c.howToForget()) }
 
 func (r *Reconciler) matchesOf(ctx context.Context, other volume.Query) ([]volume.Volume, error) {
 	if other.ID == "" {
@@ -124,7 +126,7 @@ func (r *Reconciler) checkWasMovedAlone(ctx context.Context, own volume.Snapshot
 	copies, err := r.machine.Cloud.FindSnapshots(ctx, volume.SnapshotSelector{TagKeys: []string{volume.TagCopyAhead}})
 	if i := slices.IndexFunc(copies, own.IsCopiedWith); i >= 0 {
 		return problem.Refused.Errorf("%s and %s are what an unfinished move copied of two volumes, at different instants", own.ID, copies[i].ID).
-			Remedyf("choose with berth restore --from; or, to restore this one all the same, %s", r.claim.howToForget())
+			Remedyf("choose with berth restore --from; or, to restore this one all the same, %s", r.claim.howToRestoreAnyInstant())
 	}
 	return err
 }
@@ -138,7 +140,7 @@ func (r *Reconciler) checkGroupIsLatest(ctx context.Context, member volume.Snaps
 			return err
 		} else if isClaimed && latest.Group() != member.Group() && latest.IsSound() && latest.Started.After(member.Started) {
 			return problem.Refused.Errorf("the claims' newest group is %s, and there is a later snapshot of one volume alone, %s", member.Describe(), latest.Describe()).
-				Remedyf("choose with berth restore --from; or, to have each claim restore its own newest, %s, and the same for the others", r.claim.howToForget())
+				Remedyf("choose with berth restore --from; or, to have each claim restore its own newest, %s, and the same for the others", r.claim.howToRestoreAnyInstant())
 		}
 	}
 	return nil

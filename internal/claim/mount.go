@@ -38,6 +38,10 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 		if err := cmp.Or(r.checkAgainstCreate(ctx, v), r.checkNotStale(ctx, v)); err != nil {
 			return err
 		}
+	} else if r.endIntent == nil { // an earlier pass has begun the attach
+		if err := r.checkNotRestoredAlone(ctx, v); err != nil {
+			return err
+		}
 	}
 	r.confirmAt, r.mismatch = time.Time{}, nil
 	r.warn(ctx, &r.entry.twinWarning, r.view.twinsProblem(v))
@@ -218,7 +222,7 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 		if saved.DataVolume != saved.Volume || saved.Wanted != "" || saved.Forgotten {
 			saved.setConfirmed()
 		}
-		saved.Partition, saved.ScriptVolume = r.claim.Partition, ""
+		saved.Partition, saved.ScriptVolume, saved.MayBeInconsistent = r.claim.Partition, "", false
 		saved.OnlyRead = r.claim.ReadOnly && (saved.OnlyRead || saved.DataVolume != saved.Volume)
 		saved.DataVolume, saved.MountedAs, saved.MountedAt = saved.Volume, r.claim.Key(), time.Now().UTC().Round(0)
 		saved.NeverMounted, saved.Wanted, saved.Awaited, saved.Seen, saved.Blank, saved.Forgotten, saved.Edited = "", "", "", "", "", false, false

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/machine"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/stale"
@@ -18,23 +19,47 @@ import (
 // checkNotRestoredAlone is for a match that this host has not had, or not since an edit.
 func (r *Reconciler) checkNotRestoredAlone(ctx context.Context, v volume.Volume) error {
 	w := r.view
-	isUnchanged := w.isPrevious(v) && r.record.DataVolume != "" && !r.record.Edited && !r.record.OnlyRead && r.created == nil
-	if isUnchanged || r.claim.ReadOnly || r.claim.isScratch() || r.claim.Kops {
+	isOnlyNamed := r.record.Volume == "" && r.record.MountedAs == "" // by berth resume
+	isUnchanged := w.isPrevious(v) && r.record.DataVolume != "" && !isOnlyNamed && !r.record.Edited && !r.record.OnlyRead && r.created == nil
+	if isUnchanged || r.record.allowsInconsistent() || r.claim.ReadOnly || r.claim.isScratch() || r.claim.Kops {
 		return nil
 	}
-	err := r.checkFitsPartners(ctx, v, w.self.Launched)
+	err := r.declareMount(ctx, v)
+	if err == nil {
+		err = r.checkFitsPartners(ctx, v, w.self.Launched)
+	}
 	if problem.KindOf(err) != problem.Refused {
 		return err
 	}
-	return problem.WithRemedy(err, "restore all of the group's volumes, with berth restore --from and a group that berth snapshots shows; or, to use this one alone, %s", r.claim.howToTake(v.ID))
+	r.dropIntent()
+	return problem.WithRemedy(err, "restore all of the group's volumes, with berth restore --from and a group that berth snapshots shows; or, to use this one alone, %s",
+		stale.AllowingInconsistent(r.claim.howToTake(v.ID)))
+}
+
+// declareMount tells scripts and other agents of the mount, until the pass ends.
+func (r *Reconciler) declareMount(ctx context.Context, v volume.Volume) (err error) {
+	if r.dropIntent(); r.dryRun {
+		return nil
+	}
+	dir, _ := r.dirOf(v, r.view.self) // the mount reports a directory that cannot be used
+	r.endIntent, err = r.host.DeclareMount(ctx, host.MountIntent{Volume: v.ID, Dir: dir, Claim: r.claim.Key()})
+	return err
+}
+
+func (r *Reconciler) dropIntent() {
+	if r.endIntent != nil {
+		r.endIntent()
+		r.endIntent = nil
+	}
 }
 
 // checkFitsPartners is given a volume with no ID if that is still to be restored. The caller adds the remedy.
 // One that is no restore looks only at what has been mounted here, since a restore checks for itself before that.
 func (r *Reconciler) checkFitsPartners(ctx context.Context, v volume.Volume, began time.Time) error {
 	w, isBlank := r.view, v.Source.IsBlank()
-	partners, err := r.recordedPartners(ctx, v, func(other storedClaim) bool {
-		return !r.isOfThisAgent(other) || isBlank && other.record.RestoredFrom != ""
+	intents := slices.DeleteFunc(r.host.MountIntents(), func(intent host.MountIntent) bool { return r.isOfThisAgent(intent.Claim) })
+	partners, err := r.recordedPartners(ctx, v, intents, func(other storedClaim) bool {
+		return !r.isOfThisAgent(other.key) || isBlank && other.record.RestoredFrom != ""
 	})
 	if err == nil && !isBlank {
 		var matches []stale.Partner
@@ -51,8 +76,8 @@ func (r *Reconciler) checkFitsPartners(ctx context.Context, v volume.Volume, beg
 	return stale.CheckFitsPartners(ctx, r.machine.Cloud, stale.Joining{Partner: own, Partners: partners, Began: began, Last: r.record.DataVolume})
 }
 
-func (r *Reconciler) isOfThisAgent(other storedClaim) bool {
-	return slices.ContainsFunc(r.registry.all(), func(c Claim) bool { return c.Key() == other.key })
+func (r *Reconciler) isOfThisAgent(key string) bool {
+	return slices.ContainsFunc(r.registry.all(), func(c Claim) bool { return c.Key() == key })
 }
 
 // matchesOfOtherClaims returns the volume of each that this host holds, or that is the only one that it could take with v.
@@ -82,20 +107,19 @@ func (r *Reconciler) matchesOfOtherClaims(ctx context.Context, v volume.Volume) 
 	return slices.Concat(partners...), err
 }
 
-// recordedPartners returns the volumes of this host's scripts, and of those of its claims that pass a test.
-func (r *Reconciler) recordedPartners(ctx context.Context, v volume.Volume, test func(storedClaim) bool) ([]stale.Partner, error) {
-	var claimed machine.ClaimedDirs
-	except := []volume.ID{v.ID}
+// recordedPartners returns the volumes of the intents, of this host's scripts, and of those of its claims that pass a test.
+func (r *Reconciler) recordedPartners(ctx context.Context, v volume.Volume, intents []host.MountIntent, test func(storedClaim) bool) ([]stale.Partner, error) {
+	from := machine.PartnerSources{Intents: intents, Except: []volume.ID{v.ID}}
 	all, _ := r.store.list("claims") // loadRecord has read them
 	for _, other := range all {
 		if other.record.MountKey != "" && !other.record.OnlyRead && test(other) {
-			claimed = append(claimed, machine.ClaimedDir{Dir: other.record.Dir, Volume: other.record.DataVolume})
-		} else {
-			except = append(except, other.record.Volume)
+			from.Claimed = append(from.Claimed, machine.ClaimedDir{Dir: other.record.Dir, Volume: other.record.DataVolume})
+		} else if !slices.ContainsFunc(intents, func(intent host.MountIntent) bool { return intent.Claim == other.key }) {
+			from.Except = append(from.Except, other.record.Volume)
 		}
 	}
 	dir, _ := r.dirOf(v, r.view.self) // the mount reports a directory that cannot be used
-	partners, err := r.machine.Partners(ctx, dir, claimed, except...)
+	partners, err := r.machine.Partners(ctx, dir, from)
 	return slices.DeleteFunc(partners, func(p stale.Partner) bool {
 		return r.view.isElsewhere(p.Volume) || r.view.isMatch(p.ID) || p.ID == r.record.DataVolume
 	}), err
@@ -103,12 +127,12 @@ func (r *Reconciler) recordedPartners(ctx context.Context, v volume.Volume, test
 
 // tagOtherPartners is for the volumes that no claim of this agent tags.
 func (r *Reconciler) tagOtherPartners(ctx context.Context, v volume.Volume) error {
-	partners, err := r.recordedPartners(ctx, v, func(other storedClaim) bool { return !r.isOfThisAgent(other) })
+	partners, err := r.recordedPartners(ctx, v, nil, func(other storedClaim) bool { return !r.isOfThisAgent(other.key) })
 	if partners = slices.DeleteFunc(partners, func(p stale.Partner) bool { return !r.view.holds(p.Volume) }); err != nil || len(partners) == 0 {
 		return err
 	}
 	// One of those may be a look at this agent's own.
-	if partners, err = r.recordedPartners(ctx, v, func(storedClaim) bool { return true }); err != nil {
+	if partners, err = r.recordedPartners(ctx, v, nil, func(storedClaim) bool { return true }); err != nil {
 		return err
 	}
 	partners = slices.DeleteFunc(partners, func(p stale.Partner) bool { return !r.view.holds(p.Volume) })

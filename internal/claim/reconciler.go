@@ -43,6 +43,9 @@ type Reconciler struct {
 	confirmAt time.Time
 	mismatch  error
 
+	// endIntent is set while other processes are told of the mount that this pass is making.
+	endIntent func()
+
 	unrecorded *unrecordedMount
 	// tagged is the mounted volume if its tags name the other claims, and retagAt when to try those again.
 	tagged  volume.Volume
@@ -134,6 +137,7 @@ func (r *Reconciler) repair(ctx context.Context) Result {
 
 // takeSteps returns the step that ends the pass.
 func (r *Reconciler) takeSteps(ctx context.Context) step {
+	defer r.dropIntent()
 	r.unavailable = map[volume.ID]error{}
 	for {
 		var err error

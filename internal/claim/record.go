@@ -58,6 +58,8 @@ type record struct {
 	ToldAt time.Time `json:"toldAt,omitzero"`
 	// Forgotten says that a person has allowed an empty start, whatever snapshots there are.
 	Forgotten bool `json:"forgotten,omitempty"`
+	// MayBeInconsistent goes with Wanted or Forgotten. It lets the volume have data from another instant than the ones that it belongs with.
+	MayBeInconsistent bool `json:"mayBeInconsistent,omitempty"`
 	// GivenUp is the volume that the claim had then, while it selected GivenUpAs. Its snapshots may have no tags.
 	GivenUp   volume.ID `json:"givenUp,omitempty"`
 	GivenUpAs string    `json:"givenUpAs,omitempty"`
@@ -101,6 +103,10 @@ func readRecord(file string) (saved record, found bool, err error) {
 	}
 	saved.Version = recordVersion
 	return saved, found, err
+}
+
+func (r record) allowsInconsistent() bool {
+	return r.MayBeInconsistent && (r.Wanted != "" || r.Forgotten)
 }
 
 // previous returns the volume that the claim should have again.

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-ebs/berth/internal/host/state"
 	"github.com/berth-ebs/berth/internal/pause"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/spelling"
 	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -44,12 +45,16 @@ type ResumeRequest struct {
 	Forget bool
 	// Volume is a match for the claim to take in place of its own.
 	Volume volume.ID
+	// AllowInconsistent goes with either. It lets the volume have data from another instant than the ones that it belongs with.
+	AllowInconsistent bool
 }
 
 // Resume ends a claim's hold. If an agent is running, it succeeds only once that has mounted the claim.
 func (m *Manager) Resume(ctx context.Context, r ResumeRequest) (Resumed, error) {
 	if r.Forget && r.Volume != "" {
 		return Resumed{}, problem.Invalid.Errorf("a claim cannot both take %s and be free to start empty", r.Volume).Remedyf("leave out %s", problem.Setting("forget"))
+	} else if r.AllowInconsistent && !r.Forget && r.Volume == "" {
+		return Resumed{}, problem.Invalid.Errorf("%s does not say which volume is meant", provision.SettingAllowInconsistent).Remedyf("add %s or %s", problem.Setting("volume"), problem.Setting("forget"))
 	}
 	key, err := m.keyOf(r.Claim)
 	if err == nil {
@@ -148,7 +153,7 @@ func (m *Manager) resume(ctx context.Context, key string, r ResumeRequest) error
 		}
 	}
 	if r.Forget || r.Volume != "" {
-		changed.ToldAt = time.Now()
+		changed.ToldAt, changed.MayBeInconsistent = time.Now(), r.AllowInconsistent
 	}
 	if !reflect.DeepEqual(changed, c.record) {
 		if err := state.Save(m.store.recordFile(key), changed); err != nil {

@@ -37,7 +37,7 @@ func (r *Reconciler) checkServiceRestoresOneInstant(ctx context.Context, own vol
 			return err
 		} else if newest.ID != "" && !newest.Started.Equal(own.Started) {
 			return problem.Refused.Errorf("%s is of one volume alone, and a claim that is paired with this one, or shares a unit with it, has data from another instant, on %s", own.ID, newest.ID).
-				Remedyf("if the service can start on that, %s; from now on, give all its volumes to one berth snapshot", r.claim.howToForget())
+				Remedyf("if the service can start on that, %s; from now on, give all its volumes to one berth snapshot", r.claim.howToRestoreAnyInstant())
 		}
 	}
 	return nil

@@ -16,10 +16,14 @@ import (
 // checkNotStale comes before any match is attached or mounted, since matching tags do not prove that it has the current data.
 func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	switch {
-	case r.record.Forgotten || v.ID == r.record.Wanted:
+	case r.record.allowsInconsistent():
 		return nil
 	case r.created != nil: // another claim may have restored another instant meanwhile
 		return r.checkNotRestoredAlone(ctx, v)
+	case r.record.Forgotten || v.ID == r.record.Wanted:
+		m := r.asMatch(r.view, v)
+		m.IsConfirmed, m.IsMounted = true, v.ID == r.view.mounted
+		return cmp.Or(stale.Check(ctx, r.machine.Cloud, m), r.checkNotRestoredAlone(ctx, v))
 	case v.ID == r.view.mounted && !r.record.Unconfirmed:
 		return r.checkMayAdopt(ctx, v)
 	case r.claim.isScratch():
@@ -31,8 +35,10 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	if !r.view.holds(v) {
 		m.Record.Unmounted = r.unmountedOnDir()
 	}
-	return cmp.Or(r.checkDirNotMistyped(v), r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkDirIsNoOtherClaims(v),
-		r.checkAndNoteStale(ctx, m), r.checkWasNotOnOtherClaimsDir(v), r.checkNotLeftByAnotherClaim(v), r.checkNotTwinOfAwaited(ctx, m), r.checkFitsOtherClaims(ctx, v))
+	ofDir := cmp.Or(r.checkDirNotMistyped(v), r.checkDirIsNoOtherClaims(v))
+	ofVolume := cmp.Or(r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkAndNoteStale(ctx, m), r.checkWasNotOnOtherClaimsDir(v),
+		r.checkNotLeftByAnotherClaim(v), r.checkNotTwinOfAwaited(ctx, m), r.checkFitsOtherClaims(ctx, v))
+	return problem.Join(ofDir, ofVolume) // a confirmation overrules both, so a person must see both
 }
 
 // checkMayAdopt is for a volume that something else has put on the claim's directory.

@@ -65,6 +65,7 @@ berth unmount, the directory under it is sealed, so that nothing can write there
 	flags.Var(parsedFlag(&stage.Format, "policy", config.ParseFormat), "format", "when to format: if-blank or never (default if-blank)")
 	flags.BoolVar(&o.assumeNew, "assume-new", false, "vouch that the volume was never written, so that it is formatted without a proof if it looks blank")
 	flags.Var(parsedFlag(&o.request.Confirm, "ID", volume.ParseID), "confirm", "vouch that this volume has the current data, after a refusal that says otherwise")
+	addAllowInconsistentFlag(cmd, &o.request.AllowInconsistent)
 	flags.BoolVar(&stage.AllowNonEmpty, "allow-non-empty", false, "mount even if that hides files in DIR")
 	flags.DurationVar(&o.request.Wait, "wait", 0, "wait this long for another instance to release the volume, and take the volume if that one is proven down")
 	flags.DurationVar(&stage.Wait, "disk-wait", host.DefaultWait, "wait this long for the disk before attaching again")
@@ -75,6 +76,10 @@ berth unmount, the directory under it is sealed, so that nothing can write there
 	completeWith(cmd, "type", volume.TypeNames()...)
 	a.completeSource(cmd)
 	return cmd
+}
+
+func addAllowInconsistentFlag(cmd *cobra.Command, allow *bool) {
+	cmd.Flags().BoolVar(allow, "allow-inconsistent", false, "go on although volumes that belong together would have data from different instants")
 }
 
 const legacyXFSUsage = "make XFS for kernels before 5.10: no dates after 2038, and no reflinks"

@@ -42,6 +42,7 @@ If it is killed, run it again from any machine, or add --abort.`,
   berth restore pvc/shop/data-db-0 --from volumesnapshot/nightly`,
 	})
 	cmd.Flags().StringArrayVar(&o.request.From, "from", nil, "the ID or name of the `snapshot` or group; or repeat it, for each volume (default: the newest that is complete)")
+	addAllowInconsistentFlag(cmd, &o.request.AllowInconsistent)
 	cmd.Flags().BoolVar(&o.leaveAttached, "leave-attached", false, "switch although another instance still has the old volume, as when its zone is lost")
 	return cmd
 }

@@ -57,5 +57,6 @@ empty, by itself. --volume gives it another volume that matches, such as a resto
 	}
 	cmd.Flags().BoolVar(&request.Forget, "forget", false, "forget the claim's volume, and allow an empty start")
 	cmd.Flags().StringVar(&id, "volume", "", "make the match with this `ID` the claim's volume")
+	addAllowInconsistentFlag(cmd, &request.AllowInconsistent)
 	return cmd
 }

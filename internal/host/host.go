@@ -65,6 +65,7 @@ type Host struct {
 	tools        filesystem.Tools
 	mountRecords state.Records[mountRecord]
 	proofs       state.Records[blankProof]
+	intents      state.Records[MountIntent]
 	history      state.Set
 	lockFile     string
 }
@@ -86,6 +87,7 @@ func New(c Config) *Host {
 		disks:        disk.NewTree(c.Sysfs, c.Devfs, filepath.Join(c.StateDir, "disks"), filepath.Join(c.SpareDir(), "disks"), c.Log),
 		mountRecords: state.Records[mountRecord]{Dir: filepath.Join(c.StateDir, "mounts"), Spare: filepath.Join(c.SpareDir(), "mounts")},
 		proofs:       state.Records[blankProof]{Dir: filepath.Join(c.StateDir, "proofs"), Spare: filepath.Join(c.SpareDir(), "proofs")},
+		intents:      state.Records[MountIntent]{Dir: filepath.Join(c.StateDir, "intents"), Spare: filepath.Join(c.SpareDir(), "intents")},
 		history:      state.Set{Dir: filepath.Join(c.StateDir, "history"), Spare: filepath.Join(c.SpareDir(), "history")},
 		lockFile:     filepath.Join(c.StateDir, "lock"),
 	}

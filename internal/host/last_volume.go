@@ -28,8 +28,6 @@ type LastVolume struct {
 	DeletedHere bool `json:"deletedHere,omitempty"`
 	// IsEarlier is set once another volume has been on the directory. The record then has a file of its own, and only [Host.LastUnder] goes by it.
 	IsEarlier bool `json:"isEarlier,omitempty"`
-	// MayNotFit is set if the volume is mounted, but has not passed the check against the host's other volumes.
-	MayNotFit bool `json:"mayNotFit,omitempty"`
 	// OnlyRead is set if every mount of the volume there was read-only, and so may have been only a look.
 	OnlyRead bool `json:"onlyRead,omitempty"`
 	// OnlyAwaited is set if a mount has waited for the volume, and has not had it yet.

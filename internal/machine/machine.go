@@ -139,6 +139,8 @@ type Host interface {
 	ClearDead(_ context.Context, path string) (bool, error)
 	LastOn(dir string) host.LastVolume
 	LastUnder(name string) host.LastVolume
+	DeclareMount(context.Context, host.MountIntent) (end func(), _ error)
+	MountIntents() []host.MountIntent
 	Written() []host.LastVolume
 	SealUnder(context.Context, host.LastVolume)
 	NoteDeleted(context.Context, volume.ID)

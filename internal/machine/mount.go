@@ -22,6 +22,8 @@ type MountRequest struct {
 	Create *volume.Spec
 	// Confirm, if set, is the volume that the name must mean. A person vouches that it has the current data.
 	Confirm volume.ID
+	// AllowInconsistent lets that volume be mounted beside others that belong with it and have data from another instant.
+	AllowInconsistent bool
 	// Stage says where and how. Its Evidence is filled in from EC2.
 	Stage host.StageRequest
 	// Wait is how long another instance may go on holding the volume.
@@ -146,6 +148,11 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 	if p, err = m.planFor(p.Volume, p.request); err != nil {
 		return mounted, err
 	}
+	endIntent, err := m.joinPartners(ctx, p)
+	if err != nil {
+		return mounted, err
+	}
+	defer endIntent()
 	attached := volume.AttachedVolume{Volume: p.Volume, Attachment: p.here}
 	if p.attach {
 		if attached, err = m.AttachToMount(ctx, p.Volume, ebs.AttachRequest{Volume: p.Volume.ID, Instance: m.Self.Instance}); err != nil {

@@ -16,40 +16,11 @@ import (
 // beginFormatCheck returns a check that fails if a new file system on an existing volume would stand where there was data.
 // For a young volume, which is likely to need it, the check starts at once.
 func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() error {
-	v, stage := p.Volume, p.request.Stage
-	if p.Create || !stage.MayFormat() {
+	v := p.Volume
+	if p.Create || !p.request.Stage.MayFormat() {
 		return nil
 	}
-	check := func() error {
-		situation := string(v.ID) + " has no file system"
-		if err := m.checkDirMayStartEmpty(p.request, situation, v.ID); err != nil || stage.Format == filesystem.AssumeNew {
-			return err
-		}
-		notMistyped := inBackground(func() error {
-			if p.request.Volume.Name == "" {
-				return m.checkBlankByID(ctx, p)
-			}
-			return m.checkNotMistyped(ctx, p.request, p.mount())
-		})
-		if v.Name() == "" {
-			return cmp.Or(notMistyped(), m.checkUnnamedWasNotLost(ctx, p))
-		}
-		notRenamed := inBackground(func() error {
-			if first := v.Tags[volume.TagCreatedAs]; first != "" && first != v.Name() {
-				return nil // a person has moved the name to this volume
-			}
-			return m.Cloud.CheckNotRenamed(ctx, v.Name(), nil)
-		})
-		noneRetired := inBackground(func() error { return m.Cloud.CheckNoneIsRetired(ctx, v.Name()) })
-		newest, err := m.newestSnapshotOfName(ctx, v.Name(), v.ID)
-		if err != nil || newest.ID == "" {
-			byName := p.request
-			byName.Volume = volume.Ref{Name: v.Name()}
-			return cmp.Or(err, notRenamed(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, byName, situation, v.ID))
-		}
-		return problem.Refused.Errorf("%s has no file system, and %s is a snapshot of %s, which had its name", v.ID, newest.ID, newest.Volume).
-			Remedyf("delete the blank volume and restore that snapshot; to start empty, add %s", filesystem.SettingAssumeNew)
-	}
+	check := func() error { return m.checkMayStartEmpty(ctx, p, string(v.ID)+" has no file system") }
 	if p.attach && v.MayBeUnused() && !v.HasBeenMounted() && time.Since(v.Created) < time.Minute {
 		early := inBackground(check)
 		return func() error {
@@ -62,13 +33,55 @@ func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() erro
 	return check
 }
 
-// emptyCheckFor is for a script that may have been edited to name a volume which was made ready for a copy, and has no files yet.
+// emptyCheckFor returns the check of a file system that has no files. Unless the directory has had it, one that began
+// blank is as good as blank: a look may have formatted it, or it was made ready for a copy that has not been made.
 func (m *Machine) emptyCheckFor(ctx context.Context, p MountPlan) func() error {
-	r := p.request
-	if r.Create == nil || r.Confirm != "" || r.Stage.Format == filesystem.AssumeNew || p.Volume.Tags.LastMount().Is(p.mount()) {
+	r, v, last := p.request, p.Volume, m.host.LastOn(p.dir)
+	wasOnDir := v.HasBeenMounted() && v.Tags.LastMount().On == p.dir || last.Volume == v.ID && !last.OnlyRead && !last.OnlyAwaited
+	switch {
+	case r.Confirm != "" || r.Stage.Format == filesystem.AssumeNew || !r.Stage.IsWritable():
 		return nil
+	case v.Source.IsBlank() && !wasOnDir:
+		p.Volume = v.WithoutLastMount()
+		return func() error {
+			return cmp.Or(m.checkMayStartEmpty(ctx, p, string(v.ID)+" has no files"), m.checkHasDataBesideOthers(ctx, r, p.Volume))
+		}
+	case r.Create != nil && !v.Tags.LastMount().Is(p.mount()):
+		return func() error { return m.checkNotMistyped(ctx, r, p.mount()) }
 	}
-	return func() error { return m.checkNotMistyped(ctx, r, p.mount()) }
+	return nil
+}
+
+// checkMayStartEmpty fails if the volume would stand where there was data. The situation says what it lacks.
+func (m *Machine) checkMayStartEmpty(ctx context.Context, p MountPlan, situation string) error {
+	v := p.Volume
+	if err := m.checkDirMayStartEmpty(p.request, situation, v.ID); err != nil || p.request.Stage.Format == filesystem.AssumeNew {
+		return err
+	}
+	notMistyped := inBackground(func() error {
+		if p.request.Volume.Name == "" {
+			return m.checkBlankByID(ctx, p)
+		}
+		return m.checkNotMistyped(ctx, p.request, p.mount())
+	})
+	if v.Name() == "" {
+		return cmp.Or(notMistyped(), m.checkUnnamedWasNotLost(ctx, p, situation))
+	}
+	notRenamed := inBackground(func() error {
+		if first := v.Tags[volume.TagCreatedAs]; first != "" && first != v.Name() {
+			return nil // a person has moved the name to this volume
+		}
+		return m.Cloud.CheckNotRenamed(ctx, v.Name(), nil)
+	})
+	noneRetired := inBackground(func() error { return m.Cloud.CheckNoneIsRetired(ctx, v.Name()) })
+	newest, err := m.newestSnapshotOfName(ctx, v.Name(), v.ID)
+	if err != nil || newest.ID == "" {
+		byName := p.request
+		byName.Volume = volume.Ref{Name: v.Name()}
+		return cmp.Or(err, notRenamed(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, byName, situation, v.ID))
+	}
+	return problem.Refused.Errorf("%s, and %s is a snapshot of %s, which had its name", situation, newest.ID, newest.Volume).
+		Remedyf("delete the blank volume and restore that snapshot; to start empty, add %s", filesystem.SettingAssumeNew)
 }
 
 func (m *Machine) checkBlankByID(ctx context.Context, p MountPlan) error {
@@ -83,13 +96,13 @@ func (m *Machine) checkBlankByID(ctx context.Context, p MountPlan) error {
 }
 
 // checkUnnamedWasNotLost is [Machine.checkNameWasNotHere] for volumes that have no name.
-func (m *Machine) checkUnnamedWasNotLost(ctx context.Context, p MountPlan) error {
+func (m *Machine) checkUnnamedWasNotLost(ctx context.Context, p MountPlan, situation string) error {
 	last := m.host.LastOn(p.dir)
 	if last.Volume == "" || last.Volume == p.Volume.ID || last.Name != "" || last.DeletedHere || last.OnlyRead {
 		return nil
 	} else if _, err := m.Cloud.Volume(ctx, last.Volume); problem.KindOf(err) != problem.NotFound {
 		return err
 	}
-	return problem.Refused.Errorf("%s has no file system, and this host has had %s on %q, which something else has deleted", p.Volume.ID, last.Volume, last.Dir).
+	return problem.Refused.Errorf("%s, and this host has had %s on %q, which something else has deleted", situation, last.Volume, last.Dir).
 		Remedyf("restore that volume; to start afresh, add %s", filesystem.SettingAssumeNew)
 }

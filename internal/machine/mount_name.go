@@ -30,8 +30,7 @@ func howToConfirm(id volume.ID) string { return "run this once with --confirm " 
 // checkNotStale refuses a volume if there are signs that it is not the one with the current data.
 func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 	r, v, last := p.request, p.Volume, m.host.LastOn(p.dir)
-	isToBeFormatted := v.Source.IsBlank() && !v.HasBeenMounted() && r.Stage.Format == filesystem.AssumeNew
-	if r.Confirm != "" || isToBeFormatted {
+	if r.AllowInconsistent || p.isToStartEmpty() {
 		return nil
 	}
 	if last.OnlyRead && r.Stage.IsWritable() || last.OnlyAwaited && last.Volume == v.ID { // neither a look nor a wait vouches for it
@@ -39,11 +38,13 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 	}
 	match := stale.Match{
 		Volume: v, Query: r.Volume.Query(), Instance: m.Self.Instance, Mount: p.mount(), OtherPath: filepath.Clean(r.Stage.Dir), DirUse: dirUse(p, last),
-		IsReadOnly: !r.Stage.IsWritable(), IsMounted: !p.attach,
+		IsReadOnly: !r.Stage.IsWritable(), IsMounted: !p.attach, IsConfirmed: r.Confirm != "",
 		Record: stale.Record{IsOwn: last.Volume == v.ID, IsUnchanged: last.Volume == v.ID, HadPredecessor: slices.Contains(v.Predecessors(), last.Volume)},
 		Words:  stale.Words{Subject: fmt.Sprintf("the name %q", r.Volume.Name), ToConfirm: howToConfirm(v.ID), ToStartEmpty: "mount a blank volume with --assume-new"},
 	}
-	if last.Unmounted && r.Create == nil { // a person is looking at one partition after another
+	if match.IsConfirmed {
+		return stale.Check(ctx, m.Cloud, match)
+	} else if last.Unmounted && r.Create == nil { // a person is looking at one partition after another
 		match.Mount.Partition = 0
 	}
 	if last.Volume == "" && p.here.State == "" && r.Volume.Name != "" {
@@ -61,25 +62,23 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 			return err
 		}
 	}
-	if match.Record.IsOwn && !last.Unmounted && !last.MayNotFit {
+	if match.Record.IsOwn {
 		return stale.Check(ctx, m.Cloud, match)
 	}
 	// A plain mount of a volume that has served does without its group, and so without a call.
-	if !match.Record.IsOwn && (match.DirUse == stale.Dedicated || match.DirUse == stale.Unsure && !v.HasBeenMounted()) {
+	if match.DirUse == stale.Dedicated || match.DirUse == stale.Unsure && !v.HasBeenMounted() {
 		var err error
 		if match.Mount, err = m.inGroup(ctx, match.Mount); err != nil {
 			return err
 		}
 	}
-	fitsPartners := inBackground(func() error { return m.checkMayJoinPartners(ctx, r, v) })
-	hasData := inBackground(func() error {
-		if match.Record.IsOwn {
-			return nil
-		}
-		return m.checkHasDataBesideOthers(ctx, r, v)
-	})
-	// A confirmation overrules both, so a person must see both.
-	return cmp.Or(problem.Join(stale.Check(ctx, m.Cloud, match), fitsPartners()), hasData())
+	hasData := inBackground(func() error { return m.checkHasDataBesideOthers(ctx, r, v) })
+	return cmp.Or(stale.Check(ctx, m.Cloud, match), hasData())
+}
+
+// isToStartEmpty reports whether a person has said that the volume is new, and nothing says otherwise.
+func (p MountPlan) isToStartEmpty() bool {
+	return p.Volume.Source.IsBlank() && !p.Volume.HasBeenMounted() && p.request.Stage.Format == filesystem.AssumeNew
 }
 
 // dirUse takes a directory for a service's only if a boot script names it, since people look at many volumes on one. A script may

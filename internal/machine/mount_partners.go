@@ -3,7 +3,6 @@ package machine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -18,27 +17,43 @@ import (
 
 // Each line of a script runs alone. The host's records tell which volumes its other lines, and its claims, have mounted.
 
-// Partners returns the volumes that this host keeps for writing on other directories than the given one, but for those in except.
-func (m *Machine) Partners(ctx context.Context, dir string, claimed ClaimedDirs, except ...volume.ID) ([]stale.Partner, error) {
+// PartnerSources tell of the volumes that the host's own records of directories may not have.
+type PartnerSources struct {
+	Intents []host.MountIntent
+	Claimed ClaimedDirs
+	// Except are no partners, whatever else says so.
+	Except []volume.ID
+}
+
+// Partners returns the volumes that this host keeps for writing on other directories than the given one.
+func (m *Machine) Partners(ctx context.Context, dir string, from PartnerSources) ([]stale.Partner, error) {
 	var partners []stale.Partner
-	add := func(p stale.Partner) {
-		isKnown := slices.ContainsFunc(partners, func(other stale.Partner) bool { return other.ID == p.ID || other.Dir == p.Dir })
-		if p.ID != "" && !slices.Contains(except, p.ID) && p.Dir != dir && !isKnown {
-			partners = append(partners, p)
+	add := func(id volume.ID, on string, isPlain bool) {
+		isKnown := slices.ContainsFunc(partners, func(other stale.Partner) bool { return other.ID == id || other.Dir == on })
+		if id != "" && !slices.Contains(from.Except, id) && on != dir && !isKnown {
+			partners = append(partners, stale.Partner{Volume: volume.Volume{ID: id}, Dir: on, IsPlain: isPlain})
 		}
 	}
-	for _, each := range claimed {
-		add(stale.Partner{Volume: volume.Volume{ID: each.Volume}, Dir: each.Dir})
+	for _, intent := range from.Intents {
+		add(intent.Volume, intent.Dir, intent.IsPlain)
 	}
-	for _, last := range m.host.Written() {
-		add(stale.Partner{Volume: volume.Volume{ID: last.Volume}, Dir: last.Dir, IsPlain: last.MountKey == ""})
-	}
+	written := m.host.Written()
 	inventory, _ := m.inventory() // the mount reports a host that cannot be read
-	// Something else, such as fstab, may have mounted further ones.
+	// Something else, such as fstab, may have mounted some.
 	for _, there := range inventory.Mounts {
+		isKept := slices.Contains(from.Claimed, ClaimedDir{Dir: there.Path, Volume: there.Volume}) ||
+			slices.ContainsFunc(written, func(last host.LastVolume) bool {
+				return last.Dir == there.Path && last.Volume == there.Volume && last.MountKey != ""
+			})
 		if !there.Dead && len(inventory.WritableMountsOf(volume.Evidence{Volume: there.Volume})) > 0 && !kubelet.Owns(there.Path) {
-			add(stale.Partner{Volume: volume.Volume{ID: there.Volume}, Dir: there.Path, IsPlain: true})
+			add(there.Volume, there.Path, !isKept)
 		}
+	}
+	for _, each := range from.Claimed {
+		add(each.Volume, each.Dir, false)
+	}
+	for _, last := range written {
+		add(last.Volume, last.Dir, last.MountKey == "")
 	}
 	var reads errgroup.Group
 	for i := range partners {
@@ -59,8 +74,11 @@ func (m *Machine) Partners(ctx context.Context, dir string, claimed ClaimedDirs,
 // checkFitsPartners is for a volume that is new to its directory, and has no ID if it is still to be restored. The caller adds the remedy.
 func (m *Machine) checkFitsPartners(ctx context.Context, r MountRequest, v volume.Volume) error {
 	there, _ := m.At(r.Stage.Dir) // the plan reports a directory that cannot be resolved
-	partners, err := m.Partners(ctx, there.Path, r.Claimed, v.ID)
-	if err != nil || len(partners) == 0 || !r.Stage.IsWritable() {
+	if !r.Stage.IsWritable() {
+		return nil
+	}
+	partners, err := m.Partners(ctx, there.Path, PartnerSources{Intents: m.host.MountIntents(), Claimed: r.Claimed, Except: []volume.ID{v.ID}})
+	if err != nil || len(partners) == 0 {
 		return err
 	}
 	key := volume.KeyOfName(cmp.Or(r.Volume.Name, v.Name()))
@@ -78,18 +96,31 @@ func (m *Machine) checkMayJoinPartners(ctx context.Context, r MountRequest, v vo
 	if problem.KindOf(err) != problem.Refused {
 		return err
 	}
-	return problem.WithRemedy(err, "restore both from one group, and run berth unmount on each directory before the first mount; to look at it, mount it read-only; or, to use these together, %s", howToConfirm(v.ID))
+	return problem.WithRemedy(err, "restore both from one group, and run berth unmount on each directory before the first mount; to look at it, mount it read-only; or, to use these together, %s", stale.AllowingInconsistent(howToConfirm(v.ID)))
 }
 
-// checkPartnersAgain is for a mount that has written its record. Two may run at once, and at least one of them then sees the other.
-func (m *Machine) checkPartnersAgain(ctx context.Context, r MountRequest, v volume.Volume, last host.LastVolume) error {
-	err := m.checkMayJoinPartners(ctx, r, v)
-	if err == nil {
-		return nil
+// isJoining reports whether the volume may have data, and the host does not yet keep it on the directory for writing.
+func (m *Machine) isJoining(p MountPlan) bool {
+	r, last := p.request, m.host.LastOn(p.dir)
+	isKept := last.Expected() == p.Volume.ID && !last.OnlyRead && !last.OnlyAwaited
+	isNew := p.Volume.Source.IsBlank() && !p.Volume.HasBeenMounted() && m.ebs.HasJustCreated(p.Volume.ID) || p.isToStartEmpty()
+	return !p.Create && !isKept && !isNew && r.Stage.IsWritable() && !r.AllowInconsistent
+}
+
+// joinPartners comes before the attach. The caller ends the intent once the mount has its record.
+func (m *Machine) joinPartners(ctx context.Context, p MountPlan) (endIntent func(), _ error) {
+	if !m.isJoining(p) {
+		return func() {}, nil
 	}
-	last.MayNotFit = true
-	m.host.SealUnder(ctx, last)
-	return fmt.Errorf("%s is mounted on %q, but start nothing on it: %w", v.ID, last.Dir, err)
+	endIntent, err := m.host.DeclareMount(ctx, host.MountIntent{Volume: p.Volume.ID, Dir: p.dir, IsPlain: p.request.Create == nil})
+	if err != nil {
+		return nil, err
+	}
+	if err := m.checkMayJoinPartners(ctx, p.request, p.Volume); err != nil {
+		endIntent()
+		return nil, err
+	}
+	return endIntent, nil
 }
 
 // checkHasDataBesideOthers is for a volume that may be new. It has no ID if it is still to be created.
@@ -111,10 +142,7 @@ func (m *Machine) checkHasDataBesideOthers(ctx context.Context, r MountRequest, 
 
 // recordPartners is given a volume with the tags of its mount.
 func (m *Machine) recordPartners(ctx context.Context, r MountRequest, mounted stale.Partner) error {
-	if slices.ContainsFunc(m.host.Written(), func(last host.LastVolume) bool { return last.MayNotFit }) {
-		return nil
-	}
-	partners, err := m.Partners(ctx, mounted.Dir, r.Claimed, mounted.ID)
+	partners, err := m.Partners(ctx, mounted.Dir, PartnerSources{Claimed: r.Claimed, Except: []volume.ID{mounted.ID}})
 	if err != nil || len(partners) == 0 {
 		return err
 	}

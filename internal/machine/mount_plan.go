@@ -34,6 +34,9 @@ type MountPlan struct {
 // PlanMount finds the volume, and what would make its mount fail whatever the disk holds. It changes no volume and no mount.
 // Given time to wait, it waits for a restore or a move of the volume to finish.
 func (m *Machine) PlanMount(ctx context.Context, r MountRequest) (MountPlan, error) {
+	if r.AllowInconsistent && r.Confirm == "" {
+		return MountPlan{}, problem.Invalid.Errorf("%s is for one volume and one run", provision.SettingAllowInconsistent).Remedyf("add %s with the volume's ID, and keep both out of scripts", problem.Setting("confirm"))
+	}
 	for deadline, told := time.Now().Add(r.Wait), false; ; told = true {
 		p, err := m.planMount(ctx, r)
 		if !errors.Is(err, volume.ErrBeingReplaced) || !time.Now().Before(deadline) {
@@ -100,7 +103,7 @@ func (m *Machine) planForExisting(ctx context.Context, v volume.Volume, r MountR
 		m.keepDirFor(ctx, p)
 	}
 	if err == nil && p.attach {
-		err = cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, v), checkDirNotMistyped(p, v), m.checkNotStale(ctx, p))
+		err = cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, v), problem.Join(checkDirNotMistyped(p, v), m.checkNotStale(ctx, p)))
 	} else if err == nil {
 		err = m.checkNotStale(ctx, p)
 	}
@@ -153,6 +156,11 @@ func (p MountPlan) checkNotFenced(v volume.Volume) error {
 // predictAttachAndStage has only reads to go by, where a real attach has EC2's answer and the disk.
 func (m *Machine) predictAttachAndStage(ctx context.Context, p MountPlan) (steps []string, _ error) {
 	r := p.request
+	if m.isJoining(p) {
+		if err := m.checkMayJoinPartners(ctx, r, p.Volume); err != nil {
+			return nil, err
+		}
+	}
 	if p.here.State == volume.Attached {
 		// With the disk here, an attach only confirms, and the host knows exactly what it would do.
 		if staged, err := m.host.Plan(ctx, r.Stage); problem.KindOf(err) != problem.NoDisk {

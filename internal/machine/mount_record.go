@@ -52,11 +52,6 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 		last.MountKey = mount.Key()
 	}
 	m.host.SealUnder(ctx, last)
-	if before.Volume != v.ID && !isConfirmed && !mounted.Did(host.Format) {
-		if err := m.checkPartnersAgain(ctx, r, v, last); err != nil {
-			return err
-		}
-	}
 	m.tagForLaterHosts(ctx, p, mounted, mount, before.Volume)
 	return nil
 }

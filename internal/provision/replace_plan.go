@@ -19,6 +19,8 @@ type ReplaceRequest struct {
 	// From has the ID or name of a snapshot or a group to restore, or of a snapshot for each volume. By default it is the newest that is complete.
 	From   []string
 	Target volume.Target
+	// AllowInconsistent lets a restore leave volumes that are backed up together with data from different instants.
+	AllowInconsistent bool
 	// DefaultZone is asked only about a deleted volume whose snapshots do not tell its zone.
 	DefaultZone func(context.Context) (volume.Zone, error)
 }

@@ -28,10 +28,11 @@ func (s *Service) planRestore(ctx context.Context, plan *ReplacePlan, state repl
 		plan.Members = nil
 		return nil
 	}
+	isUnfinished := false
 	if len(asked) == 0 {
 		if asked, err = s.recordedSnapshots(ctx, state, plan.Members); err != nil {
 			return err
-		} else if len(asked) > 0 {
+		} else if isUnfinished = len(asked) > 0; isUnfinished {
 			plan.Warnings = append(plan.Warnings, fmt.Sprintf("An unfinished restore began with %s, so any later snapshot is passed over. To use one, name it with --from.", asked[0].Describe()))
 		}
 	} else if len(plan.From) == 1 && len(plan.Members) > 1 {
@@ -44,17 +45,12 @@ func (s *Service) planRestore(ctx context.Context, plan *ReplacePlan, state repl
 	} else {
 		plan.Warnings, err = s.assignNewest(ctx, plan.Members)
 	}
-	if first := plan.Members[0].Snapshot; err == nil && len(plan.From) > len(plan.Members) {
+	if err != nil {
+		return err
+	} else if len(plan.From) > len(plan.Members) {
 		return problem.Invalid.Errorf("%d snapshots are named for %s", len(plan.From), idsOf(plan.Members)).Remedyf("name one for each volume")
-	} else if slices.ContainsFunc(plan.Members[1:], func(m Replacement) bool { return !m.Snapshot.IsOfSameInstant(first) }) {
-		plan.Warnings = append(plan.Warnings, "The snapshots are not of one group. A database that spans the volumes may not start, unless it was stopped when they were taken.")
 	}
-	if first := plan.Members[0].Snapshot; err == nil && first.GroupSize() > len(plan.Members) {
-		plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s is one of a group of %d snapshots, and the group's other volumes are NOT restored. A database that spans them may not start.", first.ID, first.GroupSize()))
-	} else if old := plan.Members[0].Old; len(plan.Members) == 1 && len(old.Tags.MountedWith()) > 0 {
-		plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s has been mounted beside others, and those other volumes are NOT restored. A database that spans them may not start.", old.ID))
-	}
-	return err
+	return s.checkOneInstant(ctx, plan, plan.AllowInconsistent || isUnfinished)
 }
 
 // isRerun reports whether an earlier attempt, which has switched, is the restore that the plan asks for.
@@ -102,7 +98,7 @@ func (s *Service) wholeGroupOf(ctx context.Context, member volume.Snapshot) ([]v
 		return s.FindSnapshots(ctx, volume.SnapshotSelector{Tags: volume.Tags{volume.TagAttempt: member.Tags[volume.TagAttempt]}})
 	} else if member.Group() == "" {
 		return nil, problem.Invalid.Errorf("%s is in no group, and volumes that are restored together need snapshots of one instant", member.ID).
-			Remedyf("name a group, as berth snapshots shows them; or give %s once for each volume", problem.Setting("from"))
+			Remedyf("name a group, as berth snapshots shows them; or give %s once for each volume, and add %s", problem.Setting("from"), SettingAllowInconsistent)
 	}
 	return s.SnapshotsInGroup(ctx, member.Group())
 }
@@ -170,7 +166,7 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 	switch first := members[0].Old; {
 	case chosen == nil && len(members) > 1:
 		return nil, problem.NotFound.Errorf("%s have no complete group of snapshots in common", idsOf(members)).
-			Remedyf("berth snapshot takes a group when it is given all of them; to use snapshots of different instants, give %s once for each volume", problem.Setting("from"))
+			Remedyf("berth snapshot takes a group when it is given all of them; to use snapshots of different instants, give %s once for each volume, and add %s", problem.Setting("from"), SettingAllowInconsistent)
 	case chosen == nil:
 		return nil, problem.NotFound.Errorf("%s has no completed snapshot", first.ID).Remedyf("see berth snapshots %s", first.ID)
 	}
@@ -184,9 +180,6 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 			if earlier, err := s.Volume(ctx, chosen[i].Volume); err == nil && !chosen[i].IsLastOfMove() {
 				warnings = append(warnings, fmt.Sprintf("%[1]s still exists, and may have later data. To use that, run berth snapshot %[1]s, and restore from the result.", earlier.ID))
 			}
-		}
-		if chosen[i].Group() == "" && len(members) == 1 && len(members[i].Old.Tags.MountedWith()) == 0 && slices.ContainsFunc(histories[i], func(each volume.Snapshot) bool { return each.GroupSize() > 1 }) {
-			warnings = append(warnings, fmt.Sprintf("%s is backed up in a group, and the group's other volumes are NOT restored. A database that spans them may not start.", members[i].Old.ID))
 		}
 		if newest := histories[i][0]; newest.ID != chosen[i].ID {
 			warnings = append(warnings, fmt.Sprintf("%s is newer, and is passed over: it is %s.", newest.ID, whyPassedOver(newest)))

@@ -55,15 +55,29 @@ func inPlaceOf(ctx context.Context, cloud *provision.Service, id volume.ID) (vol
 	return v, cmp.Or(err, missing)
 }
 
-// checkFitsGroup is for a restore that nothing has mounted, and that no person has chosen.
+func checkConfirmedFitsGroup(ctx context.Context, cloud *provision.Service, m Match) (err error) {
+	m.Record = Record{} // it has the volume as the host's own
+	f := facts{Match: m}
+	if f.isUnchosenCopy() {
+		f.origin, err = ReadOrigin(ctx, cloud, f.Volume)
+	}
+	return cmp.Or(err, f.checkFitsGroup(ctx, cloud))
+}
+
+// checkFitsGroup is for a restore that nothing has mounted, and that berth restore has not made.
 func (f facts) checkFitsGroup(ctx context.Context, cloud *provision.Service) error {
 	source := f.origin.Snapshot
-	if !f.isUnchosenCopy() || f.Volume.Attempt() != "" || f.IsReadOnly || f.IsMounted || f.Record.ToldAt.After(source.Started) {
+	if !f.isUnchosenCopy() || f.Volume.Attempt() != "" || f.IsReadOnly || f.IsMounted {
 		return nil
 	}
 	err := CheckNotRestoredAlone(ctx, cloud, source, f.Query, f.Mount.On, f.Instance)
 	if problem.KindOf(err) != problem.Refused {
 		return err
 	}
-	return problem.WithRemedy(err, "restore all of the group's volumes, with berth restore --from; or, to use this one alone, %s", f.Words.ToConfirm)
+	return problem.WithRemedy(err, "restore all of the group's volumes, with berth restore --from; or, to use this one alone, %s", AllowingInconsistent(f.Words.ToConfirm))
+}
+
+// AllowingInconsistent is given a remedy that ends in a command's flags.
+func AllowingInconsistent(remedy string) string {
+	return remedy + " --" + string(provision.SettingAllowInconsistent)
 }

@@ -15,7 +15,7 @@ func (f facts) judge() error {
 	if f.IsMounted {
 		return f.checkNotSeed()
 	}
-	return cmp.Or(
+	ofData := cmp.Or(
 		f.checkNotReplaced(),
 		f.checkNoLaterVolume(),
 		f.checkNoLaterSnapshot(),
@@ -28,8 +28,8 @@ func (f facts) judge() error {
 		f.checkAgainstOriginal(),
 		f.checkNotSeed(),
 		f.checkNoneUnmounted(),
-		f.checkSamePartition(),
 	)
+	return problem.Join(ofData, f.checkSamePartition()) // a confirmation overrules both, so a person must see both
 }
 
 // checkNotReplaced is for an ID, since Terraform undoes the tags that retire a volume. A name or tags would pick the successor too.

@@ -76,16 +76,28 @@ func (p part) hasBeenWith(other part) bool {
 	return other.Tags.WereMountedWith(p.ids...) && other.TagsCopiedFrom() == ""
 }
 
-// isOnlyLookedAt reports whether a restore is only there to be read from, as when a table is recovered. It is then known
-// not to be where its data was, and either its original is mounted too, or a plain mount has it under another name.
+// isOnlyLookedAt reports whether a restore is only there to be read from, as when a table is recovered.
 func (p part) isOnlyLookedAt(all []Partner) bool {
 	if !p.isCopy || p.source.WasOn(p.Dir) {
 		return false
 	}
+	originals := slices.DeleteFunc(slices.Clone(all), func(other Partner) bool { return other.ID == p.ID || other.IsUnmounted || !p.hasDataOf(other.Volume) })
+	if len(originals) > 0 {
+		return slices.ContainsFunc(originals, func(original Partner) bool { return original.isWhereItWas(p.source) })
+	}
 	name, tellsDir := p.source.LikelyVolumeName(), p.source.Tags.LastMount().On != "" || p.source.Original().WrittenOn != ""
-	return p.IsPlain && tellsDir && name != "" && name != p.Name() || slices.ContainsFunc(all, func(other Partner) bool {
-		return other.ID != p.ID && p.hasDataOf(other.Volume) && !other.IsUnmounted && other.Tags.LastMount().On != p.Dir && (tellsDir || p.IsPlain || p.source.IsOfRetired())
-	})
+	return p.IsPlain && tellsDir && name != "" && name != p.Name()
+}
+
+// isWhereItWas reports whether the volume is on the directory that its data had when a snapshot was taken.
+// The tags of the volume's own snapshot do not show that, since they follow a later change of directory.
+func (p Partner) isWhereItWas(s volume.Snapshot) bool {
+	if on := s.Original().WrittenOn; on != "" {
+		return on == volume.KeyOfDir(p.Dir)
+	} else if s.Volume != p.ID {
+		return s.WasOn(p.Dir)
+	}
+	return p.Tags.LastMount().On == p.Dir && !p.MountedSince().After(s.Started)
 }
 
 // searches pick the snapshots of the lineage. Another tool's restores leave none, but its snapshots may have the given tags of a mount.

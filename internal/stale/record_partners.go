@@ -1,6 +1,7 @@
 package stale
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -20,12 +21,10 @@ func RecordPartners(ctx context.Context, cloud *provision.Service, mounted Partn
 		return err
 	}
 	var writes errgroup.Group
-	for _, p := range together {
-		isFull := len(together)-1 > mostPartners && len(p.Tags.MountedWith()) >= 2*mostPartners
-		if isFull && p.ID != mounted.ID && mounted.Source.IsBlank() {
-			continue
-		}
-		writes.Go(func() error { _, err := cloud.RecordMountedWith(ctx, p.Volume, keysBeside(p, together)); return err })
+	slices.SortFunc(together, func(a, b part) int { return cmp.Compare(a.Dir, b.Dir) })
+	for i, p := range together {
+		following := slices.Concat(together[i+1:], together[:i])
+		writes.Go(func() error { _, err := cloud.RecordMountedWith(ctx, p.Volume, keysOf(following)); return err })
 	}
 	return writes.Wait()
 }
@@ -49,18 +48,20 @@ func withoutLooks(ctx context.Context, cloud *provision.Service, all []Partner) 
 	return kept, nil
 }
 
-// keysBeside puts restores last, since a tag keeps its last keys, and a restore needs its own there most.
-func keysBeside(p part, together []part) []volume.MountKey {
-	var originals, restores []volume.MountKey
-	for _, other := range together {
-		switch {
-		case other.ID == p.ID:
-		case other.isCopy:
-			restores = append(restores, other.MountKeys()...)
-		default:
-			originals = append(originals, other.MountKeys()...)
+// keysOf returns as many keys as a tag has room for. The next volume's are always among them, so that each volume
+// is named by some other. Restores come next, since a restore needs its own there most.
+func keysOf(following []part) (keys []volume.MountKey) {
+	var originals, restores []part
+	for i, other := range following {
+		if other.isCopy || i == 0 {
+			restores = append(restores, other)
+		} else {
+			originals = append(originals, other)
 		}
 	}
-	keys := slices.Concat(originals, restores)
-	return keys[max(0, len(keys)-2*mostPartners):]
+	chosen := slices.Concat(restores, originals)
+	for _, other := range slices.Backward(chosen[:min(len(chosen), mostPartners)]) { // a tag keeps its last keys longest
+		keys = append(keys, other.MountKeys()...)
+	}
+	return keys
 }

@@ -29,7 +29,9 @@ type Match struct {
 	IsReadOnly bool
 	// IsMounted says that something else has already put it on the directory.
 	IsMounted bool
-	Record    Record
+	// IsConfirmed says that a person has vouched for its own data. That does not say that it fits any other volume's.
+	IsConfirmed bool
+	Record      Record
 	// Others is zero if nothing else matches.
 	Others Others
 	// IsUnused, if set, takes the place of [Site.IsUnused] for a volume that the match would displace.
@@ -107,7 +109,9 @@ var ErrUnchecked = errors.New("EC2 did not answer in time")
 
 // Check fails if there is evidence that the match has older data than the query has had, or another service's.
 func Check(ctx context.Context, cloud *provision.Service, m Match) error {
-	if m.IsMounted && !m.mayBeSeed() {
+	if m.IsConfirmed {
+		return checkConfirmedFitsGroup(ctx, cloud, m)
+	} else if m.IsMounted && !m.mayBeSeed() {
 		return nil
 	} else if m.IsUrgent {
 		var cancel context.CancelFunc

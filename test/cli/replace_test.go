@@ -99,7 +99,7 @@ func TestSeveralVolumesAreRestoredFromOneGroup(t *testing.T) {
 	sh.Berth("restore", "data", "wal", "--yes").Expect(1, "no complete group")
 	sh.Berth("restore", "data", "wal", "--from", single, "--yes").Expect(2, "in no group")
 	sh.Berth("snapshot", "data", "wal").Expect(0)
-	sh.Berth("restore", "data", "--dry-run").Expect(0, "NOT restored")
+	sh.Berth("restore", "data", "--dry-run").Expect(3, "NOT restored")
 	for round := range 2 {
 		write(sh, "data", "later")
 		write(sh, "wal", "later")
@@ -557,13 +557,14 @@ func TestAMoveFinishesOnceAClaimByIDHasTheNewOne(t *testing.T) {
 	isSettled(sh, 2)
 }
 
-func TestARestoreOfASingleSnapshotWarnsOfItsVolumesGroup(t *testing.T) {
+func TestARestoreOfASingleSnapshotHeedsItsVolumesGroup(t *testing.T) {
 	sh := quickShell(t)
 	sh.MountNew("data")
 	sh.MountNew("wal")
 	sh.Berth("snapshot", "data", "wal").Expect(0)
 	single := sh.JSON("snapshot", "data").ID
-	sh.Berth("restore", "data", "--dry-run").Expect(0, single, "other volumes are NOT restored")
+	sh.Berth("restore", "data", "--dry-run").Expect(3, "backed up in a group")
+	sh.Berth("restore", "data", "--dry-run", "--allow-inconsistent").Expect(0, single, "other volumes are NOT restored")
 }
 
 func TestAMoveWaitsOnItsKeyOnlyBeforeItStopsAnything(t *testing.T) {

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -173,7 +174,7 @@ func TestALoneRestoreThatAPersonHasConfirmedServesOnLaterHosts(t *testing.T) {
 		s.lose(wal.name)
 		s.restoreByTool(wal.name, group[wal.name])
 		s.boot("db", data, wal).Expect(3, "data from another instant")
-		s.confirm(wal)
+		s.confirm(wal, "--allow-inconsistent")
 		s.serve("db", data, wal)
 		s.serve("db", wal, data)
 	})
@@ -202,7 +203,7 @@ func TestAStandbyDoesNotRestartOneVolumeFromTheGroupThatBothBeganAs(t *testing.T
 		s.lose(wal.name)
 		s.restoreByTool(wal.name, group[wal.name])
 		s.Shell = standby
-		s.run().Expect(3, "data from another instant")
+		s.run().Expect(3, s.idOf(data.name), s.idOf(wal.name))
 	})
 }
 
@@ -288,17 +289,91 @@ func TestALoneRestoreIsRefusedBesideAVolumeThatFstabHasMounted(t *testing.T) {
 	})
 }
 
-func TestTwoMountsAtOnceDoNotBothSucceedWithDataFromDifferentInstants(t *testing.T) {
+func TestTwoMountsAtOnceDoNotBothMountDataFromDifferentInstants(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		restored := line{"restored", data.dir}
+		s.serve("", data, wal)
+		s.restoreByTool(restored.name, s.backUpByTool()[data.name])
+		s.shutDown()
+		s.Shell = newHost(s.Shell)
+		first, second := s.Start(s.command(restored)...), s.Start(s.command(wal)...)
+		a, b := first.Wait(), second.Wait()
+		if a.Status != 3 && b.Status != 3 || len(testenv.Mounts(s.T, s.Path(data.dir)))+len(testenv.Mounts(s.T, s.Path(wal.dir))) > 1 {
+			s.T.Errorf("one must be refused before it is mounted: %+v and %+v", a, b)
+		}
+	})
+}
+
+func TestAConfirmationOfOneVolumeDoesNotLetItBeInconsistent(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		restored := line{"restored", data.dir}
+		s.serve("", data, wal)
+		id := s.restoreByTool(restored.name, s.backUpByTool()[data.name])
+		s.backUp(data.name)
+		s.boot("", wal, restored).Expect(3, "may be older")
+		if s.frontEnd == byMountCreate {
+			s.Berth("mount", id, s.Path(data.dir), "--allow-inconsistent").Expect(2, "--confirm")
+			s.Berth("mount", id, s.Path(data.dir), "--confirm", id).Expect(3, "data from another instant", "--allow-inconsistent")
+		} else {
+			s.Berth("resume", data.dir, "--allow-inconsistent").Expect(2, "--volume")
+			for _, flags := range [][]string{{"--volume", id}, {"--forget"}} {
+				s.Berth(append([]string{"resume", data.dir}, flags...)...)
+				s.run().Expect(3, "data from another instant", "--allow-inconsistent")
+			}
+		}
+		s.confirm(restored, "--allow-inconsistent")
+	})
+}
+
+func TestARestoreOfOneOfAGroupNeedsAllowInconsistent(t *testing.T) {
 	playService(t, []frontEnd{byMountCreate}, func(s *service) {
 		s.serve("", data, wal)
+		s.backUpByTool()
+		s.Berth("restore", data.name, "--yes").Expect(3, "NOT restored", "--allow-inconsistent")
+		s.backUp(data.name)
+		s.Berth("restore", data.name, "--yes").Expect(3, "NOT restored")
+		replace(s.Shell, "restore", data.name, "--allow-inconsistent")
+		s.serve("", data, wal)
+	})
+}
+
+func TestARestoreIsNoLookOnceItsOriginalHasChangedDirectory(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		s.serve("", data, wal)
 		s.restoreByTool("restored", s.backUpByTool()[data.name])
-		s.shutDown()
-		s.Shell, s.lines = newHost(s.Shell), []line{{"restored", data.dir}, wal}
-		first, second := s.Start(bootLine(s.Shell, "restored", data.dir)...), s.Start(bootLine(s.Shell, wal.name, wal.dir)...)
-		if a, b := first.Wait(), second.Wait(); a.Status == 0 && b.Status == 0 {
-			s.T.Errorf("both succeeded: %+v and %+v", a, b)
+		s.boot("", line{data.name, "previous"}, line{"restored", data.dir}, wal).Expect(3, "data from another instant")
+	})
+}
+
+func TestEachOfManyVolumesIsNamedByAnother(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		var lines []line
+		for i := range 10 {
+			lines = append(lines, line{fmt.Sprint("shard-", i), fmt.Sprint("shard", i)})
 		}
-		s.run().Expect(3, "data from another instant")
+		s.serve("", lines...)
+		for _, l := range lines {
+			isNamed := slices.ContainsFunc(liveVolumes(s.Shell), func(v sim.Volume) bool { return volume.Tags(v.Tags).WereMountedWith(volume.ID(s.idOf(l.name))) })
+			if !isNamed {
+				s.T.Errorf("no volume's tags name %s", l.name)
+			}
+		}
+	})
+}
+
+func TestALookThatFormatsAVolumeThatWasMadeAgainGivesAScriptNothingEmpty(t *testing.T) {
+	playService(t, []frontEnd{byMountCreate}, func(s *service) {
+		s.serve("", data)
+		backup := s.backUp(data.name)
+		s.lose(data.name)
+		looker := newHost(s.Shell)
+		id := looker.JSON("create", data.name, "--size", "1").ID
+		looker.Berth("mount", id, s.Path("look"), "--assume-new").Expect(0, "new ext4")
+		looker.Berth("unmount", id).Expect(0)
+		for _, ref := range []string{id, data.name} {
+			s.Berth("mount", ref, s.Path(data.dir)).Expect(3, backup)
+		}
+		s.Berth("mount", id, s.Path(data.dir), "--assume-new").Expect(0)
 	})
 }
 

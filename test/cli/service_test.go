@@ -65,7 +65,7 @@ func (s *service) run() (result testenv.Result) {
 	for _, l := range s.lines {
 		switch s.frontEnd {
 		case byClaims:
-			claims = append(claims, fmt.Sprintf("%s: {volume: %s, dir: %s, create: {size: 1}}", l.dir, l.name, s.Path(l.dir)))
+			claims = append(claims, s.claimFor(l))
 			continue
 		case byMountCreate:
 			result = s.Berth(bootLine(s.Shell, l.name, l.dir)...)
@@ -81,6 +81,18 @@ func (s *service) run() (result testenv.Result) {
 		return result
 	}
 	return s.Berth("agent", "--once", "--wait", "2s", "--config", writeClaims(s.Shell, strings.Join(claims, ", ")))
+}
+
+// command runs one line in a process of its own.
+func (s *service) command(l line) []string {
+	if s.frontEnd != byClaims {
+		return bootLine(s.Shell, l.name, l.dir)
+	}
+	return []string{"agent", "--once", "--wait", "2s", "--config", writeClaims(s.Shell, s.claimFor(l))}
+}
+
+func (s *service) claimFor(l line) string {
+	return fmt.Sprintf("%s: {volume: %s, dir: %s, create: {size: 1}}", l.dir, l.name, s.Path(l.dir))
 }
 
 func writeClaims(sh testenv.Shell, claims string) (file string) {
@@ -99,12 +111,12 @@ func (s *service) serve(group string, lines ...line) {
 }
 
 // confirm has a person vouch for a line's volume, and finishes the boot.
-func (s *service) confirm(l line) {
+func (s *service) confirm(l line, flags ...string) {
 	s.T.Helper()
 	if id := s.idOf(l.name); s.frontEnd == byClaims {
-		s.Berth("resume", l.dir, "--volume", id)
+		s.Berth(append([]string{"resume", l.dir, "--volume", id}, flags...)...)
 	} else {
-		s.Berth("mount", l.name, s.Path(l.dir), "--confirm", id).Expect(0)
+		s.Berth(append([]string{"mount", l.name, s.Path(l.dir), "--confirm", id}, flags...)...).Expect(0)
 	}
 	s.run().Expect(0)
 }

@@ -78,7 +78,8 @@ func TestAGroupHasWhatWasWrittenToEachVolumeAndRestoresByItsName(t *testing.T) {
 		newHost(sh).Berth("agent", "--once", "--config", sh.Path("agent.yaml")).Expect(3, group.Snapshots[0].Volume, "has later data")
 		alone := sh.JSON("create", "wal", "--snapshot", "nightly").ID
 		sh.Berth("mount", "wal", sh.Path("wal")).Expect(3, "has later data", "--confirm "+alone)
-		sh.Berth("mount", "wal", sh.Path("wal"), "--confirm", alone).Expect(0)
+		sh.Berth("mount", "wal", sh.Path("wal"), "--confirm", alone).Expect(3, "has later data")
+		sh.Berth("mount", "wal", sh.Path("wal"), "--confirm", alone, "--allow-inconsistent").Expect(0)
 		sh.Shows("wal", "unsynced wal")
 	})
 }

@@ -32,6 +32,17 @@ func Lock(ctx context.Context, path, name string) (*os.File, error) {
 	return f, nil
 }
 
+// IsFree reports whether the named lock could be taken now.
+func IsFree(path, name string) bool {
+	f, err := openLockFile(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	won, _ := TryLockIn(f, name) // it is not won after a failure
+	return won
+}
+
 // openLockFile falls back on the nearest directory if a full or read-only
 // file system cannot make the file. Every other process then does the same.
 func openLockFile(path string) (f *os.File, err error) {
