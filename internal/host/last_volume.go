@@ -28,6 +28,8 @@ type LastVolume struct {
 	DeletedHere bool `json:"deletedHere,omitempty"`
 	// IsEarlier is set once another volume has been on the directory. The record then has a file of its own, and only [Host.LastUnder] goes by it.
 	IsEarlier bool `json:"isEarlier,omitempty"`
+	// PartnersAreTagged is set once its tags, and those of the host's other volumes, name each other. Until then, each mount tries.
+	PartnersAreTagged bool `json:"partnersAreTagged,omitempty"`
 	// OnlyRead is set if every mount of the volume there was read-only, and so may have been only a look.
 	OnlyRead bool `json:"onlyRead,omitempty"`
 	// OnlyAwaited is set if a mount has waited for the volume, and has not had it yet.

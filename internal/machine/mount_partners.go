@@ -7,10 +7,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/host/kubelet"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/progress"
 	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -140,11 +142,20 @@ func (m *Machine) checkHasDataBesideOthers(ctx context.Context, r MountRequest, 
 	return refusal.Remedyf("restore its volume; if %s has the data, %s; to start empty, add %s", v.ID, howToConfirm(v.ID), filesystem.SettingAssumeNew)
 }
 
-// recordPartners is given a volume with the tags of its mount.
-func (m *Machine) recordPartners(ctx context.Context, r MountRequest, mounted stale.Partner) error {
-	partners, err := m.Partners(ctx, mounted.Dir, PartnerSources{Claimed: r.Claimed, Except: []volume.ID{mounted.ID}})
-	if err != nil || len(partners) == 0 {
-		return err
+// tagPartners reports whether the host has other volumes, and the tags now tell of that. The volume is as it was before the mount.
+func (m *Machine) tagPartners(ctx context.Context, r MountRequest, v volume.Volume, mount volume.LastMount) bool {
+	was := v.Tags.LastMount()
+	if mayBeLook := mount.IsPlain && was.On != mount.On && !isLeftToPlainMounts(v); mayBeLook {
+		return false
+	} else if !mount.IsPlain || was.By == "" {
+		v.Tags = v.Tags.Changed(mount.Tags(), nil)
 	}
-	return stale.RecordPartners(ctx, m.Cloud, mounted, partners)
+	partners, err := m.Partners(ctx, mount.On, PartnerSources{Claimed: r.Claimed, Except: []volume.ID{v.ID}})
+	if err == nil && len(partners) > 0 {
+		err = stale.RecordPartners(ctx, m.Cloud, stale.Partner{Volume: v, Dir: mount.On, IsPlain: r.Create == nil}, partners)
+	}
+	if ebs.IgnoreIAMDenial(err) != nil {
+		progress.Notef(ctx, "the tags of %s do not tell later hosts which volumes it is mounted beside, so run this again: %v", v.ID, err)
+	}
+	return err == nil && len(partners) > 0
 }

@@ -51,17 +51,21 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 	if !mount.IsPlain {
 		last.MountKey = mount.Key()
 	}
+	last.PartnersAreTagged = before.PartnersAreTagged && before.Expected() == v.ID && !isConfirmed && was.Is(mount)
 	m.host.SealUnder(ctx, last)
 	m.tagForLaterHosts(ctx, p, mounted, mount, before.Volume)
+	if !last.PartnersAreTagged && m.tagPartners(ctx, r, v, mount) {
+		last.PartnersAreTagged = true
+		m.host.SealUnder(ctx, last)
+	}
 	return nil
 }
 
 // tagForLaterHosts is given the volume that the directory had before.
 func (m *Machine) tagForLaterHosts(ctx context.Context, p MountPlan, mounted Mounted, mount volume.LastMount, before volume.ID) {
-	r, v := p.request, mounted.Volume.AsSeenFrom(mounted.Dir)
-	was, isConfirmed := v.Tags.LastMount(), r.Confirm != ""
+	v := mounted.Volume.AsSeenFrom(mounted.Dir)
 	var notBefore time.Time
-	if isConfirmed || before != "" && before != v.ID {
+	if p.request.Confirm != "" || before != "" && before != v.ID {
 		notBefore = time.Now()
 	}
 	isOutsideItsGroup := mounted.Volume.Tags.LastMount().Group != "" && mount.Group == ""
@@ -71,14 +75,6 @@ func (m *Machine) tagForLaterHosts(ctx context.Context, p MountPlan, mounted Mou
 		plain := mount
 		plain.By = p.mount().By
 		m.tagMount(ctx, v, plain, notBefore)
-	}
-	if (!mount.IsPlain || was.On == mount.On || isLeftToPlainMounts(v)) && (before != v.ID || isConfirmed || !was.Is(mount)) {
-		if !mount.IsPlain || was.By == "" {
-			v.Tags = v.Tags.Changed(mount.Tags(), nil)
-		}
-		if err := m.recordPartners(ctx, r, stale.Partner{Volume: v, Dir: mounted.Dir, IsPlain: r.Create == nil}); ebs.IgnoreIAMDenial(err) != nil {
-			progress.Notef(ctx, "the tags of %s do not tell later hosts which volumes it is mounted beside: %v", v.ID, err)
-		}
 	}
 }
 

@@ -3,6 +3,7 @@ package explorer
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
@@ -102,7 +103,7 @@ func (o *operator) mount() request {
 			return failure(m.Mount(ctx, plan))
 		}
 		err := mount("")
-		if err != nil && strings.Contains(err.Error(), "which something else has deleted") { // an operator has, so this one does as the refusal says
+		if said := fmt.Sprint(err); strings.Contains(said, "which something else has deleted") || strings.Contains(said, "still has its data") { // an operator has, so this one does as the refusal says
 			return mount(filesystem.AssumeNew)
 		}
 		return err

@@ -102,6 +102,9 @@ func (w *world) explore() {
 		if w.dice("raw users").oneIn(3) {
 			workloads.Go(w.useRawVolume)
 		}
+		if w.dice("scripts").oneIn(3) {
+			workloads.Go(w.useTwoVolumes)
+		}
 	case w.dice("renames").oneIn(5):
 		workloads.Go(w.renameAndDelete)
 	case w.dice("replacements").oneIn(5):
