@@ -222,6 +222,9 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 		if saved.DataVolume != saved.Volume || saved.Wanted != "" || saved.Forgotten {
 			saved.setConfirmed()
 		}
+		if saved.DataVolume != saved.Volume || saved.Edited || saved.MayBeInconsistent {
+			saved.WasBesideOriginal = false
+		}
 		saved.Partition, saved.ScriptVolume, saved.MayBeInconsistent = r.claim.Partition, "", false
 		saved.OnlyRead = r.claim.ReadOnly && (saved.OnlyRead || saved.DataVolume != saved.Volume)
 		saved.DataVolume, saved.MountedAs, saved.MountedAt = saved.Volume, r.claim.Key(), time.Now().UTC().Round(0)

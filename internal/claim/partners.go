@@ -125,8 +125,8 @@ func (r *Reconciler) recordedPartners(ctx context.Context, v volume.Volume, inte
 	}), err
 }
 
-// tagOtherPartners is for the volumes that no claim of this agent tags.
-func (r *Reconciler) tagOtherPartners(ctx context.Context, v volume.Volume) error {
+// tagOtherPartners is for the volumes that no claim of this agent tags. isChosen says that a person has had the claim take its volume.
+func (r *Reconciler) tagOtherPartners(ctx context.Context, v volume.Volume, isChosen bool) error {
 	partners, err := r.recordedPartners(ctx, v, nil, func(other storedClaim) bool { return !r.isOfThisAgent(other.key) })
 	if partners = slices.DeleteFunc(partners, func(p stale.Partner) bool { return !r.view.holds(p.Volume) }); err != nil || len(partners) == 0 {
 		return err
@@ -139,7 +139,7 @@ func (r *Reconciler) tagOtherPartners(ctx context.Context, v volume.Volume) erro
 	if v, err = r.machine.Cloud.Volume(ctx, v.ID); err != nil || !wasMounted(v) {
 		return err
 	}
-	err = stale.RecordPartners(ctx, r.machine.Cloud, stale.Partner{Volume: v, Dir: r.record.Dir}, partners)
+	err = stale.RecordPartners(ctx, r.machine.Cloud, stale.Partner{Volume: v, Dir: r.record.Dir}, partners, isChosen)
 	if again, unread := r.machine.Cloud.Volume(ctx, v.ID); unread == nil {
 		r.tagged = again
 	}

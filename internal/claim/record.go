@@ -69,6 +69,8 @@ type record struct {
 	Unmatched bool `json:"unmatched,omitempty"`
 	// OnlyRead says that every mount of DataVolume was read-only, and so may have been only a look.
 	OnlyRead bool `json:"onlyRead,omitempty"`
+	// WasBesideOriginal says that DataVolume is a restore that has been let in as a look. That holds until the claim changes, and is checked again.
+	WasBesideOriginal bool `json:"wasBesideOriginal,omitempty"`
 	// UnmatchedSince is when the claim began to find no volume.
 	UnmatchedSince time.Time `json:"unmatchedSince,omitzero"`
 	// Stale is set while EC2 last showed that the claim has had later data than on its volume.

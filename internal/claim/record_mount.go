@@ -42,7 +42,11 @@ func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 		IsInPool:  w.isPool() && w.selector.ID == "" && r.claim.MemberTag == "",
 		IsService: !r.claim.Dir.dependsOnVolume() && (r.created == nil || !r.claim.hasSnapshotTags()),
 	}}
-	if !r.claim.ReadOnly && !r.isBesideItsOriginal(ctx, v) {
+	isChosen := r.record.Change.Confirmed || r.record.Change.Afresh
+	if !r.record.WasBesideOriginal && r.isBesideItsOriginal(ctx, v) {
+		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) { saved.WasBesideOriginal = true }))
+	}
+	if !r.claim.ReadOnly && !r.record.WasBesideOriginal {
 		set(r.registry, &r.entry.mountedKeys, [...]volume.MountKey{volume.KeyOfClaim(w.selector, string(r.claim.Dir)), volume.KeyOfVolume(v.ID)})
 	}
 	if !r.claim.ReadOnly && (!r.unrecorded.isOnlyLooking || w.isOwnDir(v.Tags.LastMount().On)) {
@@ -57,7 +61,7 @@ func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 	if r.unrecorded == nil && r.tagged.ID != "" {
 		brief, cancel := context.WithTimeout(ctx, confirmTimeout)
 		defer cancel()
-		if err := r.tagOtherPartners(brief, v); ebs.IgnoreIAMDenial(err) != nil {
+		if err := r.tagOtherPartners(brief, v, isChosen); ebs.IgnoreIAMDenial(err) != nil {
 			r.log.WarnContext(ctx, "the volume's tags do not tell later hosts which volumes it is mounted beside", "volume", v.ID, "reason", err)
 		}
 	}

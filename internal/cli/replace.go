@@ -132,10 +132,10 @@ func (a *app) replace(ctx context.Context, args []string, o replaceOptions) erro
 		err = finish(ctx)
 	}
 	if err != nil {
-		_ = printLines(a.stderr, retiredLines(done, o.claims, false)...) // the failure matters more
+		_ = printLines(a.stderr, retiredLines(done, o, false)...) // the failure matters more
 		return err
 	}
-	return a.reportReplaced(m, plan, done, o.claims)
+	return a.reportReplaced(m, plan, done, o)
 }
 
 // workloadOf fills in the request's volumes. It returns what uses them, and the step that follows a success.

@@ -67,7 +67,7 @@ func (a *app) printReplacePlan(ctx context.Context, m *machine.Machine, plan pro
 	}{volumes, plan.Steps(), plan.Downtime(), append([]string{}, plan.Warnings...)})
 }
 
-func (a *app) reportReplaced(m *machine.Machine, plan provision.ReplacePlan, done []provision.Replacement, claims []string) error {
+func (a *app) reportReplaced(m *machine.Machine, plan provision.ReplacePlan, done []provision.Replacement, o replaceOptions) error {
 	var document replaceDocument
 	var lines []string
 	for _, r := range done {
@@ -83,11 +83,11 @@ func (a *app) reportReplaced(m *machine.Machine, plan provision.ReplacePlan, don
 	if a.json {
 		return printJSON(a, document)
 	}
-	return printLines(a.stdout, append(lines, retiredLines(done, claims, true)...)...)
+	return printLines(a.stdout, append(lines, retiredLines(done, o, true)...)...)
 }
 
 // retiredLines says how to go back to the old volumes, all together, and how to delete them once their successors work.
-func retiredLines(done []provision.Replacement, claims []string, succeeded bool) []string {
+func retiredLines(done []provision.Replacement, o replaceOptions, succeeded bool) []string {
 	var retired, successors, snapshots, from, deletes []string
 	for _, r := range done {
 		if old := string(r.Old.ID); !r.Deleted {
@@ -99,8 +99,11 @@ func retiredLines(done []provision.Replacement, claims []string, succeeded bool)
 	if len(retired) == 0 {
 		return nil
 	}
-	if len(claims) > 0 {
-		successors = claims
+	if len(o.claims) > 0 {
+		successors = o.claims
+	}
+	if o.request.AllowInconsistent {
+		from = append(from, "--allow-inconsistent")
 	}
 	restore := strings.Join(slices.Concat([]string{"berth restore"}, successors, from), " ")
 	lines := []string{

@@ -152,7 +152,7 @@ func (m *Machine) tagPartners(ctx context.Context, r MountRequest, v volume.Volu
 	}
 	partners, err := m.Partners(ctx, mount.On, PartnerSources{Claimed: r.Claimed, Except: []volume.ID{v.ID}})
 	if err == nil && len(partners) > 0 {
-		err = stale.RecordPartners(ctx, m.Cloud, stale.Partner{Volume: v, Dir: mount.On, IsPlain: r.Create == nil}, partners)
+		err = stale.RecordPartners(ctx, m.Cloud, stale.Partner{Volume: v, Dir: mount.On, IsPlain: r.Create == nil}, partners, r.AllowInconsistent)
 	}
 	if ebs.IgnoreIAMDenial(err) != nil {
 		progress.Notef(ctx, "the tags of %s do not tell later hosts which volumes it is mounted beside, so run this again: %v", v.ID, err)

@@ -136,7 +136,7 @@ func (w *Workload) mount(ctx context.Context, v volume.Volume, mount stoppedMoun
 	if _, err := w.m.MountAttached(ctx, attached, request); err != nil {
 		return err
 	}
-	if last := v.Tags.LastMount(); last.On == mount.Dir && !v.HasBeenMounted() {
+	if last := v.Tags.LastMount(); last.On == mount.Dir {
 		w.m.tagMount(ctx, v, last, time.Time{})
 	}
 	if mount.Claim == "" {

@@ -18,7 +18,7 @@ func (s *Service) RecordMount(ctx context.Context, v volume.Volume, mount volume
 	tags := mount.TagsFor(v.ID, time.Now())
 	last := v.Tags.LastMount()
 	if last.Is(mount) && last.IsPlain == mount.IsPlain && v.HasBeenMounted() && v.MountedSince().After(notBefore) {
-		tags = mount.Tags()
+		tags = mount.TagsFor(v.ID, v.MountedSince()) // after a move, they still name its predecessor
 	}
 	if mount.Tags() == nil || (volume.Selector{Tags: tags}).MatchesTags(v.Tags) {
 		return nil

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -13,21 +12,16 @@ import (
 // SettingAllowInconsistent lets volumes that belong together have data from different instants.
 const SettingAllowInconsistent = problem.Setting("allow-inconsistent")
 
-// checkOneInstant fails if a restore would leave volumes that are backed up together with data from different instants.
-// If that is allowed, it warns. So it does of volumes that have only been mounted together.
-func (s *Service) checkOneInstant(ctx context.Context, plan *ReplacePlan, isAllowed bool) error {
+// checkOneInstant fails if a restore would leave volumes that are backed up or used together with data from different instants.
+func (s *Service) checkOneInstant(ctx context.Context, plan *ReplacePlan) error {
 	why, err := s.whyInconsistent(ctx, plan.Members)
-	switch old := plan.Members[0].Old; {
-	case err != nil:
+	if err != nil || why == "" {
 		return err
-	case why != "" && !isAllowed:
+	} else if !plan.AllowInconsistent {
 		return problem.Refused.Errorf("%s, so a database that spans the volumes may not start, or may be corrupt", why).
-			Remedyf("name all of the volumes, and one group that berth snapshots shows; or, to go on all the same, add %s", SettingAllowInconsistent)
-	case why != "":
-		plan.Warnings = append(plan.Warnings, why+". A database that spans the volumes may not start.")
-	case len(plan.Members) == 1 && len(old.Tags.MountedWith()) > 0:
-		plan.Warnings = append(plan.Warnings, fmt.Sprintf("%s has been mounted beside others, and those other volumes are NOT restored. A database that spans them may not start.", old.ID))
+			Remedyf("name all of its volumes, which then go back to one group of snapshots; if they are independent, or this is meant, add %s", SettingAllowInconsistent)
 	}
+	plan.Warnings = append(plan.Warnings, why+". A database that spans the volumes may not start.")
 	return nil
 }
 
@@ -42,11 +36,14 @@ func (s *Service) whyInconsistent(ctx context.Context, members []Replacement) (s
 	for _, m := range members {
 		restored = slices.Concat(restored, m.Old.Predecessors(), []volume.ID{m.Old.ID, m.Snapshot.Volume})
 	}
-	isLeftOut, err := s.isBackedUpWithOthers(ctx, restored)
-	if isLeftOut {
-		return fmt.Sprintf("%s is backed up in a group, and the group's other volumes are NOT restored", members[0].Old.ID), nil
+	if other, err := s.findMountedBeside(ctx, restored, members[0].Old.Tags.LastMount().On); err != nil || other != "" {
+		return fmt.Sprintf("%s has been mounted beside %s, and is NOT restored", other, idsOf(members)), err
 	}
-	return "", ebs.IgnoreIAMDenial(err)
+	other, err := s.findBackedUpWith(ctx, first, restored)
+	if other == "" {
+		return "", err
+	}
+	return fmt.Sprintf("%s is backed up in a group with %s, and is NOT restored", other, idsOf(members)), nil
 }
 
 // goesToInstantOf is also true if both go back to volumes that one attempt has retired.
@@ -55,36 +52,57 @@ func (m Replacement) goesToInstantOf(other Replacement) bool {
 	return m.Snapshot.WasTakenWith(other.Snapshot) || goesBack(m) && goesBack(other) && m.Old.Attempt() == other.Old.Attempt()
 }
 
-// isBackedUpWithOthers reports whether any of the volumes has been in a group snapshot with another.
-// Another tool's group shows only by its start time, so the volumes that have been mounted beside these are compared.
-func (s *Service) isBackedUpWithOthers(ctx context.Context, ids []volume.ID) (bool, error) {
-	own, err := s.snapshotsOfAll(ctx, ids)
-	if err != nil {
-		return false, err
-	}
-	beside, err := s.Find(ctx, volume.Selector{TagKeys: []string{volume.TagMountedWith}})
-	if err != nil {
-		return false, err
-	}
-	var others []volume.ID
-	for _, v := range beside {
-		if v.Tags.WereMountedWith(ids...) && !v.IsRetired() && !v.IsPending() && !slices.Contains(ids, v.ID) {
-			others = slices.Concat(others, v.Predecessors(), []volume.ID{v.ID})
+// findMountedBeside returns another volume whose tags name one of the given ones, if there is any. One from their own directory has only come before or after them.
+func (s *Service) findMountedBeside(ctx context.Context, ids []volume.ID, dir string) (volume.ID, error) {
+	all, err := s.Find(ctx, volume.Selector{TagKeys: []string{volume.TagMountedWith}})
+	for _, v := range all {
+		if v.Tags.WereMountedWith(ids...) && !v.IsRetired() && !v.IsPending() && !slices.Contains(ids, v.ID) && v.Tags.LastMount().On != dir {
+			return v.ID, nil
 		}
 	}
-	if i := slices.IndexFunc(own, func(each volume.Snapshot) bool { return each.Group() != "" }); i >= 0 {
-		others = append(others, own[i].GroupVolumes()...)
-	}
-	theirs, err := s.snapshotsOfAll(ctx, slices.DeleteFunc(others, func(id volume.ID) bool { return slices.Contains(ids, id) }))
-	return slices.ContainsFunc(own, func(each volume.Snapshot) bool { return slices.ContainsFunc(theirs, each.WasTakenWith) }), err
+	return "", err
 }
 
-// snapshotsOfAll returns the newest first.
-func (s *Service) snapshotsOfAll(ctx context.Context, ids []volume.ID) ([]volume.Snapshot, error) {
+// findBackedUpWith needs no tags of a mount. It returns another volume from the group of the chosen snapshot, or from the given volumes' newest group.
+func (s *Service) findBackedUpWith(ctx context.Context, chosen volume.Snapshot, ids []volume.ID) (volume.ID, error) {
 	var searches []volume.SnapshotSelector
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
-		searches = append(searches, volume.SnapshotSelector{Volume: id})
+	for _, id := range ids {
+		searches = append(searches, volume.SnapshotSelector{Volume: id, TagKeys: []string{volume.TagGroup}})
 	}
-	found, err := s.FindSnapshots(ctx, searches...)
-	return volume.NewestFirst(found), err
+	grouped, err := s.FindSnapshots(ctx, searches...)
+	if err != nil {
+		return "", err
+	}
+	for _, id := range volume.Newest(grouped).GroupVolumes() {
+		if !slices.Contains(ids, id) {
+			return id, nil
+		}
+	}
+	others, err := s.takenWith(ctx, chosen)
+	for _, other := range others {
+		if slices.Contains(ids, other.Volume) {
+			continue
+		} else if isRoot, err := s.isOfRootVolume(ctx, other, chosen); err != nil || !isRoot {
+			return other.Volume, err
+		}
+	}
+	return "", err
+}
+
+// takenWith returns the other members of another tool's group. Only their start time shows them, so it lists all snapshots.
+func (s *Service) takenWith(ctx context.Context, member volume.Snapshot) ([]volume.Snapshot, error) {
+	if member.IsBerths() || member.IsCopy() {
+		return nil, nil
+	}
+	all, err := s.FindSnapshots(ctx, volume.SnapshotSelector{})
+	return slices.DeleteFunc(all, func(other volume.Snapshot) bool { return other.ID == member.ID || !member.WasTakenWith(other) }), err
+}
+
+// isOfRootVolume is for a group of a whole instance. Once that is gone, the sign is that the group has tags of a mount, and this member has none.
+func (s *Service) isOfRootVolume(ctx context.Context, member, other volume.Snapshot) (bool, error) {
+	v, err := s.Volume(ctx, member.Volume)
+	if problem.KindOf(err) == problem.NotFound {
+		return member.Tags.LastMount().By == "" && other.Tags.LastMount().By != "", nil
+	}
+	return slices.ContainsFunc(v.Attachments, func(a volume.Attachment) bool { return a.Device.IsUsualRoot() }), err
 }

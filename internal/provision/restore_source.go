@@ -28,11 +28,10 @@ func (s *Service) planRestore(ctx context.Context, plan *ReplacePlan, state repl
 		plan.Members = nil
 		return nil
 	}
-	isUnfinished := false
 	if len(asked) == 0 {
 		if asked, err = s.recordedSnapshots(ctx, state, plan.Members); err != nil {
 			return err
-		} else if isUnfinished = len(asked) > 0; isUnfinished {
+		} else if len(asked) > 0 {
 			plan.Warnings = append(plan.Warnings, fmt.Sprintf("An unfinished restore began with %s, so any later snapshot is passed over. To use one, name it with --from.", asked[0].Describe()))
 		}
 	} else if len(plan.From) == 1 && len(plan.Members) > 1 {
@@ -50,7 +49,7 @@ func (s *Service) planRestore(ctx context.Context, plan *ReplacePlan, state repl
 	} else if len(plan.From) > len(plan.Members) {
 		return problem.Invalid.Errorf("%d snapshots are named for %s", len(plan.From), idsOf(plan.Members)).Remedyf("name one for each volume")
 	}
-	return s.checkOneInstant(ctx, plan, plan.AllowInconsistent || isUnfinished)
+	return s.checkOneInstant(ctx, plan)
 }
 
 // isRerun reports whether an earlier attempt, which has switched, is the restore that the plan asks for.
@@ -97,6 +96,9 @@ func (s *Service) wholeGroupOf(ctx context.Context, member volume.Snapshot) ([]v
 	if member.IsLastOfMove() {
 		return s.FindSnapshots(ctx, volume.SnapshotSelector{Tags: volume.Tags{volume.TagAttempt: member.Tags[volume.TagAttempt]}})
 	} else if member.Group() == "" {
+		if others, err := s.takenWith(ctx, member); err != nil || len(others) > 0 {
+			return append([]volume.Snapshot{member}, others...), err
+		}
 		return nil, problem.Invalid.Errorf("%s is in no group, and volumes that are restored together need snapshots of one instant", member.ID).
 			Remedyf("name a group, as berth snapshots shows them; or give %s once for each volume, and add %s", problem.Setting("from"), SettingAllowInconsistent)
 	}

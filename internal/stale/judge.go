@@ -107,7 +107,9 @@ func (f facts) checkNoLaterSnapshot() error {
 		wasUsedLater := f.hasUsed(s.Tags) && (isOfLaterCopy || f.couldBeReplacedBy(s.Lineage()) && s.MountedSince().After(f.chosenAt()))
 		// The tool that manages a retired volume may have put its old tags back.
 		isOfSuccessor := f.isNew() && slices.Contains(s.Predecessors(), v.ID)
-		return f.isSameMember(s) && f.isLost(s.Volume) && (wasUsedLater || isOfSuccessor)
+		// No two successors that have served have the same lineage, so that tool has made the match again.
+		isOfFirstMade := v.Attempt() != "" && !v.Tags.WereMountedAs(v.ID) && s.Tags[volume.TagReplaces] == v.Tags[volume.TagReplaces] && s.Started.After(f.Record.ToldAt)
+		return f.isSameMember(s) && f.isLost(s.Volume) && (wasUsedLater || isOfSuccessor || isOfFirstMade && f.hasUsed(s.Tags))
 	}))
 }
 

@@ -94,10 +94,8 @@ func (p part) isOnlyLookedAt(all []Partner) bool {
 func (p Partner) isWhereItWas(s volume.Snapshot) bool {
 	if on := s.Original().WrittenOn; on != "" {
 		return on == volume.KeyOfDir(p.Dir)
-	} else if s.Volume != p.ID {
-		return s.WasOn(p.Dir)
 	}
-	return p.Tags.LastMount().On == p.Dir && !p.MountedSince().After(s.Started)
+	return s.Volume != p.ID && s.WasOn(p.Dir) || p.Tags.LastMount().On == p.Dir && !p.MountedSince().After(s.Started)
 }
 
 // searches pick the snapshots of the lineage. Another tool's restores leave none, but its snapshots may have the given tags of a mount.

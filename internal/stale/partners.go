@@ -104,12 +104,15 @@ func checkCopy(ctx context.Context, cloud *provision.Service, restored, other pa
 	if ebs.IgnoreIAMDenial(err) != nil {
 		return err
 	}
+	// Snapshots that cannot be read may be a group, if the other volume has gone on beside the data that the restore takes the place of.
+	mayBeGroup := err != nil && (!other.isCopy || other.WasInUseBefore(restored.created)) &&
+		(other.Tags.WereMountedWith(restored.lineage...) || other.Tags.LastMountedWith(restored.Key) != "")
 	isOfLine := func(s volume.Snapshot) bool {
 		return slices.Contains(restored.lineage, s.Volume) || hasExpired && s.WasOn(restored.Dir) || s.Tags.LastMount().By != "" && s.Tags.LastMount().Is(source.Tags.LastMount())
 	}
 	isOfOriginal := func(s volume.Snapshot) bool { return isOfLine(s) && !slices.Contains(restored.ids, s.Volume) }
 	isAdded := other.Source.IsBlank() && other.Created.After(source.Started)
-	isRelated := isOfSameService && !isAdded && (other.HasBeenMounted() || source.Tags.LastMount().By != "") ||
+	isRelated := mayBeGroup || isOfSameService && !isAdded && (other.HasBeenMounted() || source.Tags.LastMount().By != "") ||
 		slices.ContainsFunc(source.GroupVolumes(), func(id volume.ID) bool { return id != source.Volume && slices.Contains(other.lineage, id) }) ||
 		wereTakenTogether(snapshots, isOfOriginal, func(s volume.Snapshot) bool { return !isOfLine(s) && other.mayHave(s) })
 	if !isRelated || wereTakenTogether(snapshots, restored.showsInService, other.showsInService) { // IAM may deny the tags that say so

@@ -15,8 +15,9 @@ import (
 const mostPartners = volume.MaxMountedWith / 2
 
 // RecordPartners has the tags of a volume that has been mounted, and those of its partners, name each other.
-func RecordPartners(ctx context.Context, cloud *provision.Service, mounted Partner, partners []Partner) error {
-	together, err := withoutLooks(ctx, cloud, append(slices.Clip(partners), mounted))
+// With isAllowed, a person has said that it belongs with them, whatever instant its data is from.
+func RecordPartners(ctx context.Context, cloud *provision.Service, mounted Partner, partners []Partner, isAllowed bool) error {
+	together, err := thoseThatFit(ctx, cloud, append(slices.Clip(partners), mounted), isAllowed)
 	if err != nil || !slices.ContainsFunc(together, func(p part) bool { return p.ID == mounted.ID }) {
 		return err
 	}
@@ -29,8 +30,8 @@ func RecordPartners(ctx context.Context, cloud *provision.Service, mounted Partn
 	return writes.Wait()
 }
 
-// withoutLooks leaves out the volumes that have no tags of a mount, and the looks that would not have passed as more than that.
-func withoutLooks(ctx context.Context, cloud *provision.Service, all []Partner) (kept []part, err error) {
+// thoseThatFit leaves out the volumes that have no tags of a mount, and the restores that would not pass as more than a look.
+func thoseThatFit(ctx context.Context, cloud *provision.Service, all []Partner, isAllowed bool) (kept []part, err error) {
 	parts := make([]part, len(all))
 	for i, each := range all {
 		if parts[i], err = readPart(ctx, cloud, each); err != nil {
@@ -38,10 +39,18 @@ func withoutLooks(ctx context.Context, cloud *provision.Service, all []Partner) 
 		}
 	}
 	for _, p := range parts {
-		isExcused := p.isOnlyLookedAt(all) && slices.ContainsFunc(parts, func(other part) bool {
-			return other.ID != p.ID && (p.hasDataOf(other.Volume) || other.Tags.WereMountedWith(p.lineage...) && !p.hasBeenWith(other) || checkCopy(ctx, cloud, p, other, false) != nil)
-		})
-		if !isExcused && p.Tags.LastMount().By != "" {
+		isLook := p.isOnlyLookedAt(all)
+		doesNotFit := func(other part) bool {
+			if other.ID == p.ID {
+				return false
+			} else if isLook {
+				return p.hasDataOf(other.Volume) || other.Tags.WereMountedWith(p.lineage...) && !p.hasBeenWith(other) || checkCopy(ctx, cloud, p, other, false) != nil
+			}
+			// It may have begun as a look, beside an original that has since gone.
+			mayBeLook := !isAllowed && !p.source.WasOn(p.Dir) && !p.source.WasTakenWith(other.source)
+			return mayBeLook && checkCopy(ctx, cloud, p, other, false) != nil
+		}
+		if p.Tags.LastMount().By != "" && !slices.ContainsFunc(parts, doesNotFit) {
 			kept = append(kept, p)
 		}
 	}

@@ -50,7 +50,7 @@ func LastOfLine(all []Snapshot) Snapshot {
 func LastOfSuccessors(all []Snapshot, of ID) Snapshot {
 	last := Newest(slices.DeleteFunc(slices.Clone(all), func(s Snapshot) bool { return !slices.Contains(s.Predecessors(), of) }))
 	if slices.ContainsFunc(all, func(s Snapshot) bool {
-		return s.Volume == of && s.isBerths() && !s.IsOfRetired() && s.Started.After(last.Started)
+		return s.Volume == of && s.IsBerths() && !s.IsOfRetired() && s.Started.After(last.Started)
 	}) {
 		return Snapshot{}
 	}
@@ -62,7 +62,7 @@ func NewestComplete(histories [][]Snapshot) []Snapshot {
 	for _, candidate := range histories[0] {
 		var chosen []Snapshot
 		for _, history := range histories {
-			i := slices.IndexFunc(history, candidate.IsOfSameInstant)
+			i := slices.IndexFunc(history, candidate.WasTakenWith)
 			if i >= 0 && history[i].State == SnapshotCompleted {
 				chosen = append(chosen, history[i])
 			}

@@ -147,7 +147,7 @@ func (v Volume) MountedSince() time.Time {
 // HasBeenMounted reports whether the tags tell of a mount that has succeeded, and not only of the one that the volume was created for.
 // That may be its predecessor's, if a move has passed the tag on.
 func (v Volume) HasBeenMounted() bool {
-	return slices.ContainsFunc(append(v.Predecessors(), v.ID), func(id ID) bool { return !v.Tags.mountedSince(id).IsZero() })
+	return slices.ContainsFunc(append(v.Predecessors(), v.ID), v.Tags.WereMountedAs)
 }
 
 // MayHaveServed is also true of a successor of one that had a mount, since a restore puts that on its directory without tagging it.
@@ -170,6 +170,9 @@ func (v Volume) TagsCopiedFrom() ID {
 
 // MountedSince is [Volume.MountedSince] of the snapshot's volume, if its tags tell.
 func (s Snapshot) MountedSince() time.Time { return s.Tags.mountedSince(s.Volume) }
+
+// WereMountedAs reports whether the tags tell of a mount of this very volume.
+func (t Tags) WereMountedAs(id ID) bool { return !t.mountedSince(id).IsZero() }
 
 func (t Tags) mountedSince(own ID) time.Time {
 	id, text, _ := strings.Cut(t[TagMountedSince], " ")

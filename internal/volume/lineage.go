@@ -11,12 +11,18 @@ import (
 const maxAncestors = 10
 
 // Ancestors returns the volumes whose data a restore carries on, the nearest first. There are none
-// unless Berth made the restore: a backup tool may copy the tag, which then names another snapshot.
-func (v Volume) Ancestors() []ID {
-	if snapshot, ancestors := parseLineage(v.Tags[TagRestoredFrom]); snapshot == v.Source.Snapshot {
-		return ancestors
+// unless Berth made the restore.
+func (v Volume) Ancestors() []ID { return v.ownLineage(TagRestoredFrom) }
+
+// ownLineage reads a tag, unless another tool has copied that from another volume. It then names
+// another snapshot or, if the volume has been made again from the same one, comes with that volume's mount.
+func (v Volume) ownLineage(key string) []ID {
+	snapshot, ids := parseLineage(v.Tags[key])
+	mounted, _, _ := strings.Cut(v.Tags[TagMountedSince], " ")
+	if isAnothers := mounted != "" && ID(mounted) != v.ID && !strings.Contains(v.Tags[TagReplaces], mounted); snapshot != v.Source.Snapshot || isAnothers {
+		return nil
 	}
-	return nil
+	return ids
 }
 
 // CopiedFrom returns the nearest ancestor whose place the volume has not taken, if there is one.

@@ -76,13 +76,8 @@ func (v Volume) IsRetired() bool { return v.Tags[TagReplacedBy] != "" }
 func (v Volume) Successor() ID { return ID(v.Tags[TagReplacedBy]) }
 
 // Predecessors returns the volumes whose place this one has taken, the latest first. Unlike [Volume.Ancestors], they
-// leave out a volume that was only copied. There are none if a backup tool has copied the tag, which then names another snapshot.
-func (v Volume) Predecessors() []ID {
-	if snapshot, predecessors := parseLineage(v.Tags[TagReplaces]); snapshot == v.Source.Snapshot {
-		return predecessors
-	}
-	return nil
-}
+// leave out a volume that was only copied.
+func (v Volume) Predecessors() []ID { return v.ownLineage(TagReplaces) }
 
 // Predecessors is [Volume.Predecessors] of the snapshot's volume, if its tags tell.
 func (s Snapshot) Predecessors() []ID {
@@ -91,7 +86,7 @@ func (s Snapshot) Predecessors() []ID {
 }
 
 // IsLastOfMove reports whether a move took the snapshot of its detached volume. Another tool's may only have a copy of that tag.
-func (s Snapshot) IsLastOfMove() bool { return s.Tags[TagAttempt] != "" && s.isBerths() }
+func (s Snapshot) IsLastOfMove() bool { return s.Tags[TagAttempt] != "" && s.IsBerths() }
 
 // IsOfSameInstant reports whether two snapshots are of one group, or are the last ones of one move.
 func (s Snapshot) IsOfSameInstant(other Snapshot) bool {
@@ -100,7 +95,7 @@ func (s Snapshot) IsOfSameInstant(other Snapshot) bool {
 
 // WasTakenWith is also true of two members of another tool's group, which share only their start time.
 func (s Snapshot) WasTakenWith(other Snapshot) bool {
-	return s.ID != "" && (s.IsOfSameInstant(other) || !s.isBerths() && !other.isBerths() && s.Started.Equal(other.Started))
+	return s.ID != "" && (s.IsOfSameInstant(other) || !s.IsBerths() && !other.IsBerths() && s.Started.Equal(other.Started))
 }
 
 // IsOfRetired reports whether the snapshot was taken after its volume had been replaced. However new it is, its data is not.

@@ -38,7 +38,7 @@ func ParseGroupID(text string) (GroupID, bool) {
 
 // Group returns the group that the snapshot is a member of, or "" if it is of none.
 func (s Snapshot) Group() GroupID {
-	if !s.isBerths() {
+	if !s.IsBerths() {
 		return ""
 	}
 	return GroupID(s.Tags[TagGroup])

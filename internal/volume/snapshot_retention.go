@@ -89,7 +89,7 @@ func (r Retention) Expired(volumes []Volume, snapshots []Snapshot, now time.Time
 		isAfterReplacement := slices.ContainsFunc(volumes, func(v Volume) bool {
 			return slices.Contains(v.Predecessors(), s.Volume) && !v.Created.IsZero() && s.Started.After(v.Created)
 		})
-		return s.Tags[TagKeep] != r.String() || !s.isBerths() || s.IsWorking() || s.IsOfRetired() || isAfterReplacement
+		return s.Tags[TagKeep] != r.String() || !s.IsBerths() || s.IsWorking() || s.IsOfRetired() || isAfterReplacement
 	})
 	newer := 0
 	for _, set := range Sets(series) {

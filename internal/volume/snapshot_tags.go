@@ -208,9 +208,9 @@ func (v Volume) withShape(value string) Volume {
 	return v
 }
 
-// isBerths reports whether Berth took the snapshot and noted its shape. A tag that
+// IsBerths reports whether Berth took the snapshot and noted its shape. A tag that
 // a backup tool has passed on through a restore names another volume.
-func (s Snapshot) isBerths() bool {
+func (s Snapshot) IsBerths() bool {
 	_, has := s.Tags[TagShapePrefix+string(s.Volume)]
 	return has
 }
@@ -238,7 +238,7 @@ func (s Snapshot) CopiedVolumes() []ID {
 func (s Snapshot) Original() Volume {
 	v := Volume{ID: s.Volume, Size: s.Size, Encrypted: s.Encrypted, Key: s.Key, Tags: s.originalTags()}
 	switch shaped := s.Tags.shapedVolumes(); {
-	case s.isBerths():
+	case s.IsBerths():
 		return v.withShape(s.Tags[TagShapePrefix+string(s.Volume)])
 	case s.IsCopy() && len(shaped) == 1:
 		return v.withShape(s.Tags[TagShapePrefix+string(shaped[0])])
@@ -269,7 +269,7 @@ func (s Snapshot) originalTags() Tags {
 
 // HasOwnName reports whether the snapshot's name is known not to be a copy of its volume's.
 func (s Snapshot) HasOwnName() bool {
-	return s.isBerths() || s.VolumeName() != "" || s.Tags[TagCSISnapshotName] != "" || s.Volume != "" && strings.HasPrefix(s.Name(), string(s.Volume))
+	return s.IsBerths() || s.VolumeName() != "" || s.Tags[TagCSISnapshotName] != "" || s.Volume != "" && strings.HasPrefix(s.Name(), string(s.Volume))
 }
 
 // IsOfVolumeNamed reports whether the tags say that the snapshot's volume had this name.

@@ -563,8 +563,8 @@ func TestARestoreOfASingleSnapshotHeedsItsVolumesGroup(t *testing.T) {
 	sh.MountNew("wal")
 	sh.Berth("snapshot", "data", "wal").Expect(0)
 	single := sh.JSON("snapshot", "data").ID
-	sh.Berth("restore", "data", "--dry-run").Expect(3, "backed up in a group")
-	sh.Berth("restore", "data", "--dry-run", "--allow-inconsistent").Expect(0, single, "other volumes are NOT restored")
+	sh.Berth("restore", "data", "--dry-run").Expect(3, "NOT restored")
+	sh.Berth("restore", "data", "--dry-run", "--allow-inconsistent").Expect(0, single, "NOT restored")
 }
 
 func TestAMoveWaitsOnItsKeyOnlyBeforeItStopsAnything(t *testing.T) {

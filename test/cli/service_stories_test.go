@@ -325,15 +325,75 @@ func TestAConfirmationOfOneVolumeDoesNotLetItBeInconsistent(t *testing.T) {
 	})
 }
 
-func TestARestoreOfOneOfAGroupNeedsAllowInconsistent(t *testing.T) {
+func TestARestoreOfOneOfTwoVolumesNeedsAllowInconsistent(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		s.serve("", data, wal)
+		s.backUp(data.name)
+		s.shutDown()
+		s.Berth("restore", data.name, "--yes").Expect(3, s.idOf(wal.name), "NOT restored", "--allow-inconsistent")
+		goBack(s.Shell, s.Berth("restore", data.name, "--yes", "--allow-inconsistent").Expect(0).Stdout)
+		s.serve("", data, wal)
+	})
+}
+
+func TestAnotherToolsGroupIsRestoredWholeThoughNoTagsTellOfIt(t *testing.T) {
 	playService(t, []frontEnd{byMountCreate}, func(s *service) {
 		s.serve("", data, wal)
-		s.backUpByTool()
-		s.Berth("restore", data.name, "--yes").Expect(3, "NOT restored", "--allow-inconsistent")
-		s.backUp(data.name)
-		s.Berth("restore", data.name, "--yes").Expect(3, "NOT restored")
-		replace(s.Shell, "restore", data.name, "--allow-inconsistent")
+		for _, l := range s.lines {
+			s.Berth("modify", l.name, "--untag", volume.TagMountedWith).Expect(0)
+		}
+		member := s.backUpByTool()[wal.name]
+		s.Berth("restore", wal.name, "--yes").Expect(3, s.idOf(data.name), "backed up in a group")
+		replace(s.Shell, "restore", data.name, wal.name)
+		replace(s.Shell, "restore", data.name, wal.name, "--from", member, "--type", "gp2")
+	})
+}
+
+func TestASuccessorThatIsMadeAgainWithItsTagsIsNotTheData(t *testing.T) {
+	for name, args := range map[string][]string{"restore": {"restore", data.name}, "move": {"move", data.name, "--encrypted"}} {
+		for copied, without := range map[string][]string{"all": nil, "those from before its mount": {volume.TagMountedSince}} {
+			t.Run(name+"/"+copied, func(t *testing.T) {
+				playService(t, dedicated, func(s *service) {
+					s.serve("", data)
+					s.backUp(data.name)
+					s.shutDown()
+					replace(s.Shell, args...)
+					s.serve("", data)
+					later := s.backUp(data.name)
+					lost, _ := s.Volume(s.idOf(data.name))
+					s.lose(data.name)
+					id := s.restoreByTool(data.name, lost.SnapshotID)
+					s.Must(s.Client(sim.Local).ChangeTags(s.T.Context(), volume.ID(id), volume.Tags(lost.Tags).Changed(nil, without), nil))
+					s.boot("", data).Expect(3, later)
+				})
+			})
+		}
+	}
+}
+
+func TestALoneRestoreIsRefusedThoughSnapshotsCannotBeRead(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
 		s.serve("", data, wal)
+		group := s.backUpByTool()
+		s.lose(wal.name)
+		s.restoreByTool(wal.name, group[wal.name])
+		s.Must(s.Inject(sim.Fault{Kind: sim.Deny, Action: "DescribeSnapshots"}))
+		s.boot("", data, wal).Expect(3, "data from another instant")
+	})
+}
+
+func TestALookThatOutlastsItsOriginalStillVouchesForNothing(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		look := line{"yesterday", "recovery"}
+		s.serve("", data, wal)
+		s.restoreByTool(look.name, s.backUpByTool()[wal.name])
+		s.serve("", data, wal, look)
+		lost := s.idOf(wal.name)
+		s.Berth("unmount", lost).Expect(0)
+		s.As(sim.Local).Berth("delete", lost, "--yes").Expect(0)
+		s.lines = []line{data, look}
+		s.run().Expect(0)
+		s.boot("", data, line{look.name, wal.dir}).Expect(3, "data from another instant")
 	})
 }
 

@@ -70,7 +70,7 @@ func TestANameThatItsServiceHasLeftNeitherStartsEmptyNorComesBack(t *testing.T) 
 	snapshot, second := sh.JSON("snapshot", old).ID, newHost(sh)
 	sh.Berth("delete", old, "--yes").Expect(0)
 	second.Berth(append(script, "--snapshot", snapshot)...).Expect(3, next)
-	restored := replace(sh, "restore", "db")[0].ID
+	restored := replace(sh, "restore", "db", "--allow-inconsistent")[0].ID
 	second.Berth(script...).Expect(3, next, restored)
 	sh.Berth("delete", restored, "--yes").Expect(0)
 	sh.Berth("delete", snapshot, "--yes").Expect(0)
