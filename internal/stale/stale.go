@@ -109,11 +109,12 @@ var ErrUnchecked = errors.New("EC2 did not answer in time")
 
 // Check fails if there is evidence that the match has older data than the query has had, or another service's.
 func Check(ctx context.Context, cloud *provision.Service, m Match) error {
-	if m.IsConfirmed {
+	switch {
+	case m.IsConfirmed:
 		return checkConfirmedFitsGroup(ctx, cloud, m)
-	} else if m.IsMounted && !m.mayBeSeed() {
+	case m.IsMounted && !m.mayBeSeed():
 		return nil
-	} else if m.IsUrgent {
+	case m.IsUrgent:
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, urgentTimeout)
 		defer cancel()
