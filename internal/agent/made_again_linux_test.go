@@ -173,7 +173,7 @@ func TestAVolumeWithNoBackupIsNotMadeAgainBesideAnotherClaimsData(t *testing.T) 
 	})
 }
 
-func TestAnotherToolsRestoreIsTakenBesideAClaimThatIsBackedUpApart(t *testing.T) {
+func TestAnotherToolsRestoreIsRefusedBesideAClaimThatIsBackedUpApart(t *testing.T) {
 	play(t, sim.Settings{}, func(w *fleet) {
 		data, wal := w.madeByTool("db", ""), w.madeByTool("wal", "")
 		w.ran(dbAndWAL("wal"))
@@ -181,7 +181,7 @@ func TestAnotherToolsRestoreIsTakenBesideAClaimThatIsBackedUpApart(t *testing.T)
 		source := w.backUpByTool(wal)
 		w.delete(wal)
 		w.madeByTool("wal", source)
-		w.ran(dbAndWAL("wal"))
+		testenv.Fails(w.T, w.node(sim.InstanceSpec{}).once(w.claims(dbAndWAL("wal"))), problem.Refused, string(data), "data from another instant")
 	})
 }
 

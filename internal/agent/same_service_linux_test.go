@@ -21,10 +21,13 @@ func TestAVolumeOfAServiceIsNotRestoredBesideItsDataOfAnotherInstant(t *testing.
 		losesBoth, isRefused bool
 	}
 	stories(t, sim.Settings{}, map[string]story{
-		"one unit":            {data: unit, log: unit, isRefused: true},
-		"one unit, both lost": {data: unit, log: unit, losesBoth: true, isRefused: true},
-		"a pair":              {data: "memberTag: member", log: "memberTag: member, pairWith: data", isRefused: true},
-		"two services":        {data: unit, log: "units: [reports.service]"},
+		"one unit":                   {data: unit, log: unit, isRefused: true},
+		"one unit, both lost":        {data: unit, log: unit, losesBoth: true, isRefused: true},
+		"a pair":                     {data: "memberTag: member", log: "memberTag: member, pairWith: data", isRefused: true},
+		"one unit, written two ways": {data: unit, log: "units: [db]", isRefused: true},
+		"a unit and its instance":    {data: unit, log: "units: [db@main.service]", isRefused: true},
+		"no units":                   {data: "fs: ext4", log: "fs: ext4", isRefused: true},
+		"two services":               {data: unit, log: "units: [reports.service]"},
 	}, func(w *fleet, s story) {
 		first, both := w.node(sim.InstanceSpec{}), w.claims(fmt.Sprintf(claims, s.data, s.log))
 		w.Must(first.once(both))

@@ -94,8 +94,12 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 		if selector, err := other.Resolve(Values{Instance: w.self}); err == nil && other.Key() != r.claim.Key() && !other.Kops {
 			w.isScratchQuery[selector.String()] = other.isScratch()
 			w.others, w.otherMounts = append(w.others, selector), append(w.otherMounts, volume.MountBy(selector, string(other.Dir)).FromTemplate(other.asWritten(), w.self))
-			if r.claim.isOfSameService(other) {
+			switch r.claim.relationTo(other) {
+			case stale.SameService:
 				w.sameService = append(w.sameService, selector)
+			case stale.OtherService:
+				w.otherServices = append(w.otherServices, selector)
+			case stale.Unstated:
 			}
 		}
 	}

@@ -32,7 +32,7 @@ func (r *Reconciler) checkNotRestoredAlone(ctx context.Context, v volume.Volume)
 		return err
 	}
 	r.dropIntent()
-	return problem.WithRemedy(err, "restore all of the group's volumes, with berth restore --from and a group that berth snapshots shows; or, to use this one alone, %s",
+	return problem.WithRemedy(err, "give berth restore all of the volumes, if they have a group of snapshots; or, to use this one alone, %s",
 		stale.AllowingInconsistent(r.claim.howToTake(v.ID)))
 }
 
@@ -70,7 +70,12 @@ func (r *Reconciler) checkFitsPartners(ctx context.Context, v volume.Volume, beg
 		return err
 	}
 	for i, p := range partners {
-		partners[i].IsOfSameService = slices.ContainsFunc(w.sameService, func(q volume.Query) bool { return q.Matches(p.Volume) })
+		switch picks := func(q volume.Query) bool { return q.Matches(p.Volume) }; {
+		case slices.ContainsFunc(w.sameService, picks):
+			partners[i].Relation = stale.SameService
+		case slices.ContainsFunc(w.otherServices, picks):
+			partners[i].Relation = stale.OtherService
+		}
 	}
 	own := stale.Partner{Volume: v, Dir: w.mount().On, Key: volume.KeyOfClaim(w.selector, w.mount().On)}
 	return stale.CheckFitsPartners(ctx, r.machine.Cloud, stale.Joining{Partner: own, Partners: partners, Began: began, Last: r.record.DataVolume})

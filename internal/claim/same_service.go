@@ -6,14 +6,27 @@ import (
 
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/problem"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// isOfSameService reports whether the file says that one service writes to both claims' volumes.
-func (c Claim) isOfSameService(other Claim) bool {
+// relationTo says whether one service writes to both claims' volumes, as far as the file tells.
+func (c Claim) relationTo(other Claim) stale.Relation {
+	sharesUnit := func(key func(host.Unit) string) bool {
+		return slices.ContainsFunc(c.Units, func(own host.Unit) bool {
+			return slices.ContainsFunc(other.Units, func(theirs host.Unit) bool { return key(own) == key(theirs) })
+		})
+	}
 	isPair := c.PairWith == other.Name || other.PairWith == c.Name || c.PairWith != "" && c.PairWith == other.PairWith
-	sharesUnit := slices.ContainsFunc(c.Units, func(unit host.Unit) bool { return slices.Contains(other.Units, unit) })
-	return (isPair || sharesUnit) && !other.isScratch() && !other.ReadOnly && !c.ReadOnly
+	switch {
+	case other.isScratch() || other.ReadOnly || c.ReadOnly:
+		return stale.OtherService
+	case isPair || sharesUnit(host.Unit.FullName):
+		return stale.SameService
+	case len(c.Units) > 0 && len(other.Units) > 0 && !sharesUnit(host.Unit.Prefix):
+		return stale.OtherService
+	}
+	return stale.Unstated
 }
 
 // isOfSameMember is true if the claim's members have no names.

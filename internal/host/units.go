@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,21 @@ import (
 
 // Unit is a systemd unit's name, never a pattern or an option.
 type Unit string
+
+// FullName adds the type that systemctl assumes for a name that has none.
+func (u Unit) FullName() string {
+	types := []string{".service", ".socket", ".target", ".mount", ".automount", ".swap", ".path", ".timer", ".slice", ".scope", ".device"}
+	if slices.Contains(types, path.Ext(string(u))) {
+		return string(u)
+	}
+	return string(u) + ".service"
+}
+
+// Prefix is the name without its type or its instance, as in postgresql for postgresql@16-main.service.
+func (u Unit) Prefix() string {
+	prefix, _, _ := strings.Cut(strings.TrimSuffix(u.FullName(), path.Ext(u.FullName())), "@")
+	return prefix
+}
 
 // Verb is a systemctl command.
 type Verb string

@@ -36,10 +36,10 @@ func (s *Service) whyInconsistent(ctx context.Context, members []Replacement) (s
 	for _, m := range members {
 		restored = slices.Concat(restored, m.Old.Predecessors(), []volume.ID{m.Old.ID, m.Snapshot.Volume})
 	}
-	if other, err := s.findMountedBeside(ctx, restored, members[0].Old.Tags.LastMount().On); err != nil || other != "" {
-		return fmt.Sprintf("%s has been mounted beside %s, and is NOT restored", other, idsOf(members)), err
+	if other, err := s.findUsedBeside(ctx, members, restored); err != nil || other != "" {
+		return fmt.Sprintf("%s has been in use beside %s, and is NOT restored", other, idsOf(members)), err
 	}
-	other, err := s.findBackedUpWith(ctx, first, restored)
+	other, err := s.findBackedUpWith(ctx, restored)
 	if other == "" {
 		return "", err
 	}
@@ -52,50 +52,71 @@ func (m Replacement) goesToInstantOf(other Replacement) bool {
 	return m.Snapshot.WasTakenWith(other.Snapshot) || goesBack(m) && goesBack(other) && m.Old.Attempt() == other.Old.Attempt()
 }
 
-// findMountedBeside returns another volume whose tags name one of the given ones, if there is any. One from their own directory has only come before or after them.
-func (s *Service) findMountedBeside(ctx context.Context, ids []volume.ID, dir string) (volume.ID, error) {
-	all, err := s.Find(ctx, volume.Selector{TagKeys: []string{volume.TagMountedWith}})
+// findUsedBeside returns another volume that has been in use beside a member, if there is any. The IDs are the members' and their predecessors'.
+func (s *Service) findUsedBeside(ctx context.Context, members []Replacement, ids []volume.ID) (volume.ID, error) {
+	all, err := s.Find(ctx, volume.Selector{})
 	for _, v := range all {
-		if v.Tags.WereMountedWith(ids...) && !v.IsRetired() && !v.IsPending() && !slices.Contains(ids, v.ID) && v.Tags.LastMount().On != dir {
+		isBeside := func(m Replacement) bool {
+			last := m.Old.Tags.LastMount()
+			tookTurns := last.On != "" && last.On == v.Tags.LastMount().On && !last.HasVariables()
+			isNamed := v.Tags.WereMountedWith(ids...) || m.Old.Tags.WereMountedWith(append(v.Predecessors(), v.ID)...)
+			return isNamed && !tookTurns || sharesInstance(m.Old, v)
+		}
+		if !v.IsRetired() && !v.IsPending() && !slices.Contains(ids, v.ID) && slices.ContainsFunc(members, isBeside) {
 			return v.ID, nil
 		}
 	}
 	return "", err
 }
 
-// findBackedUpWith needs no tags of a mount. It returns another volume from the group of the chosen snapshot, or from the given volumes' newest group.
-func (s *Service) findBackedUpWith(ctx context.Context, chosen volume.Snapshot, ids []volume.ID) (volume.ID, error) {
+// sharesInstance is for a volume whose tags do not tell of a mount, as when another tool has taken them off.
+// It leaves out a root volume, a scratch claim's, and those that Kubernetes has put on a node.
+func sharesInstance(own, other volume.Volume) bool {
+	isUntagged := len(own.Tags.MountedWith()) == 0 && other.Tags[volume.TagClaim] == "" && !own.IsProvisioned() && !other.IsProvisioned()
+	return isUntagged && slices.ContainsFunc(other.Attachments, func(a volume.Attachment) bool {
+		_, isThere := own.AttachmentTo(a.Instance)
+		return isThere && !a.Device.IsUsualRoot()
+	})
+}
+
+// findBackedUpWith needs no tags of a mount. It returns another volume from the given ones' newest group, Berth's or another tool's.
+func (s *Service) findBackedUpWith(ctx context.Context, ids []volume.ID) (volume.ID, error) {
 	var searches []volume.SnapshotSelector
 	for _, id := range ids {
-		searches = append(searches, volume.SnapshotSelector{Volume: id, TagKeys: []string{volume.TagGroup}})
+		searches = append(searches, volume.SnapshotSelector{Volume: id})
 	}
-	grouped, err := s.FindSnapshots(ctx, searches...)
+	own, err := s.FindSnapshots(ctx, searches...)
 	if err != nil {
 		return "", err
 	}
+	grouped := slices.DeleteFunc(slices.Clone(own), func(each volume.Snapshot) bool { return each.Group() == "" })
 	for _, id := range volume.Newest(grouped).GroupVolumes() {
 		if !slices.Contains(ids, id) {
 			return id, nil
 		}
 	}
-	others, err := s.takenWith(ctx, chosen)
-	for _, other := range others {
+	others, err := s.takenWith(ctx, own...)
+	for _, other := range volume.NewestFirst(others) {
 		if slices.Contains(ids, other.Volume) {
 			continue
-		} else if isRoot, err := s.isOfRootVolume(ctx, other, chosen); err != nil || !isRoot {
+		} else if isRoot, err := s.isOfRootVolume(ctx, other, own[slices.IndexFunc(own, other.WasTakenWith)]); err != nil || !isRoot {
 			return other.Volume, err
 		}
+		ids = append(ids, other.Volume)
 	}
 	return "", err
 }
 
-// takenWith returns the other members of another tool's group. Only their start time shows them, so it lists all snapshots.
-func (s *Service) takenWith(ctx context.Context, member volume.Snapshot) ([]volume.Snapshot, error) {
-	if member.IsBerths() || member.IsCopy() {
+// takenWith returns the other members of another tool's groups. Only their start time shows them, so it lists all snapshots.
+func (s *Service) takenWith(ctx context.Context, members ...volume.Snapshot) ([]volume.Snapshot, error) {
+	members = slices.DeleteFunc(slices.Clone(members), func(each volume.Snapshot) bool { return each.IsBerths() || each.IsCopy() })
+	if len(members) == 0 {
 		return nil, nil
 	}
 	all, err := s.FindSnapshots(ctx, volume.SnapshotSelector{})
-	return slices.DeleteFunc(all, func(other volume.Snapshot) bool { return other.ID == member.ID || !member.WasTakenWith(other) }), err
+	return slices.DeleteFunc(all, func(other volume.Snapshot) bool {
+		return !slices.ContainsFunc(members, func(each volume.Snapshot) bool { return each.ID != other.ID && each.WasTakenWith(other) })
+	}), err
 }
 
 // isOfRootVolume is for a group of a whole instance. Once that is gone, the sign is that the group has tags of a mount, and this member has none.

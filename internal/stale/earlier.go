@@ -30,6 +30,10 @@ func (f facts) earlierVolumes() []earlier {
 			served = append(served, earlier{Volume: old, since: old.MountedSince(), evidence: "was last on " + old.Tags.LastMount().On})
 		}
 	}
+	// A volume that is made again with all its tags names the one that it stands in for.
+	if id, source := f.Volume.TagsCopiedFrom(), f.origin.Snapshot; id != "" && f.hasUsed(f.Volume.Tags) && source.ID != "" && !source.IsCopy() && f.isOnlyMatch() {
+		served = append(served, earlier{Volume: volume.Volume{ID: id}, since: volume.Snapshot{Volume: id, Tags: f.Volume.Tags}.MountedSince(), evidence: "has had its tags"})
+	}
 	isMatch := func(old earlier) bool { return f.isMatch(old.ID) }
 	last := slices.MaxFunc(append(slices.DeleteFunc(append(served, f.recorded()...), isMatch), earlier{}), func(a, b earlier) int {
 		return cmp.Or(a.since.Compare(b.since), a.last.Started.Compare(b.last.Started), cmp.Compare(a.ID, b.ID))

@@ -76,6 +76,11 @@ func (p part) hasBeenWith(other part) bool {
 	return other.Tags.WereMountedWith(p.ids...) && other.TagsCopiedFrom() == ""
 }
 
+// wasUsedWith reports whether the data that a restore began as has been mounted beside the other's. If that data is not known, its claim or its name stands for it.
+func (p part) wasUsedWith(other part) bool {
+	return other.Tags.WereMountedWith(p.lineage...) || p.source.Tags.WereMountedWith(other.lineage...) || p.source.ID == "" && other.Tags.LastMountedWith(p.Key) != ""
+}
+
 // isOnlyLookedAt reports whether a restore is only there to be read from, as when a table is recovered.
 func (p part) isOnlyLookedAt(all []Partner) bool {
 	if !p.isCopy || p.source.WasOn(p.Dir) {

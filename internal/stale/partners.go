@@ -13,8 +13,8 @@ import (
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// A database may span several volumes. So a restore is mounted beside a volume that its data was backed up
-// with only if the two have been together since, or both are restores of one instant that start together.
+// A database may span several volumes. So a restore is mounted beside a volume that its data was backed up or
+// used with only if the two have been together since, or both are restores of one instant that start together.
 
 // A Partner is a volume that the host writes to, or is about to.
 type Partner struct {
@@ -26,9 +26,21 @@ type Partner struct {
 	IsPlain bool
 	// IsUnmounted says that only a record has it there.
 	IsUnmounted bool
-	// IsOfSameService says that one service is known to write to it and to the joining volume. Otherwise only snapshots of one instant tell.
-	IsOfSameService bool
+	Relation    Relation
 }
+
+// A Relation is what an agent's file says of a partner and the joining volume.
+type Relation int
+
+// The relations.
+const (
+	// Unstated volumes belong together if they have been mounted or backed up together.
+	Unstated Relation = iota
+	// SameService volumes always do.
+	SameService
+	// OtherService volumes do only if they have been backed up together.
+	OtherService
+)
 
 // A Joining is a volume that is about to be mounted beside others. It has no ID if it is still to be restored.
 type Joining struct {
@@ -64,7 +76,7 @@ func CheckFitsPartners(ctx context.Context, cloud *provision.Service, j Joining)
 		} else if isTogether {
 			continue
 		}
-		if err := cmp.Or(checkCopy(ctx, cloud, own, other, partner.IsOfSameService), checkCopy(ctx, cloud, other, own, partner.IsOfSameService)); err != nil {
+		if err := cmp.Or(checkCopy(ctx, cloud, own, other, partner.Relation), checkCopy(ctx, cloud, other, own, partner.Relation)); err != nil {
 			return err
 		}
 	}
@@ -90,7 +102,7 @@ func (j Joining) startTogether(ctx context.Context, cloud *provision.Service, a,
 	return !isAheadOf(a, b) && !isAheadOf(b, a), err
 }
 
-func checkCopy(ctx context.Context, cloud *provision.Service, restored, other part, isOfSameService bool) error {
+func checkCopy(ctx context.Context, cloud *provision.Service, restored, other part, relation Relation) error {
 	if !restored.isCopy || restored.hasBeenWith(other) {
 		return nil
 	}
@@ -104,15 +116,13 @@ func checkCopy(ctx context.Context, cloud *provision.Service, restored, other pa
 	if ebs.IgnoreIAMDenial(err) != nil {
 		return err
 	}
-	// Snapshots that cannot be read may be a group, if the other volume has gone on beside the data that the restore takes the place of.
-	mayBeGroup := err != nil && (!other.isCopy || other.WasInUseBefore(restored.created)) &&
-		(other.Tags.WereMountedWith(restored.lineage...) || other.Tags.LastMountedWith(restored.Key) != "")
 	isOfLine := func(s volume.Snapshot) bool {
 		return slices.Contains(restored.lineage, s.Volume) || hasExpired && s.WasOn(restored.Dir) || s.Tags.LastMount().By != "" && s.Tags.LastMount().Is(source.Tags.LastMount())
 	}
 	isOfOriginal := func(s volume.Snapshot) bool { return isOfLine(s) && !slices.Contains(restored.ids, s.Volume) }
 	isAdded := other.Source.IsBlank() && other.Created.After(source.Started)
-	isRelated := mayBeGroup || isOfSameService && !isAdded && (other.HasBeenMounted() || source.Tags.LastMount().By != "") ||
+	mayBeOneService := relation != OtherService || err != nil // snapshots that cannot be read may be a group
+	isRelated := relation == SameService && !isAdded || mayBeOneService && restored.wasUsedWith(other) ||
 		slices.ContainsFunc(source.GroupVolumes(), func(id volume.ID) bool { return id != source.Volume && slices.Contains(other.lineage, id) }) ||
 		wereTakenTogether(snapshots, isOfOriginal, func(s volume.Snapshot) bool { return !isOfLine(s) && other.mayHave(s) })
 	if !isRelated || wereTakenTogether(snapshots, restored.showsInService, other.showsInService) { // IAM may deny the tags that say so

@@ -44,11 +44,11 @@ func thoseThatFit(ctx context.Context, cloud *provision.Service, all []Partner, 
 			if other.ID == p.ID {
 				return false
 			} else if isLook {
-				return p.hasDataOf(other.Volume) || other.Tags.WereMountedWith(p.lineage...) && !p.hasBeenWith(other) || checkCopy(ctx, cloud, p, other, false) != nil
+				return p.hasDataOf(other.Volume) || checkCopy(ctx, cloud, p, other, Unstated) != nil
 			}
 			// It may have begun as a look, beside an original that has since gone.
 			mayBeLook := !isAllowed && !p.source.WasOn(p.Dir) && !p.source.WasTakenWith(other.source)
-			return mayBeLook && checkCopy(ctx, cloud, p, other, false) != nil
+			return mayBeLook && checkCopy(ctx, cloud, p, other, Unstated) != nil
 		}
 		if p.Tags.LastMount().By != "" && !slices.ContainsFunc(parts, doesNotFit) {
 			kept = append(kept, p)

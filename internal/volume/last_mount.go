@@ -186,6 +186,9 @@ func (t Tags) mountedSince(own ID) time.Time {
 
 var variable = regexp.MustCompile(`\$\{[^}]*\}`)
 
+// HasVariables reports whether the directory may have been another for each volume or instance.
+func (m LastMount) HasVariables() bool { return variable.MatchString(m.On) }
+
 // MayBeOn reports whether the mount was on a directory, or could have been for some values of its variables.
 func (m LastMount) MayBeOn(dir string) bool {
 	literals := variable.Split(m.On, -1)

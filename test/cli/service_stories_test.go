@@ -336,6 +336,49 @@ func TestARestoreOfOneOfTwoVolumesNeedsAllowInconsistent(t *testing.T) {
 	})
 }
 
+func TestARestoreFindsItsPartnerThoughTagsAreTakenOff(t *testing.T) {
+	for name, stripped := range map[string][]line{"its own": {data}, "the other's": {wal}, "both": {data, wal}} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, []frontEnd{byMountCreate}, func(s *service) {
+				s.serve("", data, wal)
+				s.backUp(data.name)
+				for _, l := range stripped {
+					s.Berth("modify", l.name, "--untag", volume.TagMountedWith, "--untag", volume.TagMountedBy, "--untag", volume.TagMountedOn).Expect(0)
+				}
+				s.Berth("restore", data.name, "--yes").Expect(3, s.idOf(wal.name), "NOT restored")
+			})
+		})
+	}
+}
+
+func TestVolumesThatWereMountedTogetherBelongTogetherWithNoGroup(t *testing.T) {
+	for name, story := range map[string]func(*service){
+		"both were there": func(s *service) {
+			s.serve("", data, wal)
+			s.restoreByTool("restored", s.backUp(data.name))
+		},
+		"one was added after the snapshot": func(s *service) {
+			s.serve("", data)
+			backup := s.backUp(data.name)
+			s.serve("", data, wal)
+			s.restoreByTool("restored", backup)
+		},
+		"the snapshot is deleted": func(s *service) {
+			s.serve("", data, wal)
+			backup := s.backUp(data.name)
+			s.JSON("create", "restored", "--snapshot", backup)
+			s.Berth("delete", backup, "--yes").Expect(0)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, dedicated, func(s *service) {
+				story(s)
+				s.boot("", wal, line{"restored", data.dir}).Expect(3, "data from another instant")
+			})
+		})
+	}
+}
+
 func TestAnotherToolsGroupIsRestoredWholeThoughNoTagsTellOfIt(t *testing.T) {
 	playService(t, []frontEnd{byMountCreate}, func(s *service) {
 		s.serve("", data, wal)
@@ -343,6 +386,7 @@ func TestAnotherToolsGroupIsRestoredWholeThoughNoTagsTellOfIt(t *testing.T) {
 			s.Berth("modify", l.name, "--untag", volume.TagMountedWith).Expect(0)
 		}
 		member := s.backUpByTool()[wal.name]
+		s.shutDown()
 		s.Berth("restore", wal.name, "--yes").Expect(3, s.idOf(data.name), "backed up in a group")
 		replace(s.Shell, "restore", data.name, wal.name)
 		replace(s.Shell, "restore", data.name, wal.name, "--from", member, "--type", "gp2")
