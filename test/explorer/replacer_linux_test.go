@@ -30,7 +30,7 @@ type replacer struct {
 
 func (w *world) newReplacer(name, volumeName string, operation volume.Operation) *replacer {
 	r := &replacer{actor: w.newActor(name), shells: map[*instance]*program[*process]{}}
-	r.request = provision.ReplaceRequest{Operation: operation, Volumes: []volume.Ref{{Name: volumeName}}}
+	r.request = provision.ReplaceRequest{Operation: operation, Volumes: []volume.Ref{{Name: volumeName}}, AllowInconsistent: true} // the other actors' volumes are independent
 	if operation == volume.Move {
 		r.request.Target = volume.Target{Tags: volume.Tags{"moved": "yes"}, Key: pick(r.dice, "", volume.Key(keyAlias))}
 	}
