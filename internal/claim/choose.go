@@ -17,6 +17,7 @@ type view struct {
 	self           volume.Instance
 	matches        []volume.Volume // in the whole region
 	others         []volume.Query  // of this host's other claims
+	otherKeys      []string        // of those claims
 	isScratchQuery map[string]bool // by the text of each of those
 	sameService    []volume.Query  // of those that are paired with this one, or share a unit with it
 	otherServices  []volume.Query  // of those whose units are all different

@@ -92,7 +92,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 	for _, other := range r.registry.all() {
 		// A claim whose variables have no value fails by itself.
 		if selector, err := other.Resolve(Values{Instance: w.self}); err == nil && other.Key() != r.claim.Key() && !other.Kops {
-			w.isScratchQuery[selector.String()] = other.isScratch()
+			w.isScratchQuery[selector.String()], w.otherKeys = other.isScratch(), append(w.otherKeys, other.Key())
 			w.others, w.otherMounts = append(w.others, selector), append(w.otherMounts, volume.MountBy(selector, string(other.Dir)).FromTemplate(other.asWritten(), w.self))
 			switch r.claim.relationTo(other) {
 			case stale.SameService:

@@ -58,17 +58,22 @@ func (r *Reconciler) dropIntent() {
 func (r *Reconciler) checkFitsPartners(ctx context.Context, v volume.Volume, began time.Time) error {
 	w, isBlank := r.view, v.Source.IsBlank()
 	intents := slices.DeleteFunc(r.host.MountIntents(), func(intent host.MountIntent) bool { return r.isOfThisAgent(intent.Claim) })
-	partners, err := r.recordedPartners(ctx, v, intents, func(other storedClaim) bool {
-		return !r.isOfThisAgent(other.key) || isBlank && other.record.RestoredFrom != ""
-	})
-	if err == nil && !isBlank {
-		var matches []stale.Partner
-		matches, err = r.matchesOfOtherClaims(ctx, v)
-		partners = append(partners, matches...)
+	var matches []stale.Partner
+	var matched []string
+	if !isBlank {
+		var err error
+		if matches, matched, err = r.matchesOfOtherClaims(ctx, v); err != nil {
+			return err
+		}
 	}
+	partners, err := r.recordedPartners(ctx, v, intents, func(other storedClaim) bool {
+		mayReturnToOwn := !isBlank && !slices.Contains(matched, other.key) // and that needs no check
+		return !r.isOfThisAgent(other.key) || mayReturnToOwn || isBlank && other.record.RestoredFrom != ""
+	})
 	if err != nil {
 		return err
 	}
+	partners = append(partners, matches...)
 	for i, p := range partners {
 		switch picks := func(q volume.Query) bool { return q.Matches(p.Volume) }; {
 		case slices.ContainsFunc(w.sameService, picks):
@@ -85,8 +90,8 @@ func (r *Reconciler) isOfThisAgent(key string) bool {
 	return slices.ContainsFunc(r.registry.all(), func(c Claim) bool { return c.Key() == key })
 }
 
-// matchesOfOtherClaims returns the volume of each that this host holds, or that is the only one that it could take with v.
-func (r *Reconciler) matchesOfOtherClaims(ctx context.Context, v volume.Volume) ([]stale.Partner, error) {
+// matchesOfOtherClaims returns the volume of each that this host holds, or that is the only one that it could take with v. It also returns those claims' keys.
+func (r *Reconciler) matchesOfOtherClaims(ctx context.Context, v volume.Volume) (_ []stale.Partner, keys []string, _ error) {
 	w := r.view
 	partners := make([][]stale.Partner, len(w.others))
 	var reads errgroup.Group
@@ -109,7 +114,12 @@ func (r *Reconciler) matchesOfOtherClaims(ctx context.Context, v volume.Volume) 
 		})
 	}
 	err := reads.Wait()
-	return slices.Concat(partners...), err
+	for i, key := range w.otherKeys {
+		if len(partners[i]) > 0 {
+			keys = append(keys, key)
+		}
+	}
+	return slices.Concat(partners...), keys, err
 }
 
 // recordedPartners returns the volumes of the intents, of this host's scripts, and of those of its claims that pass a test.

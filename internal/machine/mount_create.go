@@ -148,7 +148,7 @@ func (m *Machine) checkNoLaterSnapshot(ctx context.Context, r MountRequest, sour
 	}
 	restore := volume.Volume{Source: r.Create.Source, Created: time.Now()}
 	if err := cmp.Or(stale.CheckNotRestoredAlone(ctx, m.Cloud, source, r.Volume.Query(), r.Create.Mount.On, m.Self.Instance), m.checkFitsPartners(ctx, r, restore)); problem.KindOf(err) == problem.Refused {
-		return problem.WithRemedy(err, "restore all of the group's volumes with berth restore; for this one alone, name only it there")
+		return problem.WithRemedy(err, "restore all of the group's volumes with berth restore; for this one alone, name only it there, and add %s", provision.SettingAllowInconsistent)
 	} else if err != nil {
 		return err
 	}

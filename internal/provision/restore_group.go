@@ -39,6 +39,9 @@ func (s *Service) whyInconsistent(ctx context.Context, members []Replacement) (s
 	if other, err := s.findUsedBeside(ctx, members, restored); err != nil || other != "" {
 		return fmt.Sprintf("%s has been in use beside %s, and is NOT restored", other, idsOf(members)), err
 	}
+	if other, err := s.findLostBeside(ctx, members, restored); err != nil || other.ID != "" {
+		return fmt.Sprintf("%s has been in use beside %s, and is deleted, and its snapshot %s is NOT restored", other.Volume, idsOf(members), other.ID), err
+	}
 	other, err := s.findBackedUpWith(ctx, restored)
 	if other == "" {
 		return "", err
@@ -48,7 +51,7 @@ func (s *Service) whyInconsistent(ctx context.Context, members []Replacement) (s
 
 // goesToInstantOf is also true if both go back to volumes that one attempt has retired.
 func (m Replacement) goesToInstantOf(other Replacement) bool {
-	goesBack := func(r Replacement) bool { return r.Snapshot.IsOfRetired() && r.Snapshot.Volume == r.Old.Replaces() }
+	goesBack := func(r Replacement) bool { return r.Snapshot.HasFinalData() && r.Snapshot.Volume == r.Old.Replaces() }
 	return m.Snapshot.WasTakenWith(other.Snapshot) || goesBack(m) && goesBack(other) && m.Old.Attempt() == other.Old.Attempt()
 }
 
@@ -57,10 +60,7 @@ func (s *Service) findUsedBeside(ctx context.Context, members []Replacement, ids
 	all, err := s.Find(ctx, volume.Selector{})
 	for _, v := range all {
 		isBeside := func(m Replacement) bool {
-			last := m.Old.Tags.LastMount()
-			tookTurns := last.On != "" && last.On == v.Tags.LastMount().On && !last.HasVariables()
-			isNamed := v.Tags.WereMountedWith(ids...) || m.Old.Tags.WereMountedWith(append(v.Predecessors(), v.ID)...)
-			return isNamed && !tookTurns || sharesInstance(m.Old, v)
+			return m.wasMountedWith(v, ids) && !hasHadPlaceOf(v, members) || m.sharesInstanceWith(v)
 		}
 		if !v.IsRetired() && !v.IsPending() && !slices.Contains(ids, v.ID) && slices.ContainsFunc(members, isBeside) {
 			return v.ID, nil
@@ -69,12 +69,39 @@ func (s *Service) findUsedBeside(ctx context.Context, members []Replacement, ids
 	return "", err
 }
 
-// sharesInstance is for a volume whose tags do not tell of a mount, as when another tool has taken them off.
-// It leaves out a root volume, a scratch claim's, and those that Kubernetes has put on a node.
-func sharesInstance(own, other volume.Volume) bool {
-	isUntagged := len(own.Tags.MountedWith()) == 0 && other.Tags[volume.TagClaim] == "" && !own.IsProvisioned() && !other.IsProvisioned()
-	return isUntagged && slices.ContainsFunc(other.Attachments, func(a volume.Attachment) bool {
-		_, isThere := own.AttachmentTo(a.Instance)
+// findLostBeside is [Service.findUsedBeside] for a deleted volume, which somebody may be about to restore to another instant.
+func (s *Service) findLostBeside(ctx context.Context, members []Replacement, ids []volume.ID) (volume.Snapshot, error) {
+	all, err := s.FindSnapshots(ctx, volume.SnapshotSelector{TagKeys: []string{volume.TagMountedBy}})
+	seen := slices.Clone(ids)
+	for _, each := range volume.NewestFirst(all) {
+		v := each.Original()
+		isBeside := slices.ContainsFunc(members, func(m Replacement) bool { return m.wasMountedWith(v, ids) })
+		if !isBeside || slices.Contains(seen, v.ID) || hasHadPlaceOf(v, members) {
+			continue
+		} else if _, err := s.Volume(ctx, v.ID); err != nil {
+			return each, problem.NotFound.Ignore(err)
+		}
+		seen = append(seen, v.ID)
+	}
+	return volume.Snapshot{}, err
+}
+
+func (m Replacement) wasMountedWith(other volume.Volume, ids []volume.ID) bool {
+	return other.Tags.WereMountedWith(ids...) || m.Old.Tags.WereMountedWith(append(other.Predecessors(), other.ID)...)
+}
+
+// hasHadPlaceOf reports whether a volume came before or after one of the members, under the same claim or name.
+func hasHadPlaceOf(v volume.Volume, members []Replacement) bool {
+	last := v.Tags.LastMount()
+	return last.By != "" && !last.HasVariables() && slices.ContainsFunc(members, func(m Replacement) bool { return last.Is(m.Old.Tags.LastMount()) })
+}
+
+// sharesInstanceWith needs no tags of a mount. It leaves out a root volume, a scratch claim's, a look at one of the member's snapshots, and the volumes of a Kubernetes node.
+func (m Replacement) sharesInstanceWith(other volume.Volume) bool {
+	isScratch := other.Tags[volume.TagClaim] != "" && other.Tags.LastMount().By == ""
+	isLook := other.Source.Snapshot == m.Snapshot.ID || slices.Contains(other.Ancestors(), m.Old.ID)
+	return !isScratch && !isLook && !m.Old.IsProvisioned() && !other.IsProvisioned() && slices.ContainsFunc(other.Attachments, func(a volume.Attachment) bool {
+		_, isThere := m.Old.AttachmentTo(a.Instance)
 		return isThere && !a.Device.IsUsualRoot()
 	})
 }

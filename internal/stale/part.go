@@ -18,6 +18,8 @@ type part struct {
 	isCopy  bool
 	created time.Time
 	source  volume.Snapshot
+	// attempt is set if berth restore has made one of them, which then stands for the first.
+	attempt volume.AttemptID
 }
 
 func idsOf(v volume.Volume) []volume.ID {
@@ -38,10 +40,19 @@ func readPart(ctx context.Context, cloud provision.Reader, p Partner) (part, err
 	}
 	earlier, err := lineageOf(ctx, cloud, origin)
 	lineage := slices.DeleteFunc(slices.Concat(idsOf(p.Volume), p.Ancestors(), earlier), func(id volume.ID) bool { return id == "" || id == Unknown })
-	return part{
+	read := part{
 		Partner: p, ids: idsOf(p.Volume), lineage: lineage,
 		isCopy: !first.Source.IsBlank() && (first.Attempt() == "" || first.CopiedFrom() != ""), created: first.Created, source: origin.Snapshot,
-	}, err
+	}
+	if err != nil || read.isCopy {
+		return read, err
+	}
+	// berth restore has asked about the partners that it could see. The tags that showed those also name this one's predecessors, and so let it pass.
+	successor, source, err := lastRestoreOf(ctx, cloud, p.Volume)
+	if source.ID != "" {
+		read.isCopy, read.created, read.source, read.attempt = true, successor.Created, source, successor.Attempt()
+	}
+	return read, err
 }
 
 // lineageOf follows each snapshot to the one that its volume was restored from, as far as they tell.
@@ -78,12 +89,12 @@ func (p part) hasBeenWith(other part) bool {
 
 // wasUsedWith reports whether the data that a restore began as has been mounted beside the other's. If that data is not known, its claim or its name stands for it.
 func (p part) wasUsedWith(other part) bool {
-	return other.Tags.WereMountedWith(p.lineage...) || p.source.Tags.WereMountedWith(other.lineage...) || p.source.ID == "" && other.Tags.LastMountedWith(p.Key) != ""
+	return other.Tags.WereMountedWith(p.lineage...) || p.source.Tags.WereMountedWith(other.lineage...) || (p.source.ID == "" || p.source.IsCopy()) && other.Tags.LastMountedWith(p.Key) != ""
 }
 
 // isOnlyLookedAt reports whether a restore is only there to be read from, as when a table is recovered.
 func (p part) isOnlyLookedAt(all []Partner) bool {
-	if !p.isCopy || p.source.WasOn(p.Dir) {
+	if !p.isCopy || p.attempt != "" || p.source.WasOn(p.Dir) {
 		return false
 	}
 	originals := slices.DeleteFunc(slices.Clone(all), func(other Partner) bool { return other.ID == p.ID || other.IsUnmounted || !p.hasDataOf(other.Volume) })

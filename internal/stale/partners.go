@@ -85,7 +85,9 @@ func CheckFitsPartners(ctx context.Context, cloud *provision.Service, j Joining)
 
 // startTogether reports whether two are restores of one instant, of which neither has been in use without the other.
 func (j Joining) startTogether(ctx context.Context, cloud *provision.Service, a, b part) (bool, error) {
-	if !a.isCopy || !b.isCopy || !a.source.WasTakenWith(b.source) {
+	if a.attempt != "" || b.attempt != "" {
+		return a.attempt == b.attempt, nil
+	} else if !a.isCopy || !b.isCopy || !a.source.WasTakenWith(b.source) {
 		return false, nil
 	}
 	restores, err := cloud.Find(ctx, volume.Selector{RestoresOf: []volume.SnapshotID{a.source.ID, b.source.ID}})

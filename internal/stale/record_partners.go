@@ -47,7 +47,7 @@ func thoseThatFit(ctx context.Context, cloud *provision.Service, all []Partner, 
 				return p.hasDataOf(other.Volume) || checkCopy(ctx, cloud, p, other, Unstated) != nil
 			}
 			// It may have begun as a look, beside an original that has since gone.
-			mayBeLook := !isAllowed && !p.source.WasOn(p.Dir) && !p.source.WasTakenWith(other.source)
+			mayBeLook := !isAllowed && p.attempt == "" && !p.source.WasOn(p.Dir) && !p.source.WasTakenWith(other.source)
 			return mayBeLook && checkCopy(ctx, cloud, p, other, Unstated) != nil
 		}
 		if p.Tags.LastMount().By != "" && !slices.ContainsFunc(parts, doesNotFit) {

@@ -29,6 +29,20 @@ func firstOfLine(ctx context.Context, cloud provision.Reader, v volume.Volume) (
 	return v, nil
 }
 
+// lastRestoreOf returns the latest of those replacements that was no move, and its snapshot. That is zero if there is none, or it cannot be read.
+func lastRestoreOf(ctx context.Context, cloud provision.Reader, v volume.Volume) (volume.Volume, volume.Snapshot, error) {
+	for range v.Predecessors() {
+		source, err := cloud.Snapshot(ctx, v.Source.Snapshot)
+		if err != nil || v.Attempt() == "" {
+			return v, volume.Snapshot{}, ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err))
+		} else if !source.IsLastOfMove() {
+			return v, source, nil
+		}
+		v = source.Original()
+	}
+	return v, volume.Snapshot{}, nil
+}
+
 // checkFirstOfLine is for a successor that the query has never had, nor any of its predecessors.
 func checkFirstOfLine(ctx context.Context, cloud *provision.Service, m Match) error {
 	v := m.Volume

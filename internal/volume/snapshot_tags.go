@@ -172,6 +172,7 @@ func (v Volume) shapeTag() Tags {
 	add("created", v.Created.UTC().Format(time.RFC3339Nano), !v.Created.IsZero())
 	add("source", v.Source.String(), !v.Source.IsBlank())
 	add("written-on", string(v.WrittenOn), v.WrittenOn != "")
+	add("detached", "true", v.IsRetired() && v.IsFree())
 	return Tags{TagShapePrefix + string(v.ID): strings.Join(words, " ")}
 }
 
@@ -206,6 +207,11 @@ func (v Volume) withShape(value string) Volume {
 		}
 	}
 	return v
+}
+
+// HasFinalData reports whether Berth took the snapshot of a retired volume that no instance could still be writing to.
+func (s Snapshot) HasFinalData() bool {
+	return slices.Contains(strings.Fields(s.Tags[TagShapePrefix+string(s.Volume)]), "detached=true")
 }
 
 // IsBerths reports whether Berth took the snapshot and noted its shape. A tag that

@@ -351,6 +351,63 @@ func TestARestoreFindsItsPartnerThoughTagsAreTakenOff(t *testing.T) {
 	}
 }
 
+func TestARestoreAsksAboutAPartnerThatIsDeletedToo(t *testing.T) {
+	playService(t, []frontEnd{byMountCreate}, func(s *service) {
+		s.serve("", data, wal)
+		s.backUp(data.name)
+		backup := s.backUp(wal.name)
+		s.lose(data.name)
+		s.lose(wal.name)
+		s.Berth("restore", data.name, "--yes").Expect(3, backup, "NOT restored")
+	})
+}
+
+func TestARestoreAsksAboutAnAttachedVolumeButNotAboutALook(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("data")
+	backup := sh.JSON("snapshot", "data").ID
+	sh.Berth("create", "look", "--snapshot", backup).Expect(0)
+	sh.Berth("mount", "look", sh.Path("look"), "--read-only").Expect(0)
+	sh.Berth("restore", "data", "--dry-run").Expect(0, backup)
+	other := sh.JSON("create", "tablespace", "--size", "1").ID
+	sh.Berth("attach", other).Expect(0)
+	sh.Berth("restore", "data", "--dry-run").Expect(3, other, "NOT restored")
+}
+
+func TestRetiredVolumesThatAreStillAttachedAreNotOfOneInstant(t *testing.T) {
+	sh := quickShell(t)
+	ids := []string{sh.MountNew("data").ID, sh.MountNew("wal").ID}
+	sh.Berth("snapshot", "data", "wal").Expect(0)
+	other := newHost(sh)
+	replace(other, "restore", "data", "wal", "--leave-attached")
+	other.Berth("restore", "data", "wal", "--from", sh.JSON("snapshot", ids[0]).ID, "--from", sh.JSON("snapshot", ids[1]).ID, "--yes").Expect(3, "not of one group")
+}
+
+func TestClaimsThatShareAUnitRefuseALoneSuccessorThatNoTagsTellOf(t *testing.T) {
+	sh := quickShell(t)
+	for _, name := range []string{"data", "wal"} {
+		sh.MountNew(name)
+		sh.Berth("unmount", name).Expect(0)
+	}
+	sh.Berth("snapshot", "wal").Expect(0)
+	replace(sh, "restore", "wal")
+	const claims = "data: {volume: data, dir: %s, units: [db]}, wal: {volume: wal, dir: %s, units: [db]}"
+	config := writeClaims(sh, fmt.Sprintf(claims, sh.Path("data"), sh.Path("wal")))
+	newHost(sh).Berth("agent", "--once", "--wait", "2s", "--config", config).Expect(3, "data from another instant")
+}
+
+func TestARestoreIsComparedWithTheVolumeThatAnotherClaimWouldReturnTo(t *testing.T) {
+	playService(t, []frontEnd{byClaims}, func(s *service) {
+		s.serve("", data, wal)
+		own, group := s.idOf(data.name), s.backUpByTool()
+		s.lose(wal.name)
+		s.restoreByTool(data.name, group[data.name])
+		s.restoreByTool(wal.name, group[wal.name])
+		s.Berth("resume", wal.dir)
+		s.run().Expect(1, "on hold", own+" has data from another instant")
+	})
+}
+
 func TestVolumesThatWereMountedTogetherBelongTogetherWithNoGroup(t *testing.T) {
 	for name, story := range map[string]func(*service){
 		"both were there": func(s *service) {
