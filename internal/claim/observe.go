@@ -146,7 +146,8 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 			r.machine.NoteExposed(v)
 		}
 		if dir, err := r.dirOf(v, w.self); err == nil && w.disks[v.ID] {
-			if mount, err := r.inspect(v.ID, dir); err == nil && mount.live {
+			// A read-only mount may be a look at a volume that the claim has refused.
+			if mount, err := r.inspect(v.ID, dir); err == nil && mount.live && (mount.unwritable == nil || w.isPrevious(v)) {
 				w.mounted = v.ID
 			}
 		}

@@ -140,10 +140,10 @@ func (r *Reconciler) recordedPartners(ctx context.Context, v volume.Volume, inte
 	}), err
 }
 
-// tagOtherPartners is for the volumes that no claim of this agent tags. isChosen says that a person has had the claim take its volume.
+// tagOtherPartners is for the volumes that no claim of this agent tags, and for a look, which fits only some. isChosen says that a person has had the claim take its volume.
 func (r *Reconciler) tagOtherPartners(ctx context.Context, v volume.Volume, isChosen bool) error {
 	partners, err := r.recordedPartners(ctx, v, nil, func(other storedClaim) bool { return !r.isOfThisAgent(other.key) })
-	if partners = slices.DeleteFunc(partners, func(p stale.Partner) bool { return !r.view.holds(p.Volume) }); err != nil || len(partners) == 0 {
+	if partners = slices.DeleteFunc(partners, func(p stale.Partner) bool { return !r.view.holds(p.Volume) }); err != nil || len(partners) == 0 && !r.record.WasBesideOriginal {
 		return err
 	}
 	// One of those may be a look at this agent's own.

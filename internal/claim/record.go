@@ -162,7 +162,7 @@ func (r *Reconciler) loadRecord(ctx context.Context) error {
 	return r.save(ctx, func(*record) {}) // this repeats a write that failed
 }
 
-// takeOverDir gives a claim with no volume the one that something else last had on its directory.
+// takeOverDir gives a claim with no volume the one that something else last had on its directory. One that was only read there has passed no check.
 func (r *Reconciler) takeOverDir(ctx context.Context, dir string) error {
 	if r.record.previous() == "" && !r.record.Forgotten && !r.dryRun {
 		r.host.NoteOccupant(ctx, dir)
@@ -172,14 +172,16 @@ func (r *Reconciler) takeOverDir(ctx context.Context, dir string) error {
 		return last.Unreadable
 	}
 	err := r.save(ctx, func(saved *record) {
-		if saved.previous() == "" && last.Volume != "" {
+		if saved.previous() == "" && last.OnlyRead {
+			saved.Seen = cmp.Or(saved.Seen, last.Volume)
+		} else if saved.previous() == "" && last.Volume != "" {
 			saved.DataVolume, saved.MountKey, saved.Seen, saved.Forgotten = last.Expected(), last.MountKey, last.Volume, false
 			if last.MountKey != "" && !last.DeletedHere {
 				saved.ScriptVolume = last.Volume
 			}
 		}
 	})
-	if err == nil && last.Volume != "" && !r.dryRun && reflect.DeepEqual(r.record, r.stored) {
+	if isKept := last.OnlyRead && r.record.previous() == ""; err == nil && last.Volume != "" && !isKept && !r.dryRun && reflect.DeepEqual(r.record, r.stored) {
 		r.warn(ctx, &r.entry.recordWarning, r.host.ForgetLastOn(dir))
 	}
 	return err

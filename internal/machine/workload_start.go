@@ -77,6 +77,9 @@ func (w *Workload) mountAgain(ctx context.Context, member provision.Replacement,
 				return nil, err
 			} else if hasAgent {
 				continue
+			} else if mount.NeedsAgent {
+				progress.Notef(ctx, "%s stays unmounted until its agent has checked %s, because the claim %s did not have its volume mounted", mount.Dir, v.ID, claim.Name)
+				continue
 			}
 			unattended = append(unattended, claim.Key)
 		}
@@ -136,11 +139,13 @@ func (w *Workload) mount(ctx context.Context, v volume.Volume, mount stoppedMoun
 	if _, err := w.m.MountAttached(ctx, attached, request); err != nil {
 		return err
 	}
-	if last := v.Tags.LastMount(); last.On == mount.Dir {
+	if last := v.Tags.LastMount(); last.On == mount.Dir && !mount.isReadOnly() {
 		w.m.tagMount(ctx, v, last, time.Time{})
 	}
 	if mount.Claim == "" {
-		w.m.host.SealUnder(ctx, host.LastVolumeOf(v, mount.Dir))
+		last := host.LastVolumeOf(v, mount.Dir)
+		last.OnlyRead = w.m.host.LastOn(mount.Dir).OnlyRead
+		w.m.host.SealUnder(ctx, last)
 	}
 	return nil
 }

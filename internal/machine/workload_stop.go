@@ -26,9 +26,13 @@ type stoppedMount struct {
 	Options   []string `json:"options,omitempty"`
 	// Claim is the key of the claim that keeps it, if any.
 	Claim string `json:"claim,omitempty"`
+	// NeedsAgent is set if that claim did not have it mounted, and may have refused it.
+	NeedsAgent bool `json:"needsAgent,omitempty"`
 }
 
 func (m stoppedMount) isRaw() bool { return m.Dir == "" }
+
+func (m stoppedMount) isReadOnly() bool { return !host.StageRequest{Options: m.Options}.IsWritable() }
 
 func (w *Workload) stoppedDir() string { return filepath.Join(w.m.Config().StateDir, "stopped") }
 
@@ -80,7 +84,8 @@ func (w *Workload) mountsOf(v volume.Volume) (mounts []stoppedMount, _ error) {
 	// A claim keeps a volume that it cannot mount attached, as when that is damaged.
 	for _, claim := range w.claims.Of(v.ID) {
 		if held, _ := w.m.Holds().OnHold(v.ID, claim.Dir); !held { // one that cannot be read holds
-			mounts = withFurther(mounts, []stoppedMount{{Dir: claim.Dir, Partition: claim.Partition, Options: claim.Options, Claim: claim.Key}})
+			wasStopped := slices.ContainsFunc(w.stoppedOn(v), func(m stoppedMount) bool { return m.Dir == claim.Dir && !m.NeedsAgent }) // that leaves any claim in doubt
+			mounts = withFurther(mounts, []stoppedMount{{Dir: claim.Dir, Partition: claim.Partition, Options: claim.Options, Claim: claim.Key, NeedsAgent: claim.IsInDoubt && !wasStopped}})
 		}
 	}
 	return mounts, err
@@ -161,7 +166,9 @@ func (w *Workload) record(ctx context.Context, v volume.Volume) ([]stoppedMount,
 	}
 	for _, mount := range mounts {
 		if mount.Claim == "" { // a service that starts meanwhile must not use the root disk
-			w.m.host.SealUnder(ctx, host.LastVolumeOf(v, mount.Dir))
+			last := host.LastVolumeOf(v, mount.Dir)
+			last.OnlyRead = mount.isReadOnly()
+			w.m.host.SealUnder(ctx, last)
 		}
 	}
 	if mounts = withFurther(mounts, w.stoppedOn(v)); len(mounts) == 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/volume"
@@ -19,7 +20,7 @@ func (s *Service) checkOneInstant(ctx context.Context, plan *ReplacePlan) error 
 		return err
 	} else if !plan.AllowInconsistent {
 		return problem.Refused.Errorf("%s, so a database that spans the volumes may not start, or may be corrupt", why).
-			Remedyf("name all of its volumes, which then go back to one group of snapshots; if they are independent, or this is meant, add %s", SettingAllowInconsistent)
+			Remedyf("name all of its volumes, which then go back to one group of snapshots; if all of those are independent, or this is meant, add %s", SettingAllowInconsistent)
 	}
 	plan.Warnings = append(plan.Warnings, why+". A database that spans the volumes may not start.")
 	return nil
@@ -29,24 +30,39 @@ func (s *Service) whyInconsistent(ctx context.Context, members []Replacement) (s
 	first := members[0].Snapshot
 	if i := slices.IndexFunc(members[1:], func(m Replacement) bool { return !m.goesToInstantOf(members[0]) }); i >= 0 {
 		return fmt.Sprintf("%s and %s are not of one group", first.ID, members[i+1].Snapshot.ID), nil
-	} else if first.GroupSize() > len(members) {
-		return fmt.Sprintf("%s is one of a group of %d snapshots, and the group's other volumes are NOT restored", first.ID, first.GroupSize()), nil
 	}
 	var restored []volume.ID
 	for _, m := range members {
 		restored = slices.Concat(restored, m.Old.Predecessors(), []volume.ID{m.Old.ID, m.Snapshot.Volume})
 	}
-	if other, err := s.findUsedBeside(ctx, members, restored); err != nil || other != "" {
-		return fmt.Sprintf("%s has been in use beside %s, and is NOT restored", other, idsOf(members)), err
-	}
-	if other, err := s.findLostBeside(ctx, members, restored); err != nil || other.ID != "" {
-		return fmt.Sprintf("%s has been in use beside %s, and is deleted, and its snapshot %s is NOT restored", other.Volume, idsOf(members), other.ID), err
-	}
-	other, err := s.findBackedUpWith(ctx, restored)
-	if other == "" {
+	beside, err := s.findUsedBeside(ctx, members, restored)
+	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%s is backed up in a group with %s, and is NOT restored", other, idsOf(members)), nil
+	lost, err := s.findLostBeside(ctx, members, restored)
+	if err != nil {
+		return "", err
+	}
+	backedUp, err := s.findBackedUpWith(ctx, restored)
+	var leftOut []string
+	for _, v := range beside {
+		leftOut = append(leftOut, fmt.Sprintf("%s, named %q", v.ID, v.Name()))
+	}
+	for _, each := range lost {
+		leftOut = append(leftOut, fmt.Sprintf("%s, named %q, which is deleted and has the snapshot %s", each.Volume, each.LikelyVolumeName(), each.ID))
+	}
+	for _, id := range backedUp {
+		if !slices.ContainsFunc(leftOut, func(known string) bool { return strings.HasPrefix(known, string(id)) }) {
+			leftOut = append(leftOut, fmt.Sprintf("%s, which is backed up in a group with it", id))
+		}
+	}
+	switch {
+	case len(leftOut) > 0:
+		return fmt.Sprintf("%s has been in use beside volumes that are NOT restored (%s)", idsOf(members), strings.Join(leftOut, "; ")), err
+	case first.GroupSize() > len(members):
+		return fmt.Sprintf("%s is one of a group of %d snapshots, and the group's other volumes are NOT restored", first.ID, first.GroupSize()), err
+	}
+	return "", err
 }
 
 // goesToInstantOf is also true if both go back to volumes that one attempt has retired.
@@ -55,22 +71,22 @@ func (m Replacement) goesToInstantOf(other Replacement) bool {
 	return m.Snapshot.WasTakenWith(other.Snapshot) || goesBack(m) && goesBack(other) && m.Old.Attempt() == other.Old.Attempt()
 }
 
-// findUsedBeside returns another volume that has been in use beside a member, if there is any. The IDs are the members' and their predecessors'.
-func (s *Service) findUsedBeside(ctx context.Context, members []Replacement, ids []volume.ID) (volume.ID, error) {
+// findUsedBeside returns the other volumes that have been in use beside a member. The IDs are the members' and their predecessors'.
+func (s *Service) findUsedBeside(ctx context.Context, members []Replacement, ids []volume.ID) (beside []volume.Volume, _ error) {
 	all, err := s.Find(ctx, volume.Selector{})
 	for _, v := range all {
 		isBeside := func(m Replacement) bool {
 			return m.wasMountedWith(v, ids) && !hasHadPlaceOf(v, members) || m.sharesInstanceWith(v)
 		}
 		if !v.IsRetired() && !v.IsPending() && !slices.Contains(ids, v.ID) && slices.ContainsFunc(members, isBeside) {
-			return v.ID, nil
+			beside = append(beside, v)
 		}
 	}
-	return "", err
+	return beside, err
 }
 
-// findLostBeside is [Service.findUsedBeside] for a deleted volume, which somebody may be about to restore to another instant.
-func (s *Service) findLostBeside(ctx context.Context, members []Replacement, ids []volume.ID) (volume.Snapshot, error) {
+// findLostBeside is [Service.findUsedBeside] for deleted volumes, which somebody may be about to restore to another instant.
+func (s *Service) findLostBeside(ctx context.Context, members []Replacement, ids []volume.ID) (lost []volume.Snapshot, _ error) {
 	all, err := s.FindSnapshots(ctx, volume.SnapshotSelector{TagKeys: []string{volume.TagMountedBy}})
 	seen := slices.Clone(ids)
 	for _, each := range volume.NewestFirst(all) {
@@ -78,16 +94,19 @@ func (s *Service) findLostBeside(ctx context.Context, members []Replacement, ids
 		isBeside := slices.ContainsFunc(members, func(m Replacement) bool { return m.wasMountedWith(v, ids) })
 		if !isBeside || slices.Contains(seen, v.ID) || hasHadPlaceOf(v, members) {
 			continue
-		} else if _, err := s.Volume(ctx, v.ID); err != nil {
-			return each, problem.NotFound.Ignore(err)
+		} else if _, err := s.Volume(ctx, v.ID); problem.KindOf(err) == problem.NotFound {
+			lost = append(lost, each)
+		} else if err != nil {
+			return nil, err
 		}
 		seen = append(seen, v.ID)
 	}
-	return volume.Snapshot{}, err
+	return lost, err
 }
 
 func (m Replacement) wasMountedWith(other volume.Volume, ids []volume.ID) bool {
-	return other.Tags.WereMountedWith(ids...) || m.Old.Tags.WereMountedWith(append(other.Predecessors(), other.ID)...)
+	theirs := append(other.Predecessors(), other.ID)
+	return other.Tags.WereMountedWith(ids...) || m.Old.Tags.WereMountedWith(theirs...) || m.Snapshot.Tags.WereMountedWith(theirs...)
 }
 
 // hasHadPlaceOf reports whether a volume came before or after one of the members, under the same claim or name.
@@ -106,32 +125,26 @@ func (m Replacement) sharesInstanceWith(other volume.Volume) bool {
 	})
 }
 
-// findBackedUpWith needs no tags of a mount. It returns another volume from the given ones' newest group, Berth's or another tool's.
-func (s *Service) findBackedUpWith(ctx context.Context, ids []volume.ID) (volume.ID, error) {
-	var searches []volume.SnapshotSelector
-	for _, id := range ids {
-		searches = append(searches, volume.SnapshotSelector{Volume: id})
-	}
-	own, err := s.FindSnapshots(ctx, searches...)
+// findBackedUpWith needs no tags of a mount. It returns the other volumes of Berth's newest group of the given ones, and of any other tool's groups.
+func (s *Service) findBackedUpWith(ctx context.Context, ids []volume.ID) ([]volume.ID, error) {
+	own, err := s.FindSnapshots(ctx, ofVolumes(ids...)...)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	grouped := slices.DeleteFunc(slices.Clone(own), func(each volume.Snapshot) bool { return each.Group() == "" })
-	for _, id := range volume.Newest(grouped).GroupVolumes() {
-		if !slices.Contains(ids, id) {
-			return id, nil
-		}
-	}
+	found := slices.DeleteFunc(volume.Newest(grouped).GroupVolumes(), func(id volume.ID) bool { return slices.Contains(ids, id) })
+	seen := slices.Concat(ids, found)
 	others, err := s.takenWith(ctx, own...)
-	for _, other := range volume.NewestFirst(others) {
-		if slices.Contains(ids, other.Volume) {
+	for _, other := range others {
+		if slices.Contains(seen, other.Volume) {
 			continue
-		} else if isRoot, err := s.isOfRootVolume(ctx, other, own[slices.IndexFunc(own, other.WasTakenWith)]); err != nil || !isRoot {
-			return other.Volume, err
+		} else if isRoot, err := s.isOfRootVolume(ctx, other, own[slices.IndexFunc(own, other.WasTakenWith)]); err != nil {
+			return nil, err
+		} else if seen = append(seen, other.Volume); !isRoot {
+			found = append(found, other.Volume)
 		}
-		ids = append(ids, other.Volume)
 	}
-	return "", err
+	return found, err
 }
 
 // takenWith returns the other members of another tool's groups. Only their start time shows them, so it lists all snapshots.

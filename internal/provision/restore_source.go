@@ -137,7 +137,9 @@ func (s *Service) isSnapshotOf(ctx context.Context, snapshot volume.Snapshot, v 
 	latest, err := s.Latest(ctx, snapshot.Volume) // the tags hold only the latest predecessors
 	was := snapshot.Original()
 	sharesKey := slices.ContainsFunc([]string{volume.TagName, volume.TagClaim}, func(key string) bool { return v.Tags[key] != "" && was.Tags[key] == v.Tags[key] })
-	return latest.ID == v.ID || sharesKey && problem.KindOf(err) == problem.NotFound, problem.NotFound.Ignore(err)
+	wasAskedForOtherwise := was.Tags.LastMount().By != "" && was.Tags.LastMount().By != v.Tags.LastMount().By
+	isAnotherShards := wasAskedForOtherwise && was.Tags.Contradict(v.UserTags())
+	return latest.ID == v.ID || sharesKey && !isAnotherShards && problem.KindOf(err) == problem.NotFound, problem.NotFound.Ignore(err)
 }
 
 // assignNewest gives one volume its newest completed snapshot, and several their newest group that is complete for all.

@@ -44,16 +44,20 @@ func readPart(ctx context.Context, cloud provision.Reader, p Partner) (part, err
 		Partner: p, ids: idsOf(p.Volume), lineage: lineage,
 		isCopy: !first.Source.IsBlank() && (first.Attempt() == "" || first.CopiedFrom() != ""), created: first.Created, source: origin.Snapshot,
 	}
-	if err != nil || read.isCopy {
+	if err != nil {
 		return read, err
 	}
 	// berth restore has asked about the partners that it could see. The tags that showed those also name this one's predecessors, and so let it pass.
 	successor, source, err := lastRestoreOf(ctx, cloud, p.Volume)
-	if source.ID != "" {
+	isOfUnusedCopy := read.isCopy && successor.ID != first.ID && !source.Original().HasBeenMounted() && source.Original().WrittenOn == ""
+	if source.ID != "" && !isOfUnusedCopy {
 		read.isCopy, read.created, read.source, read.attempt = true, successor.Created, source, successor.Attempt()
 	}
 	return read, err
 }
+
+// isReplacement reports whether berth restore has put the volume in the place of the one whose data it has.
+func (p part) isReplacement() bool { return p.attempt != "" && slices.Contains(p.ids, p.source.Volume) }
 
 // lineageOf follows each snapshot to the one that its volume was restored from, as far as they tell.
 func lineageOf(ctx context.Context, cloud provision.Reader, origin Origin) (ids []volume.ID, err error) {
@@ -94,7 +98,7 @@ func (p part) wasUsedWith(other part) bool {
 
 // isOnlyLookedAt reports whether a restore is only there to be read from, as when a table is recovered.
 func (p part) isOnlyLookedAt(all []Partner) bool {
-	if !p.isCopy || p.attempt != "" || p.source.WasOn(p.Dir) {
+	if !p.isCopy || p.isReplacement() && p.CopiedFrom() == "" || p.source.WasOn(p.Dir) {
 		return false
 	}
 	originals := slices.DeleteFunc(slices.Clone(all), func(other Partner) bool { return other.ID == p.ID || other.IsUnmounted || !p.hasDataOf(other.Volume) })

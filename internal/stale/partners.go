@@ -85,8 +85,8 @@ func CheckFitsPartners(ctx context.Context, cloud *provision.Service, j Joining)
 
 // startTogether reports whether two are restores of one instant, of which neither has been in use without the other.
 func (j Joining) startTogether(ctx context.Context, cloud *provision.Service, a, b part) (bool, error) {
-	if a.attempt != "" || b.attempt != "" {
-		return a.attempt == b.attempt, nil
+	if isOneAttempt := a.attempt != "" && a.attempt == b.attempt; isOneAttempt || a.isReplacement() || b.isReplacement() {
+		return isOneAttempt, nil
 	} else if !a.isCopy || !b.isCopy || !a.source.WasTakenWith(b.source) {
 		return false, nil
 	}

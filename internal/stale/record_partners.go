@@ -17,44 +17,36 @@ const mostPartners = volume.MaxMountedWith / 2
 // RecordPartners has the tags of a volume that has been mounted, and those of its partners, name each other.
 // With isAllowed, a person has said that it belongs with them, whatever instant its data is from.
 func RecordPartners(ctx context.Context, cloud *provision.Service, mounted Partner, partners []Partner, isAllowed bool) error {
-	together, err := thoseThatFit(ctx, cloud, append(slices.Clip(partners), mounted), isAllowed)
-	if err != nil || !slices.ContainsFunc(together, func(p part) bool { return p.ID == mounted.ID }) {
-		return err
+	all := append(slices.Clip(partners), mounted)
+	var parts []part
+	for _, each := range all {
+		p, err := readPart(ctx, cloud, each)
+		if err != nil {
+			return err
+		} else if each.Tags.LastMount().By != "" {
+			parts = append(parts, p)
+		}
+	}
+	// A restore that has been let in as a look is kept apart from the volumes that it does not fit, even once its original is gone.
+	isApart := func(p, other part) bool {
+		isLook := p.isOnlyLookedAt(all)
+		mayHaveBeenLook := !isAllowed && !p.isReplacement() && !p.source.WasOn(p.Dir)
+		return isLook && p.IsPlain && p.hasDataOf(other.Volume) ||
+			(isLook || mayHaveBeenLook) && !p.source.WasTakenWith(other.source) && checkCopy(ctx, cloud, p, other, Unstated) != nil
+	}
+	if !slices.ContainsFunc(parts, func(p part) bool { return p.ID == mounted.ID }) {
+		return nil
 	}
 	var writes errgroup.Group
-	slices.SortFunc(together, func(a, b part) int { return cmp.Compare(a.Dir, b.Dir) })
-	for i, p := range together {
-		following := slices.Concat(together[i+1:], together[:i])
-		writes.Go(func() error { _, err := cloud.RecordMountedWith(ctx, p.Volume, keysOf(following)); return err })
+	slices.SortFunc(parts, func(a, b part) int { return cmp.Compare(a.Dir, b.Dir) })
+	for i, p := range parts {
+		writes.Go(func() error {
+			following := slices.DeleteFunc(slices.Concat(parts[i+1:], parts[:i]), func(other part) bool { return isApart(p, other) || isApart(other, p) })
+			_, err := cloud.RecordMountedWith(ctx, p.Volume, keysOf(following))
+			return err
+		})
 	}
 	return writes.Wait()
-}
-
-// thoseThatFit leaves out the volumes that have no tags of a mount, and the restores that would not pass as more than a look.
-func thoseThatFit(ctx context.Context, cloud *provision.Service, all []Partner, isAllowed bool) (kept []part, err error) {
-	parts := make([]part, len(all))
-	for i, each := range all {
-		if parts[i], err = readPart(ctx, cloud, each); err != nil {
-			return nil, err
-		}
-	}
-	for _, p := range parts {
-		isLook := p.isOnlyLookedAt(all)
-		doesNotFit := func(other part) bool {
-			if other.ID == p.ID {
-				return false
-			} else if isLook {
-				return p.hasDataOf(other.Volume) || checkCopy(ctx, cloud, p, other, Unstated) != nil
-			}
-			// It may have begun as a look, beside an original that has since gone.
-			mayBeLook := !isAllowed && p.attempt == "" && !p.source.WasOn(p.Dir) && !p.source.WasTakenWith(other.source)
-			return mayBeLook && checkCopy(ctx, cloud, p, other, Unstated) != nil
-		}
-		if p.Tags.LastMount().By != "" && !slices.ContainsFunc(parts, doesNotFit) {
-			kept = append(kept, p)
-		}
-	}
-	return kept, nil
 }
 
 // keysOf returns as many keys as a tag has room for. The next volume's are always among them, so that each volume

@@ -408,6 +408,95 @@ func TestARestoreIsComparedWithTheVolumeThatAnotherClaimWouldReturnTo(t *testing
 	})
 }
 
+// refuseOldDrill leaves a host whose line names an old copy.
+func (s *service) refuseOldDrill() {
+	s.serve("db", data)
+	s.restoreByTool("drill", s.backUp(data.name))
+	s.backUp(data.name)
+	s.boot("db", line{"drill", data.dir}).Expect(3, "may be older")
+}
+
+func TestAReadOnlyLookOnItsDirectoryDoesNotEndARefusal(t *testing.T) {
+	for name, meanwhile := range map[string]func(*service){
+		"it is run again": func(s *service) { s.run() },
+		"it is moved":     func(s *service) { replace(s.Shell, "move", "drill", "--encrypted") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, dedicated, func(s *service) {
+				s.refuseOldDrill()
+				s.Berth("mount", "drill", s.Path(data.dir), "--read-only").Expect(0)
+				meanwhile(s)
+				s.Must(syscall.Unmount(s.Path(data.dir), 0))
+				s.run().Expect(3, "may be older")
+			})
+		})
+	}
+}
+
+func TestAMoveDoesNotMountAVolumeThatItsClaimRefuses(t *testing.T) {
+	playService(t, []frontEnd{byClaims}, func(s *service) {
+		s.serve("db", data)
+		old, next := *s, line{"nextgen", data.dir}
+		s.restoreByTool(next.name, s.backUp(data.name))
+		s.Must(syscall.Unmount(s.Path(data.dir), 0))
+		s.Berth("detach", data.name, "--yes").Expect(0)
+		s.serve("db", next)
+		s.shutDown()
+		old.Berth("attach", data.name).Expect(0)
+		old.run().Expect(3, "gone on with")
+		replace(old.Shell, "move", data.name, "--encrypted")
+		testenv.HasMounts(s.T, s.Path(data.dir), 0)
+		old.run().Expect(3, "gone on with")
+	})
+}
+
+func TestAVolumeThatBeganAsACopyOfItsPartnerDoesNotStartEmpty(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		s.serve("", data)
+		s.restoreByTool(wal.name, s.backUp(data.name))
+		s.lines = []line{data, wal}
+		s.run().Expect(0)
+		s.Berth("restore", data.name, "--dry-run").Expect(3, s.idOf(wal.name), "NOT restored")
+		s.lose(wal.name)
+		s.boot("", data, wal).Expect(3, "still has its data")
+	})
+}
+
+func TestARestoreOfBothEndsTheRefusalOfALoneRestore(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		s.serve("", data, wal)
+		group := s.backUpByTool()
+		s.lose(wal.name)
+		s.restoreByTool(wal.name, group[wal.name])
+		replace(s.Shell, "restore", data.name, wal.name, "--from", group[data.name])
+		s.serve("", data, wal)
+	})
+}
+
+func TestARestoreNamesEveryVolumeThatItLeavesOut(t *testing.T) {
+	sh := quickShell(t)
+	for _, name := range []string{"data", "wal", "logs"} {
+		sh.MountNew(name)
+	}
+	sh.Berth("snapshot", "data").Expect(0)
+	sh.Berth("restore", "data", "--yes").Expect(3, `named "wal"`, `named "logs"`)
+}
+
+func TestARestoreRefusesTheSnapshotOfAnotherShardWithItsName(t *testing.T) {
+	sh := quickShell(t)
+	boot := func(shard string) testenv.Shell {
+		host := newHost(sh)
+		claim := fmt.Sprintf("db: {tags: {shard: %s}, dir: %s, create: {size: 1, tags: {Name: pg}}}", shard, sh.Path(shard))
+		host.Berth("agent", "--once", "--config", writeClaims(sh, claim)).Expect(0)
+		return host
+	}
+	first := boot("a")
+	backup := first.JSON("snapshot", "pg").ID
+	first.Berth("unmount", "pg").Expect(0)
+	first.Berth("delete", "pg", "--yes").Expect(0)
+	boot("b").Berth("restore", "pg", "--from", backup, "--yes").Expect(3, "and not of")
+}
+
 func TestVolumesThatWereMountedTogetherBelongTogetherWithNoGroup(t *testing.T) {
 	for name, story := range map[string]func(*service){
 		"both were there": func(s *service) {
