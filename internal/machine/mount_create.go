@@ -104,7 +104,7 @@ func (m *Machine) checkNameHasNoSnapshot(ctx context.Context, name string) error
 	if !newest.IsSound() {
 		return refusal.Remedyf("that snapshot is in state %s, so look for another backup; %s", newest.State, toStartEmpty)
 	}
-	return refusal.Remedyf("bring it back with berth restore %s; %s", spelling.ForShell(cmp.Or(newest.VolumeName(), name)), toStartEmpty)
+	return refusal.Remedyf("bring it back with berth restore %s, and name any other volumes of its database there too; %s", spelling.ForShell(cmp.Or(newest.VolumeName(), name)), toStartEmpty)
 }
 
 // checkNotInFstab is for a new volume. One that fstab has may be detached, or have another name.

@@ -15,7 +15,11 @@ const SettingAllowInconsistent = problem.Setting("allow-inconsistent")
 
 // checkOneInstant fails if a restore would leave volumes that are backed up or used together with data from different instants.
 func (s *Service) checkOneInstant(ctx context.Context, plan *ReplacePlan) error {
-	why, err := s.whyInconsistent(ctx, plan.Members)
+	why, err := s.describeLeftOut(ctx, plan.Members)
+	first := plan.Members[0]
+	if i := slices.IndexFunc(plan.Members[1:], func(m Replacement) bool { return !m.goesToInstantOf(first) }); i >= 0 {
+		why = strings.TrimSuffix(fmt.Sprintf("%s and %s are not of one group, and %s", first.Snapshot.ID, plan.Members[i+1].Snapshot.ID, why), ", and ")
+	}
 	if err != nil || why == "" {
 		return err
 	} else if !plan.AllowInconsistent {
@@ -26,11 +30,8 @@ func (s *Service) checkOneInstant(ctx context.Context, plan *ReplacePlan) error 
 	return nil
 }
 
-func (s *Service) whyInconsistent(ctx context.Context, members []Replacement) (string, error) {
-	first := members[0].Snapshot
-	if i := slices.IndexFunc(members[1:], func(m Replacement) bool { return !m.goesToInstantOf(members[0]) }); i >= 0 {
-		return fmt.Sprintf("%s and %s are not of one group", first.ID, members[i+1].Snapshot.ID), nil
-	}
+// describeLeftOut names every volume that belongs with the members, since one flag overrules all. It is empty if there is none.
+func (s *Service) describeLeftOut(ctx context.Context, members []Replacement) (string, error) {
 	var restored []volume.ID
 	for _, m := range members {
 		restored = slices.Concat(restored, m.Old.Predecessors(), []volume.ID{m.Old.ID, m.Snapshot.Volume})
@@ -56,7 +57,7 @@ func (s *Service) whyInconsistent(ctx context.Context, members []Replacement) (s
 			leftOut = append(leftOut, fmt.Sprintf("%s, which is backed up in a group with it", id))
 		}
 	}
-	switch {
+	switch first := members[0].Snapshot; {
 	case len(leftOut) > 0:
 		return fmt.Sprintf("%s has been in use beside volumes that are NOT restored (%s)", idsOf(members), strings.Join(leftOut, "; ")), err
 	case first.GroupSize() > len(members):

@@ -28,10 +28,12 @@ func RecordPartners(ctx context.Context, cloud *provision.Service, mounted Partn
 		}
 	}
 	// A restore that has been let in as a look is kept apart from the volumes that it does not fit, even once its original is gone.
+	// A plain one beside its original is kept apart from all.
 	isApart := func(p, other part) bool {
 		isLook := p.isOnlyLookedAt(all)
 		mayHaveBeenLook := !isAllowed && !p.isReplacement() && !p.source.WasOn(p.Dir)
-		return isLook && p.IsPlain && p.hasDataOf(other.Volume) ||
+		isBesideOriginal := slices.ContainsFunc(parts, func(each part) bool { return each.ID != p.ID && p.hasDataOf(each.Volume) })
+		return isLook && p.IsPlain && isBesideOriginal ||
 			(isLook || mayHaveBeenLook) && !p.source.WasTakenWith(other.source) && checkCopy(ctx, cloud, p, other, Unstated) != nil
 	}
 	if !slices.ContainsFunc(parts, func(p part) bool { return p.ID == mounted.ID }) {
@@ -52,15 +54,15 @@ func RecordPartners(ctx context.Context, cloud *provision.Service, mounted Partn
 // keysOf returns as many keys as a tag has room for. The next volume's are always among them, so that each volume
 // is named by some other. Restores come next, since a restore needs its own there most.
 func keysOf(following []part) (keys []volume.MountKey) {
-	var originals, restores []part
+	var first, rest []part
 	for i, other := range following {
 		if other.isCopy || i == 0 {
-			restores = append(restores, other)
+			first = append(first, other)
 		} else {
-			originals = append(originals, other)
+			rest = append(rest, other)
 		}
 	}
-	chosen := slices.Concat(restores, originals)
+	chosen := slices.Concat(first, rest)
 	for _, other := range slices.Backward(chosen[:min(len(chosen), mostPartners)]) { // a tag keeps its last keys longest
 		keys = append(keys, other.MountKeys()...)
 	}
