@@ -126,3 +126,5 @@ func (*node) Written() []host.LastVolume                      { return nil }
 func (*node) DeclareMount(context.Context, host.MountIntent) (func(), error) { return func() {}, nil }
 
 func (*node) MountIntents() []host.MountIntent { return nil }
+
+func (n *node) LastWrittenOn(dir string) host.LastVolume { return n.LastOn(dir) }

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/state"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/stale"
@@ -171,17 +172,22 @@ func (r *Reconciler) takeOverDir(ctx context.Context, dir string) error {
 	if last.Unreadable != nil && r.record.previous() == "" {
 		return last.Unreadable
 	}
+	look := host.LastVolume{}
+	if last.OnlyRead {
+		look, last = last, r.host.LastWrittenOn(dir)
+	}
 	err := r.save(ctx, func(saved *record) {
-		if saved.previous() == "" && last.OnlyRead {
-			saved.Seen = cmp.Or(saved.Seen, last.Volume)
-		} else if saved.previous() == "" && last.Volume != "" {
+		if saved.previous() == "" && last.Volume == "" {
+			saved.Seen = cmp.Or(saved.Seen, look.Volume)
+		} else if saved.previous() == "" {
 			saved.DataVolume, saved.MountKey, saved.Seen, saved.Forgotten = last.Expected(), last.MountKey, last.Volume, false
 			if last.MountKey != "" && !last.DeletedHere {
 				saved.ScriptVolume = last.Volume
 			}
 		}
 	})
-	if isKept := last.OnlyRead && r.record.previous() == ""; err == nil && last.Volume != "" && !isKept && !r.dryRun && reflect.DeepEqual(r.record, r.stored) {
+	// Without its record, a look that is still mounted would pass for the directory's own volume.
+	if isKept := look.Volume != "" && r.record.previous() == ""; err == nil && last.Volume+look.Volume != "" && !isKept && !r.dryRun && reflect.DeepEqual(r.record, r.stored) {
 		r.warn(ctx, &r.entry.recordWarning, r.host.ForgetLastOn(dir))
 	}
 	return err

@@ -55,7 +55,7 @@ func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 	if change := r.record.Change; change.Left != "" && (!w.isPool() || w.selector.ID != "") { // a pool's members come and go
 		r.unrecorded.notBefore = change.At
 	}
-	if r.tagMount(ctx); r.unrecorded == nil {
+	if r.tagMount(ctx); r.unrecorded == nil && !r.claim.ReadOnly { // a read-only claim leaves the change to its first writable mount
 		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) { saved.Change = stale.Change{} }))
 	}
 	if r.unrecorded == nil && r.tagged.ID != "" {

@@ -28,6 +28,8 @@ type LastVolume struct {
 	DeletedHere bool `json:"deletedHere,omitempty"`
 	// IsEarlier is set once another volume has been on the directory. The record then has a file of its own, and only [Host.LastUnder] goes by it.
 	IsEarlier bool `json:"isEarlier,omitempty"`
+	// IsLastWritten marks a copy that is made when a look or a wait takes its place. That too has a file of its own.
+	IsLastWritten bool `json:"isLastWritten,omitempty"`
 	// PartnersAreTagged is set once its tags, and those of the host's other volumes, name each other. Until then, each mount tries.
 	PartnersAreTagged bool `json:"partnersAreTagged,omitempty"`
 	// OnlyRead is set if every mount of the volume there was read-only, and so may have been only a look.
@@ -57,6 +59,12 @@ func (l LastVolume) Expected() volume.ID {
 	return l.Volume
 }
 
+// IsUnwritten reports whether the volume has only been read on the directory, or waited for.
+func (l LastVolume) IsUnwritten() bool { return l.OnlyRead || l.OnlyAwaited }
+
+// These follow a directory's path in the names of its further records.
+const earlierSuffix, lastWrittenSuffix = "\x00earlier", "\x00written"
+
 func (h *Host) lastVolumesDir() string { return filepath.Join(h.config.StateDir, "directories") }
 
 func (h *Host) lastVolumeFile(path string) string {
@@ -75,11 +83,22 @@ func (h *Host) LastOn(dir string) LastVolume {
 	return last
 }
 
+// LastWrittenOn is [Host.LastOn] as it would be without the looks and waits since the last writable mount.
+func (h *Host) LastWrittenOn(dir string) LastVolume {
+	last := h.LastOn(dir)
+	if last.IsUnwritten() {
+		last, _ = state.Load[LastVolume](h.lastVolumeFile(last.Dir + lastWrittenSuffix))
+	}
+	return last
+}
+
 // ForgetLastOn is for a claim that has taken the directory's last volume into its own record.
 func (h *Host) ForgetLastOn(dir string) error {
 	there, _ := h.At(dir)
-	if err := os.Remove(h.lastVolumeFile(there.Path)); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	for _, name := range []string{there.Path + lastWrittenSuffix, there.Path} {
+		if err := os.Remove(h.lastVolumeFile(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	return nil
 }
@@ -87,7 +106,9 @@ func (h *Host) ForgetLastOn(dir string) error {
 func (h *Host) saveLastVolume(ctx context.Context, last LastVolume) {
 	file := h.lastVolumeFile(last.Dir)
 	if last.IsEarlier {
-		file = h.lastVolumeFile(last.Dir + "\x00earlier")
+		file = h.lastVolumeFile(last.Dir + earlierSuffix)
+	} else if last.IsLastWritten {
+		file = h.lastVolumeFile(last.Dir + lastWrittenSuffix)
 	}
 	if old, _ := state.Load[LastVolume](file); old == last || last.Volume == "" {
 		return
@@ -125,7 +146,7 @@ func (h *Host) LastUnder(name string) (newest LastVolume) {
 // Written returns the records of the directories on which a volume is expected, and has been mounted for writing.
 func (h *Host) Written() []LastVolume {
 	return h.lastVolumes(func(last LastVolume) bool {
-		return last.Expected() != "" && !last.OnlyRead && !last.OnlyAwaited && !last.WasAbove
+		return last.Expected() != "" && !last.IsUnwritten() && !last.WasAbove
 	})
 }
 

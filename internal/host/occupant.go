@@ -23,7 +23,7 @@ func (h *Host) NoteOccupant(ctx context.Context, dir string) {
 	if err != nil || kubelet.Owns(there.Path) || h.LastOn(dir) != (LastVolume{}) {
 		return
 	} else if there.isLive() {
-		h.saveLastVolume(ctx, LastVolume{Dir: there.Path, Volume: there.Volume, OnlyRead: there.ReadOnly})
+		h.saveLastVolume(ctx, LastVolume{Dir: there.Path, Volume: there.Volume})
 	} else if names, _ := mount.In(h.ns, func() ([]string, error) { return firstName(there.Path) }); len(names) > 0 {
 		h.saveLastVolume(ctx, LastVolume{Dir: there.Path, Volume: h.volumeAbove(there.Path), WasAbove: true})
 	}

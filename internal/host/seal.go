@@ -66,9 +66,14 @@ func (h *Host) SealUnder(ctx context.Context, last LastVolume) {
 	dir := last.Dir
 	err := h.withPath(ctx, dir, func(ctx context.Context, path string) error {
 		if !kubelet.Owns(path) {
-			if before := h.LastOn(path); before.Volume == last.Volume {
+			before := h.LastOn(path)
+			if written := before; last.IsUnwritten() && !before.IsUnwritten() && before.Volume != last.Volume {
+				written.IsLastWritten, written.Unmounted = true, true
+				h.saveLastVolume(ctx, written)
+			}
+			if before.Volume == last.Volume {
 				last.Name, last.Created, last.MountKey = cmp.Or(last.Name, before.Name), cmp.Or(last.Created, before.Created), cmp.Or(last.MountKey, before.MountKey)
-				last.OnlyRead, last.OnlyAwaited = last.OnlyRead && (before.OnlyRead || before.OnlyAwaited), last.OnlyAwaited && before.OnlyAwaited
+				last.OnlyRead, last.OnlyAwaited = last.OnlyRead && before.IsUnwritten(), last.OnlyAwaited && before.OnlyAwaited
 			} else if before.MountKey != "" && before.Name != "" && last.Volume != "" && last.Name != before.Name {
 				before.IsEarlier, before.Unmounted = true, true
 				h.saveLastVolume(ctx, before)

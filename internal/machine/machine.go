@@ -138,6 +138,7 @@ type Host interface {
 	RecordedMount(path string) (_ volume.ID, readOnly bool)
 	ClearDead(_ context.Context, path string) (bool, error)
 	LastOn(dir string) host.LastVolume
+	LastWrittenOn(dir string) host.LastVolume
 	LastUnder(name string) host.LastVolume
 	DeclareMount(context.Context, host.MountIntent) (end func(), _ error)
 	MountIntents() []host.MountIntent

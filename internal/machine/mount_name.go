@@ -34,7 +34,7 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 		return nil
 	}
 	if last.OnlyRead && r.Stage.IsWritable() || last.OnlyAwaited && last.Volume == v.ID { // neither a look nor a wait vouches for it
-		last = host.LastVolume{}
+		last = m.host.LastWrittenOn(p.dir)
 	}
 	match := stale.Match{
 		Volume: v, Query: r.Volume.Query(), Instance: m.Self.Instance, Mount: p.mount(), OtherPath: filepath.Clean(r.Stage.Dir), DirUse: dirUse(p, last),

@@ -104,7 +104,7 @@ func (m *Machine) checkMayJoinPartners(ctx context.Context, r MountRequest, v vo
 // isJoining reports whether the volume may have data, and the host does not yet keep it on the directory for writing.
 func (m *Machine) isJoining(p MountPlan) bool {
 	r, last := p.request, m.host.LastOn(p.dir)
-	isKept := last.Expected() == p.Volume.ID && !last.OnlyRead && !last.OnlyAwaited
+	isKept := last.Expected() == p.Volume.ID && !last.IsUnwritten()
 	isNew := p.Volume.Source.IsBlank() && !p.Volume.HasBeenMounted() && m.ebs.HasJustCreated(p.Volume.ID) || p.isToStartEmpty()
 	return !p.Create && !isKept && !isNew && r.Stage.IsWritable() && !r.AllowInconsistent
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"syscall"
 	"testing"
 	"time"
@@ -222,6 +223,14 @@ func TestAHostThatHasUnmountedStillKnowsThatItHadData(t *testing.T) {
 			s.frontEnd = byClaims
 			s.run().Expect(3, old)
 		},
+		"a claim takes over after a look": func(s *service, old string) {
+			other := s.MountNew("other").ID
+			s.Berth("unmount", other).Expect(0)
+			s.Berth("mount", other, s.Path(data.dir), "--read-only").Expect(0)
+			s.lose("other")
+			s.frontEnd = byClaims
+			s.run().Expect(3, old)
+		},
 		"after a look at another volume": func(s *service, old string) {
 			s.MountNew("other")
 			s.Berth("unmount", "other").Expect(0)
@@ -315,4 +324,26 @@ func TestAScriptByIDDoesNotGoBackOnTheHostThatHasLostItsVolume(t *testing.T) {
 	sh.Berth("detach", next, "--yes").Expect(0)
 	newHost(sh).Berth("delete", next, "--yes").Expect(0)
 	sh.Berth("mount", old, sh.Path("data")).Expect(3, "gone on with "+next)
+}
+
+func TestALookAtTheNewVolumeDoesNotLoseTheSwitchover(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		next := line{"nextgen", data.dir}
+		s.serve("", data)
+		id := s.MountNew(next.name).ID
+		s.shutDown()
+		if s.frontEnd == byClaims {
+			look := writeClaims(s.Shell, fmt.Sprintf("%s: {volume: %s, dir: %s, readOnly: true}", next.dir, next.name, s.Path(next.dir)))
+			s.Berth("resume", data.dir, "--volume", id)
+			s.Berth("agent", "--once", "--config", look).Expect(0)
+			s.Must(syscall.Unmount(s.Path(next.dir), 0))
+			s.lines = []line{next}
+			s.run().Expect(0)
+		} else {
+			s.Berth("mount", next.name, s.Path(next.dir), "--read-only").Expect(0)
+			s.shutDown()
+			s.Berth("mount", next.name, s.Path(next.dir)).Expect(0)
+		}
+		s.boot("", data).Expect(3, "gone on with "+id)
+	})
 }
