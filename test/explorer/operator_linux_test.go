@@ -3,7 +3,6 @@ package explorer
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
@@ -95,18 +94,26 @@ func (o *operator) detach() request {
 
 func (o *operator) mount() request {
 	return o.command("mount", func(ctx context.Context, m *machine.Machine) error {
-		mount := func(format filesystem.Policy) error {
-			plan, err := m.PlanMount(ctx, machine.MountRequest{Volume: volume.Ref{ID: o.volume.ID}, Stage: host.StageRequest{Dir: o.dir(), Format: format}})
+		request := machine.MountRequest{Volume: volume.Ref{ID: o.volume.ID}, Stage: host.StageRequest{Dir: o.dir()}}
+		mount := func() error {
+			plan, err := m.PlanMount(ctx, request)
 			if err != nil {
 				return err
 			}
 			return failure(m.Mount(ctx, plan))
 		}
-		err := mount("")
-		if said := fmt.Sprint(err); strings.Contains(said, "which something else has deleted") || strings.Contains(said, "still has its data") { // an operator has, so this one does as the refusal says
-			return mount(filesystem.AssumeNew)
+		// Operators delete the volume on purpose, and it is independent of the host's others. So this one does as those refusals say.
+		switch err := mount(); {
+		case err == nil:
+			return nil
+		case strings.Contains(err.Error(), "which something else has deleted"), strings.Contains(err.Error(), "still has its data"):
+			request.Stage.Format = filesystem.AssumeNew
+		case strings.Contains(err.Error(), "data from another instant"):
+			request.Confirm, request.AllowInconsistent = o.volume.ID, true
+		default:
+			return err
 		}
-		return err
+		return mount()
 	}, func(began time.Time) { o.at.checkMounted(o.dir(), o.id(), began) })
 }
 
