@@ -289,7 +289,7 @@ func TestDeadZoneCostsTheOthersLittle(t *testing.T) {
 		c.loseMany(sim.OtherZone, 40)
 		c.Fault(sim.Fault{Kind: sim.ImpairedZone, Zone: sim.OtherZone})
 		time.Sleep(10 * time.Minute)
-		if calls := c.CallCount("DescribeInstances"); calls == 0 || calls > 100 {
+		if calls := c.CallCount("DescribeInstances"); calls == 0 || calls > 120 { // one in 5 s; the count varies from run to run
 			c.T.Errorf("ten minutes of a dead zone took %d calls", calls)
 		}
 		c.api.Put(kubetest.Node("long-gone", "i-00000000000000000"))
