@@ -25,7 +25,9 @@ func (a *admin) rollBackSwitchover() {
 		a.takeAway(old, i)
 		a.admin.switched.Store(true)
 		manager := claims.NewManager(a.ec2, host.New(i.config), i.identify, slog.New(slog.DiscardHandler))
-		a.insist("resume", func() error { return failure(manager.Resume(a.ctx, claims.ResumeRequest{Claim: "data", Volume: next, AllowInconsistent: true})) })
+		a.insist("resume", func() error {
+			return failure(manager.Resume(a.ctx, claims.ResumeRequest{Claim: "data", Volume: next, AllowInconsistent: true}))
+		})
 		a.revive(i.agent)
 		for v, _ := a.cloud.Volume(string(next)); v.Tags[volume.TagSwitchover] == "" && a.sleep(time.Second); {
 			v, _ = a.cloud.Volume(string(next))
