@@ -25,7 +25,7 @@ func (m *Manager) Of(ids ...volume.ID) (claims []machine.Claim) {
 	for _, c := range all {
 		if d, id := c.description, cmp.Or(c.record.Volume, c.record.DataVolume); id != "" && c.record.Dir != "" && slices.Contains(ids, id) {
 			claim := machine.Claim{Key: c.key, Name: d.Name, Dir: c.record.Dir, Partition: d.Partition, Options: d.Options, Units: d.Units, ByID: strings.HasPrefix(c.record.Selector, string(id))}
-			claim.IsInDoubt = c.record.Stale || c.record.Unmatched || c.record.Edited
+			claim.NeedsCheck = c.record.Stale || c.record.Unmatched || c.record.Edited
 			if d.ReadOnly {
 				claim.Options = append(claim.Options, "ro")
 			}

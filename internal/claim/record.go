@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/state"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/stale"
@@ -172,13 +171,13 @@ func (r *Reconciler) takeOverDir(ctx context.Context, dir string) error {
 	if last.Unreadable != nil && r.record.previous() == "" {
 		return last.Unreadable
 	}
-	look := host.LastVolume{}
+	var lookedAt volume.ID
 	if last.OnlyRead {
-		look, last = last, r.host.LastWrittenOn(dir)
+		lookedAt, last = last.Volume, r.host.LastWrittenOn(dir)
 	}
 	err := r.save(ctx, func(saved *record) {
 		if saved.previous() == "" && last.Volume == "" {
-			saved.Seen = cmp.Or(saved.Seen, look.Volume)
+			saved.Seen = cmp.Or(saved.Seen, lookedAt)
 		} else if saved.previous() == "" {
 			saved.DataVolume, saved.MountKey, saved.Seen, saved.Forgotten = last.Expected(), last.MountKey, last.Volume, false
 			if last.MountKey != "" && !last.DeletedHere {
@@ -186,8 +185,10 @@ func (r *Reconciler) takeOverDir(ctx context.Context, dir string) error {
 			}
 		}
 	})
-	// Without its record, a look that is still mounted would pass for the directory's own volume.
-	if isKept := look.Volume != "" && r.record.previous() == ""; err == nil && last.Volume+look.Volume != "" && !isKept && !r.dryRun && reflect.DeepEqual(r.record, r.stored) {
+	if lookedAt != "" && r.record.previous() == "" { // without its record, a look that is still mounted would pass for the directory's own volume
+		return err
+	}
+	if err == nil && cmp.Or(last.Volume, lookedAt) != "" && !r.dryRun && reflect.DeepEqual(r.record, r.stored) {
 		r.warn(ctx, &r.entry.recordWarning, r.host.ForgetLastOn(dir))
 	}
 	return err

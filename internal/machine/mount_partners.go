@@ -43,13 +43,14 @@ func (m *Machine) Partners(ctx context.Context, dir string, from PartnerSources)
 	inventory, _ := m.inventory() // the mount reports a host that cannot be read
 	// Something else, such as fstab, may have mounted some.
 	for _, there := range inventory.Mounts {
-		isKept := slices.Contains(from.Claimed, ClaimedDir{Dir: there.Path, Volume: there.Volume}) ||
-			slices.ContainsFunc(written, func(last host.LastVolume) bool {
-				return last.Dir == there.Path && last.Volume == there.Volume && last.MountKey != ""
-			})
-		if !there.Dead && len(inventory.WritableMountsOf(volume.Evidence{Volume: there.Volume})) > 0 && !kubelet.Owns(there.Path) {
-			add(there.Volume, there.Path, !isKept)
+		if there.Dead || kubelet.Owns(there.Path) || len(inventory.WritableMountsOf(volume.Evidence{Volume: there.Volume})) == 0 {
+			continue
 		}
+		isScripts := func(last host.LastVolume) bool {
+			return last.Dir == there.Path && last.Volume == there.Volume && last.MountKey != ""
+		}
+		isKept := slices.Contains(from.Claimed, ClaimedDir{Dir: there.Path, Volume: there.Volume}) || slices.ContainsFunc(written, isScripts)
+		add(there.Volume, there.Path, !isKept)
 	}
 	for _, each := range from.Claimed {
 		add(each.Volume, each.Dir, false)
@@ -69,7 +70,7 @@ func (m *Machine) Partners(ctx context.Context, dir string, from PartnerSources)
 	}
 	err := reads.Wait()
 	return slices.DeleteFunc(partners, func(p stale.Partner) bool {
-		return p.ID == "" || p.IsRetired() || slices.ContainsFunc(p.Attachments, func(a volume.Attachment) bool { return a.Device.IsUsualRoot() })
+		return p.ID == "" || p.IsRetired() || p.IsAttachedAsRoot()
 	}), err
 }
 

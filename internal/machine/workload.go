@@ -53,8 +53,8 @@ type Claim struct {
 	Units          []host.Unit
 	// ByID is set if the claim names its volume by ID, and so does not follow a successor.
 	ByID bool
-	// IsInDoubt is set if the claim would not mount its volume again without a check in EC2.
-	IsInDoubt bool
+	// NeedsCheck is set if the claim would not mount its volume again without a check in EC2.
+	NeedsCheck bool
 }
 
 // claimOn returns the claim that keeps one of the volumes on a directory. Its key is empty if there is none.

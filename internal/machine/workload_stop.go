@@ -84,8 +84,8 @@ func (w *Workload) mountsOf(v volume.Volume) (mounts []stoppedMount, _ error) {
 	// A claim keeps a volume that it cannot mount attached, as when that is damaged.
 	for _, claim := range w.claims.Of(v.ID) {
 		if held, _ := w.m.Holds().OnHold(v.ID, claim.Dir); !held { // one that cannot be read holds
-			wasStopped := slices.ContainsFunc(w.stoppedOn(v), func(m stoppedMount) bool { return m.Dir == claim.Dir && !m.NeedsAgent }) // that leaves any claim in doubt
-			mounts = withFurther(mounts, []stoppedMount{{Dir: claim.Dir, Partition: claim.Partition, Options: claim.Options, Claim: claim.Key, NeedsAgent: claim.IsInDoubt && !wasStopped}})
+			wasStopped := slices.ContainsFunc(w.stoppedOn(v), func(m stoppedMount) bool { return m.Dir == claim.Dir && !m.NeedsAgent }) // after a stop, every claim needs a check
+			mounts = withFurther(mounts, []stoppedMount{{Dir: claim.Dir, Partition: claim.Partition, Options: claim.Options, Claim: claim.Key, NeedsAgent: claim.NeedsCheck && !wasStopped}})
 		}
 	}
 	return mounts, err

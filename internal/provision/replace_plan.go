@@ -230,7 +230,7 @@ func (s *Service) checkZone(ctx context.Context, zone volume.Zone) error {
 func (s *Service) checkMember(ctx context.Context, r ReplaceRequest, m *Replacement) (err error) {
 	old := m.Old
 	switch {
-	case slices.ContainsFunc(old.Attachments, func(a volume.Attachment) bool { return a.Device.IsUsualRoot() }):
+	case old.IsAttachedAsRoot():
 		return problem.Refused.Errorf("%s is the root volume of %s", old.ID, old.Holders()).Remedyf("name a data volume")
 	case len(old.StandbyZones) > 0:
 		return problem.Refused.Errorf("%s has a replica in a second zone, which its successor would lack", old.ID).Remedyf("use EC2's own failover for it")

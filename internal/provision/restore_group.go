@@ -166,5 +166,5 @@ func (s *Service) isOfRootVolume(ctx context.Context, member, other volume.Snaps
 	if problem.KindOf(err) == problem.NotFound {
 		return member.Tags.LastMount().By == "" && other.Tags.LastMount().By != "", nil
 	}
-	return slices.ContainsFunc(v.Attachments, func(a volume.Attachment) bool { return a.Device.IsUsualRoot() }), err
+	return v.IsAttachedAsRoot(), err
 }

@@ -108,8 +108,8 @@ func (f facts) checkNoLaterSnapshot() error {
 		// The tool that manages a retired volume may have put its old tags back.
 		isOfSuccessor := f.isNew() && slices.Contains(s.Predecessors(), v.ID)
 		// No two successors that have served have the same lineage, so that tool has made the match again.
-		isOfFirstMade := v.Attempt() != "" && !v.Tags.WereMountedAs(v.ID) && s.Tags[volume.TagReplaces] == v.Tags[volume.TagReplaces] && s.Started.After(f.Record.ToldAt)
-		return f.isSameMember(s) && f.isLost(s.Volume) && (wasUsedLater || isOfSuccessor || isOfFirstMade && f.hasUsed(s.Tags))
+		isOfEarlierTwin := v.Attempt() != "" && !v.Tags.WereMountedAs(v.ID) && s.Tags[volume.TagReplaces] == v.Tags[volume.TagReplaces] && s.Started.After(f.Record.ToldAt)
+		return f.isSameMember(s) && f.isLost(s.Volume) && (wasUsedLater || isOfSuccessor || isOfEarlierTwin && f.hasUsed(s.Tags))
 	}))
 }
 

@@ -189,3 +189,8 @@ const (
 func HasID(id ID) func(Volume) bool {
 	return func(v Volume) bool { return v.ID == id }
 }
+
+// IsAttachedAsRoot reports whether an instance has the volume under a device name that root volumes usually have.
+func (v Volume) IsAttachedAsRoot() bool {
+	return slices.ContainsFunc(v.Attachments, func(a Attachment) bool { return a.Device.IsUsualRoot() })
+}

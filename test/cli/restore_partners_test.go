@@ -82,9 +82,7 @@ func TestClaimsThatShareAUnitRefuseALoneSuccessorThatNoTagsTellOf(t *testing.T) 
 func TestARestoreOfBothEndsTheRefusalOfALoneRestore(t *testing.T) {
 	playService(t, dedicated, func(s *service) {
 		s.serve("", data, wal)
-		group := s.backUpByTool()
-		s.lose(wal.name)
-		s.restoreByTool(wal.name, group[wal.name])
+		group := s.restoreAlone(wal)
 		replace(s.Shell, "restore", data.name, wal.name, "--from", group[data.name])
 		s.serve("", data, wal)
 	})

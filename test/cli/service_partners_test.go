@@ -69,9 +69,7 @@ func TestTwoVolumesAreNotMountedFromDifferentInstants(t *testing.T) {
 func TestALoneRestoreThatAPersonHasConfirmedServesOnLaterHosts(t *testing.T) {
 	playService(t, everyFrontEnd, func(s *service) {
 		s.serve("db", data, wal)
-		group := s.backUpByTool()
-		s.lose(wal.name)
-		s.restoreByTool(wal.name, group[wal.name])
+		s.restoreAlone(wal)
 		s.boot("db", data, wal).Expect(3, "data from another instant")
 		s.confirm(wal, "--allow-inconsistent")
 		s.serve("db", data, wal)
@@ -118,9 +116,7 @@ func TestEachOrderAndMixOfFrontEndsFindsALoneRestore(t *testing.T) {
 				}
 				boot().Expect(0)
 				write(s.Shell, lines[1].dir, "rows")
-				group := s.backUpByTool()
-				s.lose(wal.name)
-				s.restoreByTool(wal.name, group[wal.name])
+				s.restoreAlone(wal)
 				boot().Expect(3, "data from another instant")
 			})
 		})
@@ -264,9 +260,7 @@ func TestVolumesThatWereMountedTogetherBelongTogetherWithNoGroup(t *testing.T) {
 func TestALoneRestoreIsRefusedThoughSnapshotsCannotBeRead(t *testing.T) {
 	playService(t, everyFrontEnd, func(s *service) {
 		s.serve("", data, wal)
-		group := s.backUpByTool()
-		s.lose(wal.name)
-		s.restoreByTool(wal.name, group[wal.name])
+		s.restoreAlone(wal)
 		s.Must(s.Inject(sim.Fault{Kind: sim.Deny, Action: "DescribeSnapshots"}))
 		s.boot("", data, wal).Expect(3, "data from another instant")
 	})

@@ -175,3 +175,11 @@ func (s *service) lose(name string) {
 	s.shutDown()
 	s.As(sim.Local).Berth("delete", s.idOf(name), "--yes").Expect(0)
 }
+
+// restoreAlone has another tool back up all the volumes, and put a restore in the place of one. It returns the group.
+func (s *service) restoreAlone(l line) map[string]string {
+	group := s.backUpByTool()
+	s.lose(l.name)
+	s.restoreByTool(l.name, group[l.name])
+	return group
+}
