@@ -109,8 +109,7 @@ func (*node) Grow(context.Context, volume.Evidence, string, volume.Bytes) (host.
 }
 
 func (n *node) Config() host.Config                           { return host.Config{StateDir: n.stateDir} }
-func (n *node) LastOn(dir string) host.LastVolume             { return n.last[dir] }
-func (n *node) ForgetLastOn(dir string) error                 { delete(n.last, dir); return nil }
+func (n *node) RecordOf(dir string) host.DirRecord            { return host.DirRecord{Written: n.last[dir]} }
 func (*node) IsDir(string) bool                               { return false }
 func (*node) Locate(dir, _ string) (string, error)            { return dir, nil }
 func (*node) Seal(context.Context, string) error              { return nil }
@@ -127,4 +126,4 @@ func (*node) DeclareMount(context.Context, host.MountIntent) (func(), error) { r
 
 func (*node) MountIntents() []host.MountIntent { return nil }
 
-func (n *node) LastWrittenOn(dir string) host.LastVolume { return n.LastOn(dir) }
+func (n *node) ForgetWrittenOn(_ context.Context, dir string) error { delete(n.last, dir); return nil }

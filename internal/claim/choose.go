@@ -175,6 +175,14 @@ func (w view) whyIneligible(v volume.Volume) error {
 	return w.claim.checkMember(string(v.ID), v.Tags)
 }
 
+// dir returns the claim's directory as the mount table would spell it. It is empty if that depends on the volume.
+func (w view) dir() string {
+	if len(w.paths) == 0 {
+		return ""
+	}
+	return w.paths[len(w.paths)-1]
+}
+
 func (w view) isMatch(id volume.ID) bool { return slices.ContainsFunc(w.matches, volume.HasID(id)) }
 
 func (w view) isPrevious(v volume.Volume) bool { return v.ID == w.previous }

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/machine"
@@ -20,7 +22,7 @@ type Host interface {
 	CheckWritable(volume.ID, host.MountPoint) error
 	Locate(dir, base string) (string, error)
 	Seal(_ context.Context, dir string) error
-	ForgetLastOn(dir string) error
+	ForgetWrittenOn(_ context.Context, dir string) error
 	Systemctl(context.Context, host.Verb, []host.Unit) error
 	FailedAssertion(context.Context, host.Unit) bool
 	WantedBy(context.Context, host.Unit) []host.Unit
@@ -36,11 +38,13 @@ type Manager struct {
 
 	registry *registry
 	self     atomic.Pointer[selfCache]
+	// choosing is held while a pool checks a match against the other claims of its service.
+	choosing *semaphore.Weighted
 }
 
 // NewManager touches nothing, and asks nothing of AWS until a claim needs it.
 func NewManager(client *ebs.Client, h Host, identify machine.Identify, log *slog.Logger) *Manager {
-	return &Manager{ebs: client, host: h, machine: machine.New(client, h, identify), store: store{filepath.Join(h.Config().StateDir, "agent")}, log: log, registry: &registry{binding: make(chan struct{}), changed: make(chan struct{}, 1)}}
+	return &Manager{ebs: client, host: h, machine: machine.New(client, h, identify), store: store{filepath.Join(h.Config().StateDir, "agent")}, log: log, choosing: semaphore.NewWeighted(1), registry: &registry{binding: make(chan struct{}), changed: make(chan struct{}, 1)}}
 }
 
 // Dir returns the directory of the claims' records.

@@ -246,7 +246,7 @@ func (r *Reconciler) clearDead(ctx context.Context) error {
 		return err
 	}
 	_, err := r.host.ClearDead(ctx, r.record.Dir)
-	r.warn(ctx, &r.entry.recordWarning, r.host.ForgetLastOn(r.record.Dir)) // that noted the volume, which the claim's record has
+	r.warn(ctx, &r.entry.recordWarning, r.host.ForgetWrittenOn(ctx, r.record.Dir)) // that noted the volume, which the claim's record has
 	return err
 }
 

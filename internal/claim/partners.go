@@ -24,16 +24,66 @@ func (r *Reconciler) checkNotRestoredAlone(ctx context.Context, v volume.Volume)
 	if isUnchanged || r.record.allowsInconsistent() || r.claim.ReadOnly || r.claim.isScratch() || r.claim.Kops {
 		return nil
 	}
-	err := r.declareMount(ctx, v)
+	if w.choosesWithAnotherPool() { // otherwise both could give way to the other without end
+		if err := r.choosing.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer r.choosing.Release(1)
+	}
+	if err := r.declareMount(ctx, v); err != nil {
+		return err
+	}
+	remedy := "give berth restore all of the volumes, if they have a group of snapshots"
+	err := r.checkFitsPartners(ctx, v, w.self.Launched)
 	if err == nil {
-		err = r.checkFitsPartners(ctx, v, w.self.Launched)
+		remedy, err = "correct the claims, and give pools memberTag and pairWith", r.checkNotMixed(ctx, v)
 	}
 	if problem.KindOf(err) != problem.Refused {
 		return err
 	}
 	r.dropIntent()
-	return problem.WithRemedy(err, "give berth restore all of the volumes, if they have a group of snapshots; or, to use this one alone, %s",
-		stale.AllowingInconsistent(r.claim.howToTake(v.ID)))
+	return problem.WithRemedy(err, "%s; or, to use this one all the same, %s", remedy, stale.AllowingInconsistent(r.claim.howToTake(v.ID)))
+}
+
+// hasChoice reports whether the claim is a pool with several matches.
+func (w view) hasChoice() bool { return w.isPool() && len(w.candidates()) > 1 }
+
+func (w view) choosesWithAnotherPool() bool { return w.hasChoice() && len(w.sameService) > 0 }
+
+// checkNotMixed compares a match with what the host has mounted, or is about to. A pool has said that any match will do, so there only a claim of its own service counts.
+func (r *Reconciler) checkNotMixed(ctx context.Context, v volume.Volume) error {
+	w := r.view
+	if !v.MayHaveHadPartners() || w.hasChoice() && len(w.sameService) == 0 {
+		return nil
+	}
+	intents := slices.DeleteFunc(r.host.MountIntents(), func(intent host.MountIntent) bool { return v.Tags.WereMountedWith(intent.Volume) })
+	partners, err := r.recordedPartners(ctx, v, intents, func(other storedClaim) bool { return !v.Tags.WereMountedWith(other.record.DataVolume) })
+	if err != nil {
+		return err
+	}
+	partners = keep(w.withRelations(partners), func(p stale.Partner) bool {
+		isIntended := slices.ContainsFunc(intents, func(intent host.MountIntent) bool { return intent.Volume == p.ID })
+		isWanted := !p.IsUnmounted || isIntended || w.isForOtherClaim(p.Volume)
+		return isWanted && (p.Relation == stale.SameService || !w.hasChoice())
+	})
+	return stale.CheckNotMixed(ctx, r.machine.Cloud, w.asPartner(v), partners)
+}
+
+func (w view) asPartner(v volume.Volume) stale.Partner {
+	return stale.Partner{Volume: v, Dir: w.mount().On, Key: volume.KeyOfClaim(w.selector, w.mount().On)}
+}
+
+// withRelations adds what the agent's file says of each partner.
+func (w view) withRelations(partners []stale.Partner) []stale.Partner {
+	for i, p := range partners {
+		switch picks := func(q volume.Query) bool { return q.Matches(p.Volume) }; {
+		case slices.ContainsFunc(w.sameService, picks):
+			partners[i].Relation = stale.SameService
+		case slices.ContainsFunc(w.otherServices, picks):
+			partners[i].Relation = stale.OtherService
+		}
+	}
+	return partners
 }
 
 // declareMount tells scripts and other agents of the mount, until the pass ends.
@@ -73,17 +123,8 @@ func (r *Reconciler) checkFitsPartners(ctx context.Context, v volume.Volume, beg
 	if err != nil {
 		return err
 	}
-	partners = append(partners, matches...)
-	for i, p := range partners {
-		switch picks := func(q volume.Query) bool { return q.Matches(p.Volume) }; {
-		case slices.ContainsFunc(w.sameService, picks):
-			partners[i].Relation = stale.SameService
-		case slices.ContainsFunc(w.otherServices, picks):
-			partners[i].Relation = stale.OtherService
-		}
-	}
-	own := stale.Partner{Volume: v, Dir: w.mount().On, Key: volume.KeyOfClaim(w.selector, w.mount().On)}
-	return stale.CheckFitsPartners(ctx, r.machine.Cloud, stale.Joining{Partner: own, Partners: partners, Began: began, Last: r.record.DataVolume})
+	partners = w.withRelations(append(partners, matches...))
+	return stale.CheckFitsPartners(ctx, r.machine.Cloud, stale.Joining{Partner: w.asPartner(v), Partners: partners, Began: began, Last: r.record.DataVolume})
 }
 
 func (r *Reconciler) isOfThisAgent(key string) bool {

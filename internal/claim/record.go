@@ -162,34 +162,28 @@ func (r *Reconciler) loadRecord(ctx context.Context) error {
 	return r.save(ctx, func(*record) {}) // this repeats a write that failed
 }
 
-// takeOverDir gives a claim with no volume the one that something else last had on its directory. One that was only read there has passed no check.
+// takeOverDir gives a claim with no volume the one that something else last had on its directory for writing.
 func (r *Reconciler) takeOverDir(ctx context.Context, dir string) error {
 	if r.record.previous() == "" && !r.record.Forgotten && !r.dryRun {
 		r.host.NoteOccupant(ctx, dir)
 	}
-	last := r.host.LastOn(dir)
-	if last.Unreadable != nil && r.record.previous() == "" {
-		return last.Unreadable
+	had := r.host.RecordOf(dir)
+	if had.Unreadable != nil && r.record.previous() == "" {
+		return had.Unreadable
 	}
-	var lookedAt volume.ID
-	if last.OnlyRead {
-		lookedAt, last = last.Volume, r.host.LastWrittenOn(dir)
-	}
+	last := had.Written
 	err := r.save(ctx, func(saved *record) {
-		if saved.previous() == "" && last.Volume == "" {
-			saved.Seen = cmp.Or(saved.Seen, lookedAt)
-		} else if saved.previous() == "" {
-			saved.DataVolume, saved.MountKey, saved.Seen, saved.Forgotten = last.Expected(), last.MountKey, last.Volume, false
-			if last.MountKey != "" && !last.DeletedHere {
-				saved.ScriptVolume = last.Volume
-			}
+		if saved.previous() != "" {
+			return
+		} else if saved.Seen = cmp.Or(last.Volume, saved.Seen, had.Unwritten.Volume); last.Volume != "" {
+			saved.DataVolume, saved.MountKey, saved.Forgotten = last.Expected(), last.MountKey, false
+		}
+		if last.MountKey != "" && !last.DeletedHere {
+			saved.ScriptVolume = last.Volume
 		}
 	})
-	if lookedAt != "" && r.record.previous() == "" { // without its record, a look that is still mounted would pass for the directory's own volume
-		return err
-	}
-	if err == nil && cmp.Or(last.Volume, lookedAt) != "" && !r.dryRun && reflect.DeepEqual(r.record, r.stored) {
-		r.warn(ctx, &r.entry.recordWarning, r.host.ForgetLastOn(dir))
+	if err == nil && last.Volume != "" && !r.dryRun && reflect.DeepEqual(r.record, r.stored) {
+		r.warn(ctx, &r.entry.recordWarning, r.host.ForgetWrittenOn(ctx, dir))
 	}
 	return err
 }

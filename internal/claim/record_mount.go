@@ -20,10 +20,20 @@ type unrecordedMount struct {
 	due       time.Time
 }
 
+// leaving returns what another volume would take the place of. That is never one that was only read.
+func (r record) leaving() stale.Change {
+	if r.OnlyRead || r.DataVolume+r.Suspected == "" {
+		return stale.Change{Left: r.Change.Left, LeftMount: r.Change.LeftMount}
+	}
+	return stale.Change{Left: cmp.Or(r.DataVolume, r.Suspected), LeftMount: r.MountKey}
+}
+
 // noteChange is for a record whose volume has just been mounted. It keeps what that has taken the place of, until the tags tell.
 func (r *record) noteChange(mount volume.LastMount) {
-	if left := cmp.Or(r.DataVolume, r.Suspected); left != "" && left != r.Volume {
-		r.Change = stale.Change{Left: left, LeftMount: r.MountKey}
+	if left := r.leaving(); left.Left != r.Volume && left.Left != "" && left.Left != r.Change.Left {
+		r.Change = left
+	} else if r.OnlyRead && r.Change.Left == r.Volume { // it is back from a look
+		r.Change = stale.Change{}
 	}
 	if r.Change.At.IsZero() && r.Change.Left != "" || r.Wanted != "" || r.Forgotten {
 		r.Change.At, r.Change.Confirmed, r.Change.Afresh = time.Now().UTC().Round(0), r.Wanted != "", r.Forgotten

@@ -17,7 +17,6 @@ import (
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/spelling"
-	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -146,10 +145,13 @@ func (m *Manager) resume(ctx context.Context, key string, r ResumeRequest) error
 		// An attach must still be finished, and stopped units be started.
 		changed = record{Version: recordVersion, Forgotten: r.Forget, Wanted: r.Volume, Dir: c.record.Dir, Attaching: c.record.Attaching, Detaching: c.record.Detaching, UnitsStopped: c.record.UnitsStopped}
 		if r.Forget { // whatever it then mounts has taken over from this
-			changed.Change = stale.Change{Left: cmp.Or(c.record.DataVolume, c.record.Suspected, c.record.Change.Left), LeftMount: cmp.Or(c.record.MountKey, c.record.Change.LeftMount)}
+			changed.Change = c.record.leaving()
 			changed.GivenUp, changed.GivenUpAs = cmp.Or(c.record.DataVolume, c.record.GivenUp), cmp.Or(c.record.Selector, c.record.GivenUpAs)
 		} else {
 			changed.DataVolume, changed.Selector, changed.MountKey = cmp.Or(c.record.DataVolume, r.Volume), c.record.Selector, c.record.MountKey
+			if c.record.OnlyRead {
+				changed.OnlyRead, changed.Change = true, c.record.leaving()
+			}
 		}
 	}
 	if r.Forget || r.Volume != "" {

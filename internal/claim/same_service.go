@@ -29,6 +29,21 @@ func (c Claim) relationTo(other Claim) stale.Relation {
 	return stale.Unstated
 }
 
+// AreOfTwoServices reports whether two claims of one file have the volumes, and their units are all different.
+func (m *Manager) AreOfTwoServices(a, b volume.ID) bool {
+	all, _ := m.store.list("descriptions") // without them, nothing says so
+	describe := func(id volume.ID) (c Claim, origin string) {
+		if i := slices.IndexFunc(all, func(each storedClaim) bool { return each.record.DataVolume == id }); i >= 0 {
+			d := all[i].description
+			return Claim{Name: d.Name, PairWith: d.PairWith, Units: d.Units}, d.Origin
+		}
+		return c, ""
+	}
+	first, file := describe(a)
+	second, otherFile := describe(b)
+	return file == otherFile && first.relationTo(second) == stale.OtherService
+}
+
 // isOfSameMember is true if the claim's members have no names.
 func (c Claim) isOfSameMember(a, b volume.Tags) bool {
 	return c.MemberTag == "" || a.Member(c.MemberTag) == b.Member(c.MemberTag)

@@ -35,10 +35,22 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	if !r.view.holds(v) {
 		m.Record.Unmounted = r.unmountedOnDir()
 	}
-	ofDir := cmp.Or(r.checkDirNotMistyped(v), r.checkDirIsNoOtherClaims(v))
+	ofDir := cmp.Or(r.checkDirNotMistyped(v), r.checkDirIsNoOtherClaims(v), r.checkDirIsFree(ctx, v))
 	ofVolume := cmp.Or(r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkAndNoteStale(ctx, m), r.checkWasNotOnOtherClaimsDir(v),
 		r.checkNotLeftByAnotherClaim(v), r.checkNotTwinOfAwaited(ctx, m), r.checkFitsOtherClaims(ctx, v))
 	return problem.Join(ofDir, ofVolume) // a confirmation overrules both, so a person must see both
+}
+
+// checkDirIsFree is for a claim that has had no volume. One that has only been read on its directory is not its own, but may be the service's.
+func (r *Reconciler) checkDirIsFree(ctx context.Context, v volume.Volume) error {
+	if r.record.DataVolume != "" {
+		return nil
+	}
+	here, err := r.machine.Here(ctx)
+	if err != nil {
+		return err
+	}
+	return here.CheckDirIsFree(ctx, r.view.dir(), v)
 }
 
 // checkMayAdopt is for a volume that something else has put on the claim's directory.

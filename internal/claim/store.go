@@ -38,12 +38,13 @@ type description struct {
 	ReadOnly  bool            `json:"readOnly,omitempty"`
 	Partition int             `json:"partition,omitempty"`
 	Units     []host.Unit     `json:"units,omitempty"`
+	PairWith  string          `json:"pairWith,omitempty"`
 
 	Status Status `json:"status"`
 }
 
 func describeClaim(c Claim, status Status) description {
-	d := description{Name: c.Name, Dir: c.Dir, Selects: c.asWritten().String(), FS: c.FS, Options: c.Options, ReadOnly: c.ReadOnly, Partition: c.Partition, Units: c.Units, Status: status}
+	d := description{Name: c.Name, Dir: c.Dir, Selects: c.asWritten().String(), FS: c.FS, Options: c.Options, ReadOnly: c.ReadOnly, Partition: c.Partition, Units: c.Units, PairWith: c.PairWith, Status: status}
 	if c.Kops {
 		d.Origin = "kops"
 	} else if c.Where.File != "" {

@@ -155,7 +155,9 @@ func (a *app) workloadOf(ctx context.Context, m *machine.Machine, args []string,
 		}
 		o.request.Volumes = append(o.request.Volumes, ref)
 	}
-	w := m.Workload(a.site.Claims(nil, slog.New(slog.DiscardHandler)))
+	claims := a.site.Claims(nil, slog.New(slog.DiscardHandler))
+	w := m.Workload(claims)
+	o.request.AreOfTwoServices = claims.AreOfTwoServices
 	w.Wait, w.LeaveAttached = o.wait, o.leaveAttached
 	return w, func(context.Context) error { return nil }, nil
 }

@@ -58,7 +58,7 @@ func (h *Host) checkDir(s staging) error {
 func (h *Host) explainSealedParent(dir string, err error) error {
 	for parent := filepath.Dir(dir); errors.Is(err, syscall.EPERM) && parent != "/"; parent = filepath.Dir(parent) {
 		if h.isSealed(parent) {
-			return problem.Refused.Errorf("%q lies in %q, which is sealed while %s is not mounted there", dir, parent, cmp.Or(h.LastOn(parent).Volume, "its volume")).
+			return problem.Refused.Errorf("%q lies in %q, which is sealed while %s is not mounted there", dir, parent, cmp.Or(cmp.Or(h.RecordOf(parent).Expected()...), "its volume")).
 				Remedyf("mount that volume first; if none goes there any more, lift its seal with chattr -i")
 		} else if h.IsDir(parent) {
 			break

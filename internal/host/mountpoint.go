@@ -129,7 +129,7 @@ func (o MountPoint) modeConflict(id volume.ID) error {
 func (h *Host) ClearDead(ctx context.Context, path string) (cleared bool, err error) {
 	err = h.withPath(ctx, path, func(ctx context.Context, path string) (err error) {
 		if there, err := h.mountPoint(path); err == nil && there.Dead && !there.Block {
-			h.SealUnder(ctx, LastVolume{Dir: path, Volume: there.Volume})
+			h.SealUnder(ctx, LastVolume{Dir: path, Volume: there.Volume, OnlyRead: there.ReadOnly})
 		}
 		_, cleared, err = h.clearDead(ctx, path)
 		return err

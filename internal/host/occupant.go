@@ -17,15 +17,20 @@ import (
 
 // A directory may have had its data from a volume that Berth did not mount, as by fstab.
 
-// NoteOccupant records the volume that now has the data of a directory with no record.
+// NoteOccupant records the volume that now has the data of a directory on which none is known to have been written.
 func (h *Host) NoteOccupant(ctx context.Context, dir string) {
 	there, err := h.At(dir)
-	if err != nil || kubelet.Owns(there.Path) || h.LastOn(dir) != (LastVolume{}) {
+	if record := h.RecordOf(dir); err != nil || kubelet.Owns(there.Path) || record.Written.Volume != "" || record.Unreadable != nil {
 		return
-	} else if there.isLive() {
-		h.saveLastVolume(ctx, LastVolume{Dir: there.Path, Volume: there.Volume})
+	}
+	occupant := LastVolume{Dir: there.Path}
+	if there.isLive() {
+		occupant.Volume, occupant.OnlyRead = there.Volume, there.ReadOnly
 	} else if names, _ := mount.In(h.ns, func() ([]string, error) { return firstName(there.Path) }); len(names) > 0 {
-		h.saveLastVolume(ctx, LastVolume{Dir: there.Path, Volume: h.volumeAbove(there.Path), WasAbove: true})
+		occupant.Volume, occupant.WasAbove = h.volumeAbove(there.Path), true
+	}
+	if occupant.Volume != "" {
+		h.changeRecord(ctx, there.Path, func(r DirRecord) DirRecord { return r.with(occupant) })
 	}
 }
 

@@ -66,20 +66,8 @@ func (h *Host) SealUnder(ctx context.Context, last LastVolume) {
 	dir := last.Dir
 	err := h.withPath(ctx, dir, func(ctx context.Context, path string) error {
 		if !kubelet.Owns(path) {
-			before := h.LastOn(path)
-			if written := before; last.IsUnwritten() && !before.IsUnwritten() && before.Volume != last.Volume {
-				written.IsLastWritten, written.Unmounted = true, true
-				h.saveLastVolume(ctx, written)
-			}
-			if before.Volume == last.Volume {
-				last.Name, last.Created, last.MountKey = cmp.Or(last.Name, before.Name), cmp.Or(last.Created, before.Created), cmp.Or(last.MountKey, before.MountKey)
-				last.OnlyRead, last.OnlyAwaited = last.OnlyRead && before.IsUnwritten(), last.OnlyAwaited && before.OnlyAwaited
-			} else if before.MountKey != "" && before.Name != "" && last.Volume != "" && last.Name != before.Name {
-				before.IsEarlier, before.Unmounted = true, true
-				h.saveLastVolume(ctx, before)
-			}
 			last.Dir = path
-			h.saveLastVolume(ctx, last)
+			h.changeRecord(ctx, path, func(r DirRecord) DirRecord { return r.with(last) })
 		}
 		return h.seal(ctx, seal{Dir: path})
 	})
@@ -173,28 +161,31 @@ func flagError(path string, err error) error {
 }
 
 // Unseal undoes [Host.SealUnder] on a directory or, with none given, on all of the volume's.
-// It leaves those that have a mount, and only reports a failure.
+// It leaves those that have a mount or expect another volume, and only reports a failure.
 func (h *Host) Unseal(ctx context.Context, id volume.ID, dir string) {
 	dirs := []string{dir}
 	if dir == "" {
-		dirs = h.dirsLastOf(id)
+		dirs = h.dirsKeptBy(id)
 	}
 	for _, dir := range dirs {
-		if err := h.withPath(ctx, dir, h.unseal); err != nil {
+		if err := h.withPath(ctx, dir, func(ctx context.Context, path string) error { return h.unseal(ctx, id, path) }); err != nil {
 			progress.Notef(ctx, "%q may still be sealed, which `chattr -i` undoes: %v", dir, err)
 		}
 	}
 }
 
-func (h *Host) unseal(ctx context.Context, path string) error {
+func (h *Host) unseal(ctx context.Context, id volume.ID, path string) error {
 	if _, mounted, err := h.ns.At(path); err != nil || mounted {
 		return err
 	}
-	last, _ := state.Load[LastVolume](h.lastVolumeFile(path))
-	last.Unmounted = true
-	h.saveLastVolume(ctx, last)
+	var isKept bool
+	h.changeRecord(ctx, path, func(r DirRecord) DirRecord {
+		r = r.without(id)
+		isKept = len(r.Expected()) > 0
+		return r
+	})
 	record, ok := state.Load[seal](h.sealFile(path))
-	if !ok || record.Claimed {
+	if !ok || record.Claimed || isKept {
 		return nil
 	}
 	dir, err := mount.In(h.ns, func() (*os.File, error) { return openDir(path) })

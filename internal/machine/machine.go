@@ -137,8 +137,7 @@ type Host interface {
 	IsFrozen(host.MountPoint) bool
 	RecordedMount(path string) (_ volume.ID, readOnly bool)
 	ClearDead(_ context.Context, path string) (bool, error)
-	LastOn(dir string) host.LastVolume
-	LastWrittenOn(dir string) host.LastVolume
+	RecordOf(dir string) host.DirRecord
 	LastUnder(name string) host.LastVolume
 	DeclareMount(context.Context, host.MountIntent) (end func(), _ error)
 	MountIntents() []host.MountIntent

@@ -180,7 +180,7 @@ func (m *Machine) attachAndStage(ctx context.Context, p MountPlan) (mounted Moun
 // use the root disk, and a boot script that has waited for a volume must not make an empty one once that is gone.
 func (m *Machine) keepDirFor(ctx context.Context, p MountPlan) {
 	var awaited volume.ID
-	if last := m.host.LastOn(p.dir); (p.request.Create != nil || p.request.Wait > 0) && last.Expected() == "" && last.Unreadable == nil {
+	if record := m.host.RecordOf(p.dir); (p.request.Create != nil || p.request.Wait > 0) && len(record.Expected()) == 0 && record.Unreadable == nil {
 		awaited = p.Volume.ID
 	}
 	m.host.SealUnder(ctx, host.LastVolume{Dir: p.request.Stage.Dir, Volume: awaited, OnlyAwaited: awaited != ""})

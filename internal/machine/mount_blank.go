@@ -36,8 +36,8 @@ func (m *Machine) beginFormatCheck(ctx context.Context, p MountPlan) func() erro
 // emptyCheckFor returns the check of a file system that has no files. Unless the directory has had it, one that began
 // blank is as good as blank: a look may have formatted it, or it was made ready for a copy that has not been made.
 func (m *Machine) emptyCheckFor(ctx context.Context, p MountPlan) func() error {
-	r, v, last := p.request, p.Volume, m.host.LastOn(p.dir)
-	wasOnDir := v.HasBeenMounted() && v.Tags.LastMount().On == p.dir || last.Volume == v.ID && !last.IsUnwritten()
+	r, v, last := p.request, p.Volume, m.host.RecordOf(p.dir).Written
+	wasOnDir := v.HasBeenMounted() && v.Tags.LastMount().On == p.dir || last.Volume == v.ID
 	switch {
 	case r.Confirm != "" || r.Stage.Format == filesystem.AssumeNew || !r.Stage.IsWritable():
 		return nil
@@ -97,7 +97,7 @@ func (m *Machine) checkBlankByID(ctx context.Context, p MountPlan) error {
 
 // checkUnnamedWasNotLost is [Machine.checkNameWasNotHere] for volumes that have no name.
 func (m *Machine) checkUnnamedWasNotLost(ctx context.Context, p MountPlan, situation string) error {
-	last := m.host.LastWrittenOn(p.dir)
+	last := m.host.RecordOf(p.dir).Written
 	if last.Volume == "" || last.Volume == p.Volume.ID || last.Name != "" || last.DeletedHere {
 		return nil
 	} else if _, err := m.Cloud.Volume(ctx, last.Volume); problem.KindOf(err) != problem.NotFound {

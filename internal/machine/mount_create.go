@@ -50,7 +50,7 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 	if !r.Create.Source.IsBlank() {
 		noLater := withSource(func(source volume.Snapshot) error { return m.checkNoLaterSnapshot(ctx, r, source) })
 		return func() error {
-			return cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, volume.Volume{}), notRenamed(), noLater(), notMistyped(), m.checkNoneUnmounted(r, situation), notLeft(), noSurvivor(), m.checkNotInFstab(r, situation))
+			return cmp.Or(m.CheckDirIsFree(ctx, r.Stage.Dir, volume.Volume{}), notRenamed(), noLater(), notMistyped(), m.checkNoneUnmounted(r, situation), notLeft(), noSurvivor(), m.checkNotInFstab(r, situation))
 		}
 	}
 	noSnapshot := inBackground(func() error { return m.checkNameHasNoSnapshot(ctx, name) })
@@ -129,15 +129,20 @@ func (m *Machine) checkNoSwitchover(ctx context.Context, r MountRequest, source 
 // checkNoLaterSnapshot keeps a restore from going back behind what the directory, or a later volume of the name, has had.
 func (m *Machine) checkNoLaterSnapshot(ctx context.Context, r MountRequest, source volume.Snapshot) error {
 	const remedy = "restore that one; to go back further, make the volume first with berth create"
-	if last := m.host.LastOn(r.Stage.Dir); last.Expected() != "" || last.Name == r.Volume.Name && r.Stage.Format != filesystem.AssumeNew {
-		switch newest, err := m.Cloud.LastSnapshotOf(ctx, last.Volume); {
+	record := m.host.RecordOf(r.Stage.Dir)
+	last := cmp.Or(record.Expected()...)
+	if record.Written.Name == r.Volume.Name && r.Stage.Format != filesystem.AssumeNew {
+		last = record.Written.Volume
+	}
+	if last != "" {
+		switch newest, err := m.Cloud.LastSnapshotOf(ctx, last); {
 		case err != nil:
 			return ebs.IgnoreIAMDenial(err)
 		case !newest.IsSound():
-			return problem.Refused.Errorf("%s was last on %q, and %s has none of what was written to it", last.Volume, r.Stage.Dir, r.Create.Source).
+			return problem.Refused.Errorf("%s was last on %q, and %s has none of what was written to it", last, r.Stage.Dir, r.Create.Source).
 				Remedyf("to start from that all the same, make the volume first with berth create")
 		case newest.ID != r.Create.Source.Snapshot:
-			return problem.Refused.Errorf("%s was last on %q, and its newest snapshot is %s, not %s", last.Volume, r.Stage.Dir, newest.ID, r.Create.Source).Remedyf(remedy)
+			return problem.Refused.Errorf("%s was last on %q, and its newest snapshot is %s, not %s", last, r.Stage.Dir, newest.ID, r.Create.Source).Remedyf(remedy)
 		}
 	}
 	if source.ID == "" {

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth-ebs/berth/internal/ebs"
-	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/host/filesystem"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
@@ -35,12 +34,11 @@ func (m *Machine) inGroup(ctx context.Context, mount volume.LastMount) (volume.L
 
 // isToStartAfresh reports whether a person has given up the name's data: by a flag, or by deleting its volume from this host.
 func (m *Machine) isToStartAfresh(r MountRequest) bool {
-	last := m.host.LastOn(r.Stage.Dir)
-	return last.DeletedHere || r.Stage.Format == filesystem.AssumeNew
+	return m.host.RecordOf(r.Stage.Dir).Written.DeletedHere || r.Stage.Format == filesystem.AssumeNew
 }
 
 func (m *Machine) checkNotMistyped(ctx context.Context, r MountRequest, mount volume.LastMount) (err error) {
-	last := m.host.LastOn(mount.On)
+	last := m.host.RecordOf(mount.On).Written
 	if last.Expected() == "" { // otherwise the host's own record tells
 		if mount, err = m.inGroup(ctx, mount); err != nil {
 			return err
@@ -59,17 +57,22 @@ func (m *Machine) checkNotMistyped(ctx context.Context, r MountRequest, mount vo
 // checkDirMayStartEmpty fails if this host expects other data on the directory than the blank volume, which has no ID if it is still to be created.
 func (m *Machine) checkDirMayStartEmpty(r MountRequest, situation string, blank volume.ID) error {
 	there, _ := m.At(r.Stage.Dir) // the plan reports a directory that cannot be resolved
-	if last := m.host.LastOn(r.Stage.Dir); last.Unreadable != nil {
-		return last.Unreadable
-	} else if last.Expected() != "" && last.Volume != blank {
-		return refuseEmpty(situation, last)
+	record := m.host.RecordOf(r.Stage.Dir)
+	if record.Unreadable != nil {
+		return record.Unreadable
+	}
+	for _, last := range record.Expected() {
+		if last != blank {
+			return problem.Refused.Errorf("%s, and an empty one would take the place of %s, which was last on %q", situation, last, record.Dir).
+				Remedyf("mount %s or a restore of it; to start empty, run berth unmount %s first", last, spelling.ForShell(record.Dir))
+		}
 	}
 	return cmp.Or(m.checkNoneUnmounted(r, situation), r.Claimed.checkMayStartEmpty(there.Path))
 }
 
 // checkNoneUnmounted is for a directory with no record, which may have had its data from a volume that Berth did not mount.
 func (m *Machine) checkNoneUnmounted(r MountRequest, situation string) error {
-	if m.host.LastOn(r.Stage.Dir).Volume != "" || r.Stage.Format == filesystem.AssumeNew {
+	if m.host.RecordOf(r.Stage.Dir).Written.Volume != "" || r.Stage.Format == filesystem.AssumeNew {
 		return nil
 	} else if other := m.host.UnmountedLastOn(r.Stage.Dir); other != "" {
 		return problem.Refused.Errorf("%s, and %s is attached, and its file system was last on %q", situation, other, r.Stage.Dir).
@@ -80,7 +83,7 @@ func (m *Machine) checkNoneUnmounted(r MountRequest, situation string) error {
 
 // checkNameWasNotHere is for a directory that has been unmounted, as a script does at each shutdown. That frees it for another name, but not for a new start under the same.
 func (m *Machine) checkNameWasNotHere(ctx context.Context, r MountRequest, situation string, blank volume.ID) error {
-	last := m.host.LastOn(r.Stage.Dir)
+	last := m.host.RecordOf(r.Stage.Dir).Written
 	if last.Name != r.Volume.Name { // the script's directory may have changed
 		last = m.host.LastUnder(r.Volume.Name)
 	}
@@ -99,24 +102,22 @@ func (m *Machine) checkNameWasNotHere(ctx context.Context, r MountRequest, situa
 		Remedyf("restore that volume; to start afresh, add %s", filesystem.SettingAssumeNew)
 }
 
-func refuseEmpty(situation string, last host.LastVolume) error {
-	return problem.Refused.Errorf("%s, and an empty one would take the place of %s, which was last on %q", situation, last.Volume, last.Dir).
-		Remedyf("mount %s or a restore of it; to start empty, run berth unmount %s first", last.Volume, spelling.ForShell(last.Dir))
-}
-
-// checkDirIsFree keeps a directory for its last volume, while that exists and no other instance has it.
-func (m *Machine) checkDirIsFree(ctx context.Context, dir string, wanted volume.Volume) error {
-	record := m.host.LastOn(dir)
-	last, dir := record.Expected(), record.Dir
-	if last == "" || last == wanted.ID || slices.Contains(wanted.Predecessors(), last) {
-		return nil
+// CheckDirIsFree keeps a directory for its last volume, while that exists and no other instance has it.
+func (m *Machine) CheckDirIsFree(ctx context.Context, dir string, wanted volume.Volume) error {
+	record := m.host.RecordOf(dir)
+	for _, last := range record.Expected() {
+		if slices.Contains(lineOf(wanted), last) {
+			return nil
+		}
+		v, err := m.Cloud.Latest(ctx, last)
+		if _, here := m.attachmentHere(v); err == nil && (here || len(v.Attachments) == 0) {
+			return problem.Refused.Errorf("%s, named %q, was last on %q and still exists", v.ID, v.Name(), record.Dir).
+				Remedyf("mount that volume; to give the directory another, run berth unmount %s first", spelling.ForShell(record.Dir))
+		} else if problem.NotFound.Ignore(err) != nil {
+			return err
+		}
 	}
-	v, err := m.Cloud.Latest(ctx, last)
-	if _, here := m.attachmentHere(v); err != nil || len(v.Attachments) > 0 && !here {
-		return problem.NotFound.Ignore(err)
-	}
-	return problem.Refused.Errorf("%s, named %q, was last on %q and still exists", v.ID, v.Name(), dir).
-		Remedyf("mount that volume; to give the directory another, run berth unmount %s first", spelling.ForShell(dir))
+	return nil
 }
 
 // checkDirNotMistyped keeps a service from starting empty in the directory that a boot script was meant to name.

@@ -29,12 +29,13 @@ func howToConfirm(id volume.ID) string { return "run this once with --confirm " 
 
 // checkNotStale refuses a volume if there are signs that it is not the one with the current data.
 func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
-	r, v, last := p.request, p.Volume, m.host.LastOn(p.dir)
+	r, v, record := p.request, p.Volume, m.host.RecordOf(p.dir)
 	if r.AllowInconsistent || p.isToStartEmpty() {
 		return nil
 	}
-	if last.OnlyRead && r.Stage.IsWritable() || last.OnlyAwaited && last.Volume == v.ID { // neither a look nor a wait vouches for it
-		last = m.host.LastWrittenOn(p.dir)
+	last := record.Written
+	if read := record.Unwritten; read.OnlyRead && !r.Stage.IsWritable() { // it vouches only for another read-only mount
+		last = read
 	}
 	match := stale.Match{
 		Volume: v, Query: r.Volume.Query(), Instance: m.Self.Instance, Mount: p.mount(), OtherPath: filepath.Clean(r.Stage.Dir), DirUse: dirUse(p, last),

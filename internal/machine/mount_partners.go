@@ -87,10 +87,10 @@ func (m *Machine) checkFitsPartners(ctx context.Context, r MountRequest, v volum
 	key := volume.KeyOfName(cmp.Or(r.Volume.Name, v.Name()))
 	j := stale.Joining{Partner: stale.Partner{Volume: v, Dir: there.Path, Key: key, IsPlain: r.Create == nil}, Partners: partners}
 	self, err := m.describeSelf(ctx)
-	if j.Began, j.Last = self.Launched, m.host.LastOn(r.Stage.Dir).Volume; err != nil {
+	if j.Began, j.Last = self.Launched, m.host.RecordOf(r.Stage.Dir).Written.Volume; err != nil {
 		return err
 	}
-	return stale.CheckFitsPartners(ctx, m.Cloud, j)
+	return cmp.Or(stale.CheckFitsPartners(ctx, m.Cloud, j), stale.CheckNotMixed(ctx, m.Cloud, j.Partner, partners))
 }
 
 // checkMayJoinPartners is [Machine.checkFitsPartners] for a volume that exists.
@@ -99,13 +99,12 @@ func (m *Machine) checkMayJoinPartners(ctx context.Context, r MountRequest, v vo
 	if problem.KindOf(err) != problem.Refused {
 		return err
 	}
-	return problem.WithRemedy(err, "restore both from one group, and run berth unmount on each directory before the first mount; to look at it, mount it read-only; or, to use these together, %s", stale.AllowingInconsistent(howToConfirm(v.ID)))
+	return problem.WithRemedy(err, "correct the names, or restore both from one group, and run berth unmount on each directory before the first mount; to look at it, mount it read-only; or, to use these together, %s", stale.AllowingInconsistent(howToConfirm(v.ID)))
 }
 
 // isJoining reports whether the volume may have data, and the host does not yet keep it on the directory for writing.
 func (m *Machine) isJoining(p MountPlan) bool {
-	r, last := p.request, m.host.LastOn(p.dir)
-	isKept := last.Expected() == p.Volume.ID && !last.IsUnwritten()
+	r, isKept := p.request, m.host.RecordOf(p.dir).Written.Expected() == p.Volume.ID
 	isNew := p.Volume.Source.IsBlank() && !p.Volume.HasBeenMounted() && m.ebs.HasJustCreated(p.Volume.ID) || p.isToStartEmpty()
 	return !p.Create && !isKept && !isNew && r.Stage.IsWritable() && !r.AllowInconsistent
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/berth-ebs/berth/internal/ebs"
@@ -61,7 +62,7 @@ func (m *Machine) planMount(ctx context.Context, r MountRequest) (MountPlan, err
 	}
 	// The check runs beside the search, unless this host has had the volume, and so will most likely find it.
 	mayCreate := func() error { return m.beginCreateCheck(ctx, r)() }
-	if m.host.LastOn(r.Stage.Dir).Name != r.Volume.Name {
+	if m.host.RecordOf(r.Stage.Dir).Written.Name != r.Volume.Name {
 		mayCreate = m.beginCreateCheck(ctx, r)
 	}
 	v, err := m.Cloud.Resolve(ctx, r.Volume)
@@ -81,6 +82,9 @@ func (m *Machine) planMount(ctx context.Context, r MountRequest) (MountPlan, err
 	p, err := m.planFor(volume.Volume{Placement: r.Create.Placement, Source: r.Create.Source}, r)
 	if err == nil && v.ID == "" {
 		err = mayCreate()
+	} else if problem.KindOf(err) == problem.Refused && v.ID == "" { // its remedy alone would lead to an empty start
+		err = problem.WithRemedy(fmt.Errorf("no volume is named %q, so a new one would be made, and %w", r.Volume.Name, err),
+			"check the name with berth ls; if a new volume is meant, %s", problem.Remedy(err))
 	}
 	if problem.KindOf(err) == problem.Refused {
 		// What is in the way may be this very volume, mounted by a racing process.
@@ -103,7 +107,7 @@ func (m *Machine) planForExisting(ctx context.Context, v volume.Volume, r MountR
 		m.keepDirFor(ctx, p)
 	}
 	if err == nil && p.attach {
-		err = cmp.Or(m.checkDirIsFree(ctx, r.Stage.Dir, v), problem.Join(checkDirNotMistyped(p, v), m.checkNotStale(ctx, p)))
+		err = cmp.Or(m.CheckDirIsFree(ctx, r.Stage.Dir, v), problem.Join(checkDirNotMistyped(p, v), m.checkNotStale(ctx, p)))
 	} else if err == nil {
 		err = m.checkNotStale(ctx, p)
 	}
@@ -130,7 +134,7 @@ func (m *Machine) planFor(v volume.Volume, r MountRequest) (MountPlan, error) {
 	there, err := m.At(r.Stage.Dir)
 	p.dir, p.Volume = there.Path, v.AsSeenFrom(there.Path)
 	p.attach = err != nil || !there.Mounted || there.Dead || there.Volume != v.ID || p.here.State != volume.Attached || !there.Disk.Matches(r.Stage.Evidence)
-	p.confirmName = p.attach && p.here.State != "" && r.Create == nil && m.host.LastOn(p.dir).Expected() != v.ID
+	p.confirmName = p.attach && p.here.State != "" && r.Create == nil && !slices.Contains(m.host.RecordOf(p.dir).Expected(), v.ID)
 	return p, cmp.Or(m.checkZone(v), r.Claimed.check(v, p.dir), m.host.Preflight(r.Stage))
 }
 

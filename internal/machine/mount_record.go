@@ -17,7 +17,7 @@ import (
 
 // recordMount seals the directory, and tells this host's next boot and later hosts of the mount. Not every role may tag, so a denial is no failure.
 func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted) error {
-	r, v, before := p.request, mounted.Volume.AsSeenFrom(mounted.Dir), m.host.LastWrittenOn(mounted.Dir)
+	r, v, before := p.request, mounted.Volume.AsSeenFrom(mounted.Dir), m.host.RecordOf(mounted.Dir).Written
 	query := volume.Ref{ID: v.ID, Name: cmp.Or(r.Volume.Name, v.Name())}.Query()
 	mount, last, was := r.mountBy(query, mounted.Dir), host.LastVolumeOf(v, mounted.Dir), v.Tags.LastMount()
 	if last.OnlyRead = !r.Stage.IsWritable(); last.OnlyRead {

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -44,5 +45,5 @@ func (m *Machine) VolumeExpectedOn(dir string, claimed ClaimedDirs) volume.ID {
 	if i := slices.IndexFunc(claimed, func(c ClaimedDir) bool { return c.Dir == there.Path }); i >= 0 {
 		return claimed[i].Volume
 	}
-	return m.host.LastOn(dir).Expected()
+	return cmp.Or(m.host.RecordOf(dir).Expected()...)
 }

@@ -148,7 +148,7 @@ func (w *Workload) checkHere(ctx context.Context, member provision.Replacement, 
 			Remedyf("choose another from berth snapshots %s", old.ID)
 	}
 	for _, mount := range mounts {
-		describeMount(words, mount.Dir, w.claimOn(mount.Dir, old.ID), member, member.Spec.Zone == w.m.Self.Zone)
+		describeMount(words, mount, w.claimOn(mount.Dir, old.ID), member, member.Spec.Zone == w.m.Self.Zone)
 		if w.m.host.IsInFstab(mount.Dir) {
 			words.Warnings = append(words.Warnings, fmt.Sprintf("/etc/fstab mounts %s. Unless that line has nofail and names the file system's UUID, the next boot may hang.", mount.Dir))
 		}
@@ -160,7 +160,11 @@ func (w *Workload) checkHere(ctx context.Context, member provision.Replacement, 
 	return nil
 }
 
-func describeMount(words *provision.Interruption, dir string, claim Claim, member provision.Replacement, staysHere bool) {
+func describeMount(words *provision.Interruption, mount stoppedMount, claim Claim, member provision.Replacement, staysHere bool) {
+	dir, again := mount.Dir, "mount: the new volume on "+mount.Dir
+	if mount.isReadOnly() {
+		again += ", read-only"
+	}
 	units := strings.Trim(fmt.Sprint(claim.Units), "[]")
 	if units != "" {
 		words.Stop = append(words.Stop, fmt.Sprintf("stop: %s, of the claim %s", units, claim.Name))
@@ -172,9 +176,9 @@ func describeMount(words *provision.Interruption, dir string, claim Claim, membe
 	case claim.ByID:
 		words.Warnings = append(words.Warnings, fmt.Sprintf("The claim %s names %s by its ID, so it fails until you give it the new one.", claim.Name, member.Old.ID))
 	case units != "":
-		words.Start = append(words.Start, "mount: the new volume on "+dir, "start: "+units)
+		words.Start = append(words.Start, again, "start: "+units)
 	default:
-		words.Start = append(words.Start, "mount: the new volume on "+dir)
+		words.Start = append(words.Start, again)
 	}
 }
 

@@ -59,11 +59,11 @@ func (w *Workload) mountAgain(ctx context.Context, member provision.Replacement,
 		claim := w.claimOn(mount.Dir, append(lineOf(v), lineOf(member.Old)...)...)
 		there, _ := w.m.At(mount.Dir) // a mount reports the failure
 		held, _ := w.m.Holds().OnHold(member.Old.ID, mount.Dir)
-		last := w.m.host.LastOn(mount.Dir).Expected()
+		isExpected := slices.ContainsFunc(w.m.host.RecordOf(mount.Dir).Expected(), func(id volume.ID) bool { return slices.Contains(lineOf(v), id) })
 		switch {
 		case mount.isRaw():
 			return nil, w.attachAgain(ctx, v)
-		case held, mount.Claim == "" && !slices.Contains(lineOf(v), last): // a person has since unmounted it
+		case held, mount.Claim == "" && !isExpected: // a person has since unmounted it
 			continue
 		case mount.Claim != "" && claim.Key == "": // the claim has since been given other data
 			continue
@@ -144,7 +144,7 @@ func (w *Workload) mount(ctx context.Context, v volume.Volume, mount stoppedMoun
 	}
 	if mount.Claim == "" {
 		last := host.LastVolumeOf(v, mount.Dir)
-		last.OnlyRead = w.m.host.LastOn(mount.Dir).OnlyRead
+		last.OnlyRead = mount.isReadOnly() && w.m.host.RecordOf(mount.Dir).Unwritten.Expected() != ""
 		w.m.host.SealUnder(ctx, last)
 	}
 	return nil

@@ -64,7 +64,7 @@ func withFurther(mounts, further []stoppedMount) []stoppedMount {
 // IsStoppedFor implements [provision.Workload].
 func (w *Workload) IsStoppedFor(old volume.ID) bool {
 	return slices.ContainsFunc(w.stoppedOn(volume.Volume{ID: old}), func(mount stoppedMount) bool {
-		return !mount.isRaw() && (w.m.host.LastOn(mount.Dir).Expected() == old || w.claimOn(mount.Dir, old).Key != "")
+		return !mount.isRaw() && (slices.Contains(w.m.host.RecordOf(mount.Dir).Expected(), old) || w.claimOn(mount.Dir, old).Key != "")
 	})
 }
 

@@ -21,6 +21,8 @@ type ReplaceRequest struct {
 	Target volume.Target
 	// AllowInconsistent lets a restore leave volumes that are backed up together with data from different instants.
 	AllowInconsistent bool
+	// AreOfTwoServices, if set, reports whether a host's claims say so of two volumes.
+	AreOfTwoServices func(a, b volume.ID) bool
 	// DefaultZone is asked only about a deleted volume whose snapshots do not tell its zone.
 	DefaultZone func(context.Context) (volume.Zone, error)
 }

@@ -15,7 +15,7 @@ const SettingAllowInconsistent = problem.Setting("allow-inconsistent")
 
 // checkOneInstant fails if a restore would leave volumes that are backed up or used together with data from different instants.
 func (s *Service) checkOneInstant(ctx context.Context, plan *ReplacePlan) error {
-	why, err := s.describeLeftOut(ctx, plan.Members)
+	why, err := s.describeLeftOut(ctx, *plan)
 	first := plan.Members[0]
 	if i := slices.IndexFunc(plan.Members[1:], func(m Replacement) bool { return !m.goesToInstantOf(first) }); i >= 0 {
 		why = strings.TrimSuffix(fmt.Sprintf("%s and %s are not of one group, and %s", first.Snapshot.ID, plan.Members[i+1].Snapshot.ID, why), ", and ")
@@ -31,7 +31,8 @@ func (s *Service) checkOneInstant(ctx context.Context, plan *ReplacePlan) error 
 }
 
 // describeLeftOut names every volume that belongs with the members, since one flag overrules all. It is empty if there is none.
-func (s *Service) describeLeftOut(ctx context.Context, members []Replacement) (string, error) {
+func (s *Service) describeLeftOut(ctx context.Context, plan ReplacePlan) (string, error) {
+	members := plan.Members
 	var restored []volume.ID
 	for _, m := range members {
 		restored = slices.Concat(restored, m.Old.Predecessors(), []volume.ID{m.Old.ID, m.Snapshot.Volume})
@@ -46,7 +47,7 @@ func (s *Service) describeLeftOut(ctx context.Context, members []Replacement) (s
 	}
 	backedUp, err := s.findBackedUpWith(ctx, restored)
 	var leftOut []string
-	for _, v := range beside {
+	for _, v := range slices.DeleteFunc(beside, plan.isOfOtherService) {
 		leftOut = append(leftOut, fmt.Sprintf("%s, named %q", v.ID, v.Name()))
 	}
 	for _, each := range lost {
@@ -64,6 +65,10 @@ func (s *Service) describeLeftOut(ctx context.Context, members []Replacement) (s
 		return fmt.Sprintf("%s is one of a group of %d snapshots, and the group's other volumes are NOT restored", first.ID, first.GroupSize()), err
 	}
 	return "", err
+}
+
+func (p ReplacePlan) isOfOtherService(v volume.Volume) bool {
+	return p.AreOfTwoServices != nil && !slices.ContainsFunc(p.Members, func(m Replacement) bool { return !p.AreOfTwoServices(m.Old.ID, v.ID) })
 }
 
 // goesToInstantOf is also true if both go back to volumes that one attempt has retired.

@@ -45,6 +45,9 @@ func (t Tags) MountedWith() (keys []MountKey) {
 	return keys
 }
 
+// MayHaveHadPartners reports whether the volume's tags name another, or those of the snapshot that it began as may.
+func (v Volume) MayHaveHadPartners() bool { return v.Tags[TagMountedWith] != "" || !v.Source.IsBlank() }
+
 // WereMountedWith reports whether the tags name any of the volumes.
 func (t Tags) WereMountedWith(ids ...ID) bool {
 	return slices.ContainsFunc(ids, func(id ID) bool { return slices.Contains(t.MountedWith(), KeyOfVolume(id)) })

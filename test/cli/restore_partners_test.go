@@ -125,3 +125,15 @@ func TestAnotherToolsGroupIsRestoredWholeThoughNoTagsTellOfIt(t *testing.T) {
 		replace(s.Shell, "restore", data.name, wal.name, "--from", member, "--type", "gp2")
 	})
 }
+
+func TestARestoreDoesNotAskAboutAClaimWithOtherUnitsUnlessTheyAreBackedUpTogether(t *testing.T) {
+	sh := quickShell(t).WithStandIn("systemctl", "exit 0")
+	const claims = "db: {volume: db, dir: %s, units: [db], create: {size: 1}}, web: {volume: web, dir: %s, units: [web], create: {size: 1}}"
+	config := writeClaims(sh, fmt.Sprintf(claims, sh.Path("db"), sh.Path("web")))
+	sh.Berth("agent", "--once", "--config", config).Expect(0)
+	sh.Berth("snapshot", "db").Expect(0)
+	replace(sh, "restore", "db")
+	sh.Berth("agent", "--once", "--config", config).Expect(0)
+	sh.Berth("snapshot", "db", "web").Expect(0)
+	sh.Berth("restore", "web", "--yes").Expect(3, "NOT restored")
+}

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/berth-ebs/berth/internal/sim"
+)
+
+// mountByHand attaches a volume, and mounts it on a line's directory as another tool would.
+func (s *service) mountByHand(l line, flags uintptr) (id string) {
+	id = s.idOf(l.name)
+	s.Berth("attach", id).Expect(0)
+	s.Must(os.MkdirAll(s.Path(l.dir), 0o700))
+	s.Must(syscall.Mount(s.Disk(s.Self, id).Path, s.Path(l.dir), "ext4", flags, ""))
+	return id
+}
+
+func (s *service) look(name string) {
+	s.Berth("mount", name, s.Path(data.dir), "--read-only").Expect(0)
+}
+
+func TestAnotherToolsReadOnlyMountVouchesForNothing(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		s.refuseOldDrill()
+		s.Shell = s.As(s.Add(sim.InstanceSpec{}))
+		s.mountByHand(s.lines[0], syscall.MS_RDONLY)
+		s.run()
+		s.Must(syscall.Unmount(s.Path(data.dir), 0))
+		s.run().Expect(3, "may be older")
+	})
+}
+
+func TestAnotherToolsReadOnlyMountKeepsItsDirectory(t *testing.T) {
+	for _, name := range []string{"other", "new"} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, []frontEnd{byClaims}, func(s *service) {
+				s.MountNew(data.name)
+				write(s.Shell, data.name, "rows")
+				s.serve("", line{"other", "elsewhere"})
+				s.shutDown()
+				s.Shell, s.lines = newHost(s.Shell), []line{{name, data.dir}}
+				id := s.mountByHand(data, syscall.MS_RDONLY)
+				s.run().Expect(3, id)
+				s.Must(syscall.Unmount(s.Path(data.dir), 0))
+				s.run().Expect(3, id)
+			})
+		})
+	}
+}
+
+func TestALookWhoseDiskIsLostVouchesForNothing(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		s.refuseOldDrill()
+		s.look("drill")
+		s.As(sim.Local).Berth("detach", "drill", "--force", "--yes").Expect(0)
+		s.Berth("doctor", "--fix", "--yes")
+		s.run().Expect(3, "may be older")
+	})
+}
+
+func TestTheEndOfALookDoesNotFreeTheDirectoryOfItsOwnVolume(t *testing.T) {
+	playService(t, []frontEnd{byMountCreate}, func(s *service) {
+		s.MountNew("other")
+		s.serve("", data)
+		id := s.idOf(data.name)
+		s.Must(syscall.Unmount(s.Path(data.dir), 0))
+		s.Berth("detach", id, "--yes").Expect(0)
+		s.As(sim.Local).Berth("delete", id, "--yes").Expect(0)
+		s.look("other")
+		s.Berth("unmount", s.Path(data.dir)).Expect(0)
+		s.lines = []line{{"warehouse", data.dir}}
+		s.run().Expect(3, id, "berth unmount")
+		s.Berth("unmount", s.Path(data.dir)).Expect(0)
+		s.run().Expect(0)
+	})
+}
+
+func TestAClaimThatLooksAtTwoVolumesStillLeavesTheOneThatItWroteTo(t *testing.T) {
+	playService(t, []frontEnd{byClaims}, func(s *service) {
+		s.serve("", data)
+		var id string
+		for _, next := range []struct {
+			name     string
+			readOnly bool
+		}{{"trial", true}, {"nextgen", false}} {
+			id = s.MountNew(next.name).ID
+			s.shutDown()
+			s.Berth("resume", data.dir, "--volume", id)
+			claim := fmt.Sprintf("%s: {volume: %s, dir: %s, readOnly: %t}", data.dir, next.name, s.Path(data.dir), next.readOnly)
+			s.Berth("agent", "--once", "--config", writeClaims(s.Shell, claim)).Expect(0)
+		}
+		s.boot("", data).Expect(3, "gone on with "+id)
+	})
+}
+
+func TestARefusalOfAnOccupiedDirectorySaysThatAVolumeWouldBeMade(t *testing.T) {
+	playService(t, []frontEnd{byMountCreate}, func(s *service) {
+		id := s.MountNew(data.dir).ID
+		s.lines = []line{{"warehouse", data.dir}}
+		s.run().Expect(3, id, `no volume is named "warehouse"`, "check the name")
+	})
+}

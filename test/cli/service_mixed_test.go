@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/berth-ebs/berth/internal/testenv"
+)
+
+func shard(n int) (data, wal line) {
+	return line{fmt.Sprint("postgres-", n), "data"}, line{fmt.Sprint("journal-", n), "wal"}
+}
+
+func TestOneShardsDataIsNotMountedBesideAnothersWAL(t *testing.T) {
+	data1, wal1 := shard(1)
+	data2, wal2 := shard(2)
+	for name, event := range map[string]func(*service){
+		"all are there": func(*service) {},
+		"its own is deleted": func(s *service) {
+			s.backUp(wal1.name)
+			s.lose(wal1.name)
+		},
+		"the other's is a restore": func(s *service) {
+			backup := s.backUp(wal2.name)
+			s.lose(wal2.name)
+			s.restoreByTool(wal2.name, backup)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, everyFrontEnd, func(s *service) {
+				s.serve("", data1, wal1)
+				s.serve("", data2, wal2)
+				event(s)
+				s.boot("", data1, wal2).Expect(3, "two services or shards", s.idOf(data1.name), s.idOf(wal2.name))
+			})
+		})
+	}
+}
+
+func TestTwoServicesMayComeToShareAHost(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		cache, index := line{"redis", "cache"}, line{"search", "index"}
+		s.serve("", data, wal)
+		s.serve("", cache, index)
+		s.serve("", data, wal, cache, index)
+	})
+}
+
+func TestPoolsThatShareAUnitTakeVolumesThatHaveBeenTogether(t *testing.T) {
+	sh := quickShell(t).WithStandIn("systemctl", "exit 0")
+	claims := writeClaims(sh, fmt.Sprintf("data: {tags: {role: data}, dir: %s, units: [db]}, wal: {tags: {role: wal}, dir: %s, units: [db]}", sh.Path("data"), sh.Path("wal")))
+	roles := []string{"data", "wal"}
+	// Each host keeps its volumes attached, so that the next has to take others.
+	boot := func(use func(role string)) testenv.Shell {
+		host := newHost(sh)
+		host.Berth("agent", "--once", "--config", claims).Expect(0)
+		for _, role := range roles {
+			use(role)
+			host.Berth("unmount", sh.Path(role), "--keep-attached").Expect(0)
+		}
+		return host
+	}
+	var hosts []testenv.Shell
+	for member := range 4 {
+		for _, role := range roles {
+			sh.JSON("create", fmt.Sprint(role, member), "--size", "1", "--tag", "role="+role)
+		}
+		hosts = append(hosts, boot(func(role string) { write(sh, role, fmt.Sprint(member)) }))
+	}
+	for _, host := range hosts {
+		(&service{Shell: host}).shutDown()
+	}
+	for range hosts {
+		var members []string
+		boot(func(role string) {
+			marker, err := os.ReadFile(sh.Path(role + "/marker"))
+			sh.Must(err)
+			members = append(members, string(marker))
+		})
+		if members[0] != members[1] {
+			t.Fatalf("a host has the data of member %s, and the WAL of member %s", members[0], members[1])
+		}
+	}
+}
