@@ -19,6 +19,8 @@ func (m *Manager) ClaimedDirs() (dirs machine.ClaimedDirs) {
 			dirs = append(dirs, machine.ClaimedDir{Dir: cmp.Or(c.record.Dir, configured), Volume: id})
 		} else if configured != "" && d.Status.State == Failing && !c.record.Forgotten {
 			dirs = append(dirs, machine.ClaimedDir{Dir: configured, Failure: d.Status.Detail})
+		} else if left := c.record.leaving(); left.Left != "" {
+			dirs = append(dirs, machine.ClaimedDir{Dir: cmp.Or(c.record.Dir, configured), GivenUp: left})
 		}
 	}
 	return dirs

@@ -86,7 +86,7 @@ func (r *Reconciler) planCreate(ctx context.Context) (spec volume.Spec, source v
 			Remedyf("give the right snapshot the claim's tags")
 	case found.restore.ID == "" || !from.restores():
 		blank := volume.Volume{Tags: spec.Tags}
-		return spec, source, cmp.Or(checkNotLeft(volume.Snapshot{}), r.checkMayStartEmpty(ctx, blank, found.evidence), wasBeside)
+		return spec, source, cmp.Or(checkNotLeft(volume.Snapshot{}), r.checkMayStartEmpty(ctx, blank, found.evidence), wasBeside, r.checkMayCreateBesidePartners(ctx, blank))
 	case found.rival.ID != "" && (!r.record.Forgotten || !r.claim.hasSnapshotTags()):
 		return spec, source, r.refuseRivals(found.restore, found.rival)
 	}

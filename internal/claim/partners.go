@@ -41,7 +41,9 @@ func (r *Reconciler) checkNotRestoredAlone(ctx context.Context, v volume.Volume)
 	if problem.KindOf(err) != problem.Refused {
 		return err
 	}
-	r.dropIntent()
+	if r.dropIntent(); v.Source.IsBlank() && !v.HasBeenMounted() && r.record.DataVolume == "" {
+		remedy += "; or, to start empty, " + r.claim.howToForget()
+	}
 	return problem.WithRemedy(err, "%s; or, to use this one all the same, %s", remedy, stale.AllowingInconsistent(r.claim.howToTake(v.ID)))
 }
 
@@ -53,7 +55,8 @@ func (w view) choosesWithAnotherPool() bool { return w.hasChoice() && len(w.same
 // checkNotMixed compares a match with what the host has mounted, or is about to. A pool has said that any match will do, so there only a claim of its own service counts.
 func (r *Reconciler) checkNotMixed(ctx context.Context, v volume.Volume) error {
 	w := r.view
-	if !v.MayHaveHadPartners() || w.hasChoice() && len(w.sameService) == 0 {
+	mayStartEmpty := r.record.DataVolume == "" && !r.isFreeToStartEmpty() && !v.HasBeenMounted()
+	if !v.MayHaveHadPartners() && !mayStartEmpty || w.hasChoice() && len(w.sameService) == 0 {
 		return nil
 	}
 	intents := slices.DeleteFunc(r.host.MountIntents(), func(intent host.MountIntent) bool { return v.Tags.WereMountedWith(intent.Volume) })
@@ -66,7 +69,15 @@ func (r *Reconciler) checkNotMixed(ctx context.Context, v volume.Volume) error {
 		isWanted := !p.IsUnmounted || isIntended || w.isForOtherClaim(p.Volume)
 		return isWanted && (p.Relation == stale.SameService || !w.hasChoice())
 	})
-	return stale.CheckNotMixed(ctx, r.machine.Cloud, w.asPartner(v), partners)
+	return stale.CheckNotMixed(ctx, r.machine.Cloud, stale.Joining{Partner: w.asPartner(v), Partners: partners, Began: w.self.Launched, Last: r.record.DataVolume})
+}
+
+func (r *Reconciler) checkMayCreateBesidePartners(ctx context.Context, blank volume.Volume) error {
+	err := r.checkNotMixed(ctx, blank)
+	if problem.KindOf(err) == problem.Refused {
+		return problem.WithRemedy(err, "correct the claims; or, to start empty, %s", r.claim.howToForget())
+	}
+	return err
 }
 
 func (w view) asPartner(v volume.Volume) stale.Partner {

@@ -31,6 +31,8 @@ type record struct {
 	// MountKey stands for that mount in a switchover or, with no DataVolume, for that of Suspected. Change says how the claim came to that volume, until its tags do.
 	MountKey volume.MountKey `json:"mountKey,omitempty"`
 	Change   stale.Change    `json:"change,omitzero"`
+	// Switchover is the one by which the volume of that mount has taken over the directory, if it has.
+	Switchover volume.SwitchoverTag `json:"switchover,omitempty"`
 	// MountedAt is when the claim last saw DataVolume mounted. While that lasts, it is written once in [mountedAtInterval].
 	MountedAt time.Time `json:"mountedAt,omitzero"`
 	// Twins are the other matches that it passed over then, or has seen beside Awaited.
@@ -176,7 +178,7 @@ func (r *Reconciler) takeOverDir(ctx context.Context, dir string) error {
 		if saved.previous() != "" {
 			return
 		} else if saved.Seen = cmp.Or(last.Volume, saved.Seen, had.Unwritten.Volume); last.Volume != "" {
-			saved.DataVolume, saved.MountKey, saved.Forgotten = last.Expected(), last.MountKey, false
+			saved.DataVolume, saved.MountKey, saved.Switchover, saved.Forgotten = last.Expected(), last.MountKey, last.Switchover, false
 		}
 		if last.MountKey != "" && !last.DeletedHere {
 			saved.ScriptVolume = last.Volume

@@ -22,10 +22,10 @@ type unrecordedMount struct {
 
 // leaving returns what another volume would take the place of. That is never one that was only read.
 func (r record) leaving() stale.Change {
-	if r.OnlyRead || r.DataVolume+r.Suspected == "" {
-		return stale.Change{Left: r.Change.Left, LeftMount: r.Change.LeftMount}
+	if left := cmp.Or(r.DataVolume, r.Suspected, r.ScriptVolume); left != "" && !r.OnlyRead {
+		return stale.Change{Left: left, LeftMount: r.MountKey, LeftSwitchover: r.Switchover}
 	}
-	return stale.Change{Left: cmp.Or(r.DataVolume, r.Suspected), LeftMount: r.MountKey}
+	return stale.Change{Left: r.Change.Left, LeftMount: r.Change.LeftMount, LeftSwitchover: r.Change.LeftSwitchover}
 }
 
 // noteChange is for a record whose volume has just been mounted. It keeps what that has taken the place of, until the tags tell.
@@ -65,8 +65,8 @@ func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 	if change := r.record.Change; change.Left != "" && (!w.isPool() || w.selector.ID != "") { // a pool's members come and go
 		r.unrecorded.notBefore = change.At
 	}
-	if r.tagMount(ctx); r.unrecorded == nil && !r.claim.ReadOnly { // a read-only claim leaves the change to its first writable mount
-		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) { saved.Change = stale.Change{} }))
+	if switchover := r.tagMount(ctx); r.unrecorded == nil && !r.claim.ReadOnly { // a read-only claim leaves the change to its first writable mount
+		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) { saved.Change, saved.Switchover = stale.Change{}, switchover }))
 	}
 	if r.unrecorded == nil && r.tagged.ID != "" {
 		brief, cancel := context.WithTimeout(ctx, confirmTimeout)
@@ -78,16 +78,16 @@ func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 }
 
 // tagMount is no condition of the mount, since not every role may tag. After any other failure, a later pass tries again.
-func (r *Reconciler) tagMount(ctx context.Context) {
+func (r *Reconciler) tagMount(ctx context.Context) (switchover volume.SwitchoverTag) {
 	pending := r.unrecorded
 	if pending == nil || time.Now().Before(pending.due) {
-		return
+		return ""
 	}
 	brief, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
 	var err error
 	if !r.claim.ReadOnly {
-		err = stale.RecordSwitchover(brief, r.machine.Cloud, pending.Mounted)
+		switchover, err = stale.RecordSwitchover(brief, r.machine.Cloud, pending.Mounted)
 	}
 	if ebs.IgnoreIAMDenial(err) == nil && !pending.isOnlyLooking {
 		err = cmp.Or(r.machine.Cloud.RecordMount(brief, pending.Volume, pending.Mount, pending.notBefore), err)
@@ -95,11 +95,12 @@ func (r *Reconciler) tagMount(ctx context.Context) {
 	if ebs.IgnoreIAMDenial(err) != nil {
 		pending.due = time.Now().Add(confirmRetry)
 		r.log.WarnContext(ctx, "the volume's tags do not tell later hosts of this mount yet", "volume", pending.Volume.ID, "reason", err)
-		return
+		return ""
 	} else if err != nil {
 		r.log.InfoContext(ctx, "the volume's tags do not tell later hosts of this mount", "volume", pending.Volume.ID, "reason", err)
 	}
 	r.unrecorded = nil
+	return switchover
 }
 
 // finishTagging is for an agent that exits after a mount, and so takes no later pass.

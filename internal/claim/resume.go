@@ -144,14 +144,11 @@ func (m *Manager) resume(ctx context.Context, key string, r ResumeRequest) error
 	case replaces:
 		// An attach must still be finished, and stopped units be started.
 		changed = record{Version: recordVersion, Forgotten: r.Forget, Wanted: r.Volume, Dir: c.record.Dir, Attaching: c.record.Attaching, Detaching: c.record.Detaching, UnitsStopped: c.record.UnitsStopped}
-		if r.Forget { // whatever it then mounts has taken over from this
-			changed.Change = c.record.leaving()
+		changed.Change = c.record.leaving() // whatever it then mounts has taken over from this
+		if r.Forget {
 			changed.GivenUp, changed.GivenUpAs = cmp.Or(c.record.DataVolume, c.record.GivenUp), cmp.Or(c.record.Selector, c.record.GivenUpAs)
 		} else {
-			changed.DataVolume, changed.Selector, changed.MountKey = cmp.Or(c.record.DataVolume, r.Volume), c.record.Selector, c.record.MountKey
-			if c.record.OnlyRead {
-				changed.OnlyRead, changed.Change = true, c.record.leaving()
-			}
+			changed.DataVolume, changed.Selector, changed.MountKey, changed.OnlyRead = cmp.Or(c.record.DataVolume, r.Volume), c.record.Selector, c.record.MountKey, c.record.OnlyRead
 		}
 	}
 	if r.Forget || r.Volume != "" {

@@ -35,6 +35,8 @@ type LastVolume struct {
 	Created int64 `json:"created,omitempty"`
 	// MountKey stands for the script or the claim that keeps the volume on this directory, if one does.
 	MountKey volume.MountKey `json:"mountKey,omitempty"`
+	// Switchover is the one by which it has taken over the directory, if it has.
+	Switchover volume.SwitchoverTag `json:"switchover,omitempty"`
 	// Unmounted is set if a person has since unmounted it, which frees the directory for another volume.
 	Unmounted bool `json:"unmounted,omitempty"`
 	// DeletedHere is set if a person has then deleted it from this host, and so given up its data.
@@ -53,6 +55,9 @@ func LastVolumeOf(v volume.Volume, dir string) LastVolume {
 	last := LastVolume{Dir: dir, Volume: v.ID, Name: v.Name(), Created: v.Created.UnixMilli()}
 	if mount := v.Tags.LastMount(); mount.On == dir {
 		last.MountKey = mount.Key()
+	}
+	if switchover := v.Tags.Switchover(); switchover.IsOn(dir) {
+		last.Switchover = switchover.Tag()
 	}
 	return last
 }
@@ -82,7 +87,7 @@ func (r DirRecord) with(last LastVolume) DirRecord {
 		return r
 	case last.Volume == before.Volume:
 		last.Name, last.Created, last.MountKey = cmp.Or(last.Name, before.Name), cmp.Or(last.Created, before.Created), cmp.Or(last.MountKey, before.MountKey)
-		last.OnlyRead, last.OnlyAwaited = false, false
+		last.Switchover, last.OnlyRead, last.OnlyAwaited = cmp.Or(last.Switchover, before.Switchover), false, false
 	case last.OnlyRead || last.OnlyAwaited:
 		r.Unwritten = last
 		return r

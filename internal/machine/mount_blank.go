@@ -58,6 +58,7 @@ func (m *Machine) checkMayStartEmpty(ctx context.Context, p MountPlan, situation
 	if err := m.checkDirMayStartEmpty(p.request, situation, v.ID); err != nil || p.request.Stage.Format == filesystem.AssumeNew {
 		return err
 	}
+	noPartner := inBackground(func() error { return m.checkMayStartEmptyBesidePartners(ctx, p.request, v) })
 	notMistyped := inBackground(func() error {
 		if p.request.Volume.Name == "" {
 			return m.checkBlankByID(ctx, p)
@@ -65,7 +66,7 @@ func (m *Machine) checkMayStartEmpty(ctx context.Context, p MountPlan, situation
 		return m.checkNotMistyped(ctx, p.request, p.mount())
 	})
 	if v.Name() == "" {
-		return cmp.Or(notMistyped(), m.checkUnnamedWasNotLost(ctx, p, situation))
+		return cmp.Or(notMistyped(), m.checkUnnamedWasNotLost(ctx, p, situation), noPartner())
 	}
 	notRenamed := inBackground(func() error {
 		if first := v.Tags[volume.TagCreatedAs]; first != "" && first != v.Name() {
@@ -78,7 +79,7 @@ func (m *Machine) checkMayStartEmpty(ctx context.Context, p MountPlan, situation
 	if err != nil || newest.ID == "" {
 		byName := p.request
 		byName.Volume = volume.Ref{Name: v.Name()}
-		return cmp.Or(err, notRenamed(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, byName, situation, v.ID))
+		return cmp.Or(err, notRenamed(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, byName, situation, v.ID), noPartner())
 	}
 	return problem.Refused.Errorf("%s, and %s is a snapshot of %s, which had its name", situation, newest.ID, newest.Volume).
 		Remedyf("delete the blank volume and restore that snapshot; to start empty, add %s", filesystem.SettingAssumeNew)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/spelling"
+	"github.com/berth-ebs/berth/internal/stale"
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
@@ -14,6 +15,8 @@ type ClaimedDir struct {
 	Volume volume.ID
 	// Failure says why a claim has no volume.
 	Failure string
+	// GivenUp has the volume that a person has had the claim forget.
+	GivenUp stale.Change
 }
 
 // ClaimedDirs are those of a host, the latest first.
@@ -40,6 +43,14 @@ func (all ClaimedDirs) checkMayStartEmpty(dir string) error {
 			Remedyf("mend that; or, to start empty, run berth resume %s --forget", spelling.ForShell(dir))
 	}
 	return nil
+}
+
+// givenUpOn returns what a mount takes the place of, on the directory of a claim that a person has had forget its volume.
+func (all ClaimedDirs) givenUpOn(dir string) stale.Change {
+	if i := slices.IndexFunc(all, func(c ClaimedDir) bool { return c.Dir == dir }); i >= 0 {
+		return all[i].GivenUp
+	}
+	return stale.Change{}
 }
 
 // endsHold reports whether a mount ends its volume's hold. One away from the claim's directory does not.

@@ -54,9 +54,10 @@ func (m *Machine) beginCreateCheck(ctx context.Context, r MountRequest) (check f
 		}
 	}
 	noSnapshot := inBackground(func() error { return m.checkNameHasNoSnapshot(ctx, name) })
+	noPartner := inBackground(func() error { return m.checkMayStartEmptyBesidePartners(ctx, r, volume.Volume{}) })
 	noneRetired := inBackground(func() error { return m.Cloud.CheckNoneIsRetired(ctx, name) })
 	return func() error {
-		return cmp.Or(m.checkDirMayStartEmpty(r, situation, ""), notRenamed(), notLeft(), noSnapshot(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, r, situation, ""), noSurvivor(), m.checkNotInFstab(r, situation))
+		return cmp.Or(m.checkDirMayStartEmpty(r, situation, ""), notRenamed(), notLeft(), noSnapshot(), noneRetired(), notMistyped(), m.checkNameWasNotHere(ctx, r, situation, ""), noSurvivor(), noPartner(), m.checkNotInFstab(r, situation))
 	}
 }
 
@@ -153,7 +154,7 @@ func (m *Machine) checkNoLaterSnapshot(ctx context.Context, r MountRequest, sour
 	}
 	restore := volume.Volume{Source: r.Create.Source, Created: time.Now()}
 	if err := cmp.Or(stale.CheckNotRestoredAlone(ctx, m.Cloud, source, r.Volume.Query(), r.Create.Mount.On, m.Self.Instance), m.checkFitsPartners(ctx, r, restore)); problem.KindOf(err) == problem.Refused {
-		return problem.WithRemedy(err, "restore all of the group's volumes with berth restore; for this one alone, name only it there, and add %s", provision.SettingAllowInconsistent)
+		return problem.WithRemedy(err, "check that the snapshot is the right one, or restore all of its group with berth restore; for this one alone, name only it there, and add %s", provision.SettingAllowInconsistent)
 	} else if err != nil {
 		return err
 	}

@@ -89,11 +89,11 @@ func dirUse(p MountPlan, last host.LastVolume) stale.DirUse {
 	r, was := p.request, p.Volume.Tags.LastMount()
 	isFromOtherDir := was.By != "" && was.On != p.dir && last.Volume != p.Volume.ID
 	switch isScript, isNewHost := r.Create != nil, last.Volume == ""; {
-	case r.Volume.Name == "" && !isNewHost && (last.Unmounted || last.Volume == p.Volume.ID), !isScript && !r.Stage.IsWritable():
+	case r.Volume.Name == "" && last.Unmounted && last.Volume != p.Volume.ID, !isScript && !r.Stage.IsWritable():
 		return stale.Shared
 	case isScript && (isNewHost || isFromOtherDir):
 		return stale.Dedicated
-	case isScript || isNewHost || last.Name == r.Volume.Name || !last.Unmounted && last.Volume != p.Volume.ID:
+	case isScript || isNewHost || last.Name == r.Volume.Name || !last.Unmounted || last.Volume == p.Volume.ID:
 		return stale.Unsure
 	}
 	return stale.Shared

@@ -74,23 +74,44 @@ func (m *Machine) Partners(ctx context.Context, dir string, from PartnerSources)
 	}), err
 }
 
-// checkFitsPartners is for a volume that is new to its directory, and has no ID if it is still to be restored. The caller adds the remedy.
-func (m *Machine) checkFitsPartners(ctx context.Context, r MountRequest, v volume.Volume) error {
+// joining describes a volume that is new to its directory, and has no ID if it is still to be created. A read-only mount has no partners.
+func (m *Machine) joining(ctx context.Context, r MountRequest, v volume.Volume) (j stale.Joining, err error) {
 	there, _ := m.At(r.Stage.Dir) // the plan reports a directory that cannot be resolved
 	if !r.Stage.IsWritable() {
+		return j, nil
+	}
+	j.Partner = stale.Partner{Volume: v, Dir: there.Path, Key: volume.KeyOfName(cmp.Or(r.Volume.Name, v.Name())), IsPlain: r.Create == nil}
+	j.Partners, err = m.Partners(ctx, there.Path, PartnerSources{Intents: m.host.MountIntents(), Claimed: r.Claimed, Except: []volume.ID{v.ID}})
+	if err != nil || len(j.Partners) == 0 {
+		return j, err
+	}
+	self, err := m.describeSelf(ctx)
+	j.Began, j.Last = self.Launched, m.host.RecordOf(r.Stage.Dir).Written.Volume
+	return j, err
+}
+
+// checkFitsPartners is given a volume with no ID if that is still to be restored. The caller adds the remedy.
+func (m *Machine) checkFitsPartners(ctx context.Context, r MountRequest, v volume.Volume) error {
+	j, err := m.joining(ctx, r, v)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(stale.CheckFitsPartners(ctx, m.Cloud, j), stale.CheckNotMixed(ctx, m.Cloud, j))
+}
+
+// checkMayStartEmptyBesidePartners is for a blank volume, which has no ID if it is still to be created.
+func (m *Machine) checkMayStartEmptyBesidePartners(ctx context.Context, r MountRequest, blank volume.Volume) error {
+	if m.isToStartAfresh(r) || m.host.RecordOf(r.Stage.Dir).Written.Volume != "" {
 		return nil
 	}
-	partners, err := m.Partners(ctx, there.Path, PartnerSources{Intents: m.host.MountIntents(), Claimed: r.Claimed, Except: []volume.ID{v.ID}})
-	if err != nil || len(partners) == 0 {
-		return err
+	j, err := m.joining(ctx, r, blank)
+	if err == nil {
+		err = stale.CheckNotMixed(ctx, m.Cloud, j)
 	}
-	key := volume.KeyOfName(cmp.Or(r.Volume.Name, v.Name()))
-	j := stale.Joining{Partner: stale.Partner{Volume: v, Dir: there.Path, Key: key, IsPlain: r.Create == nil}, Partners: partners}
-	self, err := m.describeSelf(ctx)
-	if j.Began, j.Last = self.Launched, m.host.RecordOf(r.Stage.Dir).Written.Volume; err != nil {
-		return err
+	if problem.KindOf(err) == problem.Refused {
+		return problem.WithRemedy(err, "correct the names; to start empty, add %s", filesystem.SettingAssumeNew)
 	}
-	return cmp.Or(stale.CheckFitsPartners(ctx, m.Cloud, j), stale.CheckNotMixed(ctx, m.Cloud, j.Partner, partners))
+	return err
 }
 
 // checkMayJoinPartners is [Machine.checkFitsPartners] for a volume that exists.

@@ -32,15 +32,15 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 	isOfScript := (r.Create != nil || isFirstEver) && !was.IsUnrelatedTo(mount) && !isAwayFromGroup || m.followsScript(v, mount)
 	mount.IsPlain = !isOfScript && !isConfirmed
 
-	change := stale.Change{At: time.Now(), Confirmed: isConfirmed, Afresh: r.Stage.Format == filesystem.AssumeNew && mounted.Did(host.Format)}
-	isRestoreOfLast := slices.Contains(v.Ancestors(), before.Volume)
-	if before.MountKey != "" || last.MountKey != "" || isRestoreOfLast {
-		change.Left, change.LeftMount = before.Volume, before.MountKey
+	change := stale.Change{Left: before.Volume, LeftMount: before.MountKey, LeftSwitchover: before.Switchover}
+	if before.Volume == "" {
+		change = r.Claimed.givenUpOn(mounted.Dir)
 	}
+	change.At, change.Confirmed, change.Afresh = time.Now(), isConfirmed, r.Stage.Format == filesystem.AssumeNew && mounted.Did(host.Format)
 	if err == nil {
-		err = stale.RecordSwitchover(ctx, m.Cloud, stale.Mounted{
-			Volume: v, Query: query, Mount: mount, Instance: m.Self.Instance, Change: change,
-			IsService: r.Volume.Name != "" || before.Volume == "", MayBeInTurn: mounted.Did(host.Format) || v.HasBeenMounted() && last.MountKey != "" && !isRestoreOfLast,
+		last.Switchover, err = stale.RecordSwitchover(ctx, m.Cloud, stale.Mounted{
+			Volume: v, Query: query, Mount: mount, Instance: m.Self.Instance, Change: change, IsService: r.Volume.Name != "" || before.Volume == "",
+			MayBeInTurn: mounted.Did(host.Format) || v.HasBeenMounted() && last.MountKey != "" && !slices.Contains(v.Ancestors(), change.Left),
 		})
 	}
 	if ebs.IgnoreIAMDenial(err) != nil {
@@ -48,12 +48,17 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 		m.host.SealUnder(ctx, host.LastVolume{Dir: mounted.Dir})
 		return problem.KindOf(err).Errorf("%s is mounted on %q, but its tags do not tell later hosts of that: %w", v.ID, mounted.Dir, err).Remedyf("run this again")
 	}
-	if !mount.IsPlain {
-		last.MountKey = mount.Key()
+	tagged := p.mountForTags(mounted, mount)
+	if last.MountKey = cmp.Or(tagged.Key(), last.MountKey); last.Switchover != "" {
+		last.MountKey = cmp.Or(last.MountKey, mount.Key())
 	}
 	last.PartnersAreTagged = before.PartnersAreTagged && before.Expected() == v.ID && !isConfirmed && was.Is(mount)
 	m.host.SealUnder(ctx, last)
-	m.tagForLaterHosts(ctx, p, mounted, mount, before.Volume)
+	var notBefore time.Time
+	if isConfirmed || before.Volume != "" && before.Volume != v.ID {
+		notBefore = time.Now()
+	}
+	m.tagMount(ctx, v, tagged, notBefore)
 	if !last.PartnersAreTagged && m.tagPartners(ctx, r, v, mount) {
 		last.PartnersAreTagged = true
 		m.host.SealUnder(ctx, last)
@@ -61,21 +66,15 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 	return nil
 }
 
-// tagForLaterHosts is given the volume that the directory had before.
-func (m *Machine) tagForLaterHosts(ctx context.Context, p MountPlan, mounted Mounted, mount volume.LastMount, before volume.ID) {
-	v := mounted.Volume.AsSeenFrom(mounted.Dir)
-	var notBefore time.Time
-	if p.request.Confirm != "" || before != "" && before != v.ID {
-		notBefore = time.Now()
-	}
+// mountForTags returns the zero value if the mount may be only a look at a volume that has served elsewhere.
+func (p MountPlan) mountForTags(mounted Mounted, mount volume.LastMount) volume.LastMount {
 	isOutsideItsGroup := mounted.Volume.Tags.LastMount().Group != "" && mount.Group == ""
-	if !mount.IsPlain {
-		m.tagMount(ctx, v, mount, notBefore)
-	} else if isLeftToPlainMounts(v) && !isOutsideItsGroup {
-		plain := mount
-		plain.By = p.mount().By
-		m.tagMount(ctx, v, plain, notBefore)
+	if mount.IsPlain && (isOutsideItsGroup || !isLeftToPlainMounts(mounted.Volume.AsSeenFrom(mounted.Dir))) {
+		return volume.LastMount{}
+	} else if mount.IsPlain {
+		mount.By = p.mount().By
 	}
+	return mount
 }
 
 // withGroupForTags adds the instance's auto-scaling group, unless the tags already tell of this very mount, and only a new host of a script could have another group.

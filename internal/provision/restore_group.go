@@ -45,7 +45,7 @@ func (s *Service) describeLeftOut(ctx context.Context, plan ReplacePlan) (string
 	if err != nil {
 		return "", err
 	}
-	backedUp, err := s.findBackedUpWith(ctx, restored)
+	backedUp, err := s.findBackedUpWith(ctx, members, restored)
 	var leftOut []string
 	for _, v := range slices.DeleteFunc(beside, plan.isOfOtherService) {
 		leftOut = append(leftOut, fmt.Sprintf("%s, named %q", v.ID, v.Name()))
@@ -60,7 +60,7 @@ func (s *Service) describeLeftOut(ctx context.Context, plan ReplacePlan) (string
 	}
 	switch first := members[0].Snapshot; {
 	case len(leftOut) > 0:
-		return fmt.Sprintf("%s has been in use beside volumes that are NOT restored (%s)", idsOf(members), strings.Join(leftOut, "; ")), err
+		return fmt.Sprintf("volumes that have been in use beside %s are NOT restored (%s)", idsOf(members), strings.Join(leftOut, "; ")), err
 	case first.GroupSize() > len(members):
 		return fmt.Sprintf("%s is one of a group of %d snapshots, and the group's other volumes are NOT restored", first.ID, first.GroupSize()), err
 	}
@@ -115,10 +115,12 @@ func (m Replacement) wasMountedWith(other volume.Volume, ids []volume.ID) bool {
 	return other.Tags.WereMountedWith(ids...) || m.Old.Tags.WereMountedWith(theirs...) || m.Snapshot.Tags.WereMountedWith(theirs...)
 }
 
-// hasHadPlaceOf reports whether a volume came before or after one of the members, under the same claim or name.
+// hasHadPlaceOf reports whether a volume came before or after one of the members: under the same claim or name, or by a switchover.
 func hasHadPlaceOf(v volume.Volume, members []Replacement) bool {
 	last := v.Tags.LastMount()
-	return last.By != "" && !last.HasVariables() && slices.ContainsFunc(members, func(m Replacement) bool { return last.Is(m.Old.Tags.LastMount()) })
+	return last.By != "" && !last.HasVariables() && slices.ContainsFunc(members, func(m Replacement) bool {
+		return last.Is(m.Old.Tags.LastMount()) || last.Is(m.Snapshot.Tags.LastMount()) || m.Old.Tags.Switchover().Left(last)
+	})
 }
 
 // sharesInstanceWith needs no tags of a mount. It leaves out a root volume, a scratch claim's, a look at one of the member's snapshots, and the volumes of a Kubernetes node.
@@ -132,7 +134,7 @@ func (m Replacement) sharesInstanceWith(other volume.Volume) bool {
 }
 
 // findBackedUpWith needs no tags of a mount. It returns the other volumes of Berth's newest group of the given ones, and of any other tool's groups.
-func (s *Service) findBackedUpWith(ctx context.Context, ids []volume.ID) ([]volume.ID, error) {
+func (s *Service) findBackedUpWith(ctx context.Context, members []Replacement, ids []volume.ID) ([]volume.ID, error) {
 	own, err := s.FindSnapshots(ctx, ofVolumes(ids...)...)
 	if err != nil {
 		return nil, err
@@ -142,7 +144,7 @@ func (s *Service) findBackedUpWith(ctx context.Context, ids []volume.ID) ([]volu
 	seen := slices.Concat(ids, found)
 	others, err := s.takenWith(ctx, own...)
 	for _, other := range others {
-		if slices.Contains(seen, other.Volume) {
+		if slices.Contains(seen, other.Volume) || hasHadPlaceOf(other.Original(), members) {
 			continue
 		} else if isRoot, err := s.isOfRootVolume(ctx, other, own[slices.IndexFunc(own, other.WasTakenWith)]); err != nil {
 			return nil, err

@@ -161,6 +161,13 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 			}
 		}
 		histories[i] = slices.DeleteFunc(volume.HistoryOf(m.Old, all), func(each volume.Snapshot) bool { return isOfUnusedPredecessor(each, m.Old) })
+		if began := m.Old.Source.Snapshot; len(members) > 1 && began != "" && m.Old.Attempt() == "" { // another tool's restore has no predecessor to lead to its group
+			if source, err := s.Snapshot(ctx, began); err == nil {
+				histories[i] = append(histories[i], source)
+			} else if problem.NotFound.Ignore(err) != nil {
+				return nil, err
+			}
+		}
 		if other := namesake(m.Old, ref.Name, all); other.ID != "" {
 			return nil, problem.Refused.Errorf("two volumes had the name %q, and either may be meant: %s; and %s, which has the snapshot %s", m.name, m.Old.ID, other.Volume, other.Describe()).
 				Remedyf("choose one of berth snapshots %s, with %s", spelling.ForShell(m.name), problem.Setting("from"))

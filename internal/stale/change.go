@@ -17,6 +17,8 @@ type Change struct {
 	// Left is the volume that the host had or expected there, and LeftMount how that was asked for, if by a claim or a script.
 	Left      volume.ID       `json:"left,omitempty"`
 	LeftMount volume.MountKey `json:"leftMount,omitempty"`
+	// LeftSwitchover is that volume's own, which counts even if the volume is deleted.
+	LeftSwitchover volume.SwitchoverTag `json:"leftSwitchover,omitempty"`
 	// Confirmed is set if a person has chosen this very volume, and Afresh if one has given up the earlier data.
 	Confirmed bool `json:"confirmed,omitempty"`
 	Afresh    bool `json:"afresh,omitempty"`
@@ -78,16 +80,22 @@ type changeFacts struct {
 }
 
 // RecordSwitchover tags a volume that has taken over from one that is asked for in another way, or that a person has gone back to.
-func RecordSwitchover(ctx context.Context, cloud *provision.Service, m Mounted) error {
+// It returns the switchover that the volume then has on the directory, if any, for the host's own record.
+func RecordSwitchover(ctx context.Context, cloud *provision.Service, m Mounted) (volume.SwitchoverTag, error) {
 	f := changeFacts{Mounted: m}
 	if err := f.gather(ctx, cloud); err != nil {
-		return err
+		return "", err
 	}
-	return cloud.RecordSwitchover(ctx, m.Volume, f.switchover())
+	switchover := f.switchover()
+	err := cloud.RecordSwitchover(ctx, m.Volume, switchover)
+	if own := m.Volume.Tags.Switchover(); switchover.At.IsZero() && own.IsOn(m.Mount.On) {
+		switchover = own
+	}
+	return switchover.Tag(), err
 }
 
 func (f *changeFacts) gather(ctx context.Context, cloud *provision.Service) (err error) {
-	if f.left, err = f.reread(ctx, cloud, volume.Volume{ID: f.Change.Left}); err == nil && !f.carriesOn() {
+	if f.left, err = f.reread(ctx, cloud, volume.Volume{ID: f.Change.Left, Tags: volume.Tags{volume.TagSwitchover: string(f.Change.LeftSwitchover)}}); err == nil && !f.carriesOn() {
 		err = f.gatherOriginal(ctx, cloud)
 	}
 	if err == nil && (f.Change.Confirmed || f.isNewToDir() && f.Mount.Group != "") {
@@ -190,8 +198,9 @@ func (f changeFacts) switchover() volume.Switchover {
 
 // inherited returns the switchover of a volume whose place this one takes under the same name or tags. What that has left stays left.
 func (f changeFacts) inherited() (latest volume.Switchover) {
-	for _, old := range []volume.Volume{f.left, f.source} {
-		if s := old.Tags.Switchover(); old.Tags.LastMount().Is(f.Mount) && s.IsOn(f.Mount.On) && s.At.After(latest.At) && s.At.After(f.Volume.Tags.Switchover().At) {
+	for _, old := range []volume.Volume{f.left, f.source, f.original} {
+		wasAskedForAlike := old.Tags.LastMount().Is(f.Mount) || old.ID == f.Change.Left && f.Change.LeftMount == f.Mount.Key()
+		if s := old.Tags.Switchover(); wasAskedForAlike && s.IsOn(f.Mount.On) && s.At.After(latest.At) && s.At.After(f.Volume.Tags.Switchover().At) {
 			latest = s
 		}
 	}

@@ -57,6 +57,21 @@ func ReadOrigin(ctx context.Context, cloud provision.Reader, v volume.Volume) (O
 	}
 }
 
+// readTagged finds the volumes and the snapshots that have a tag, with any value.
+func readTagged(ctx context.Context, cloud *provision.Service, key string) (e evidence, _ error) {
+	var reads errgroup.Group
+	reads.Go(func() (err error) {
+		e.volumes, err = cloud.Find(ctx, volume.Selector{TagKeys: []string{key}})
+		return err
+	})
+	reads.Go(func() (err error) {
+		e.snapshots, err = cloud.FindSnapshots(ctx, volume.SnapshotSelector{TagKeys: []string{key}})
+		return ebs.IgnoreIAMDenial(err)
+	})
+	err := reads.Wait()
+	return e, err
+}
+
 // gather makes one round of searches. Only what those show of other volumes leads to further reads.
 func (f *facts) gather(ctx context.Context, cloud *provision.Service) error {
 	var reads errgroup.Group

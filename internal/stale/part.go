@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/berth-ebs/berth/internal/ebs"
+	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -18,6 +20,8 @@ type part struct {
 	isCopy  bool
 	created time.Time
 	source  volume.Snapshot
+	// sourceTags tell which volumes the source's had beside it.
+	sourceTags volume.Tags
 	// attempt is set if berth restore has made one of them, which then stands for the first.
 	attempt volume.AttemptID
 }
@@ -29,11 +33,12 @@ func idsOf(v volume.Volume) []volume.ID {
 	return append(v.Predecessors(), v.ID)
 }
 
-func readPart(ctx context.Context, cloud provision.Reader, p Partner) (part, error) {
-	first, err := firstOfLine(ctx, cloud, p.Volume)
+func readPart(ctx context.Context, cloud *provision.Service, p Partner) (part, error) {
+	l, err := readLine(ctx, cloud, p.Volume)
 	if err != nil {
 		return part{}, err
 	}
+	first := l.first
 	origin, err := ReadOrigin(ctx, cloud, first)
 	if err != nil {
 		return part{}, err
@@ -44,16 +49,29 @@ func readPart(ctx context.Context, cloud provision.Reader, p Partner) (part, err
 		Partner: p, ids: idsOf(p.Volume), lineage: lineage,
 		isCopy: !first.Source.IsBlank() && (first.Attempt() == "" || first.CopiedFrom() != ""), created: first.Created, source: origin.Snapshot,
 	}
-	if err != nil {
-		return read, err
-	}
 	// berth restore has asked about the partners that it could see. The tags that showed those also name this one's predecessors, and so let it pass.
-	successor, source, err := lastRestoreOf(ctx, cloud, p.Volume)
+	successor, source := l.lastRestore, l.restoredFrom
 	isOfUnusedCopy := read.isCopy && successor.ID != first.ID && !source.Original().HasBeenMounted() && source.Original().WrittenOn == ""
 	if source.ID != "" && !isOfUnusedCopy {
 		read.isCopy, read.created, read.source, read.attempt = true, successor.Created, source, successor.Attempt()
 	}
+	if err == nil {
+		read.sourceTags, err = tagsWithPartners(ctx, cloud, read.source)
+	}
 	return read, err
+}
+
+// tagsWithPartners returns a snapshot's tags. If those name no partner, as when another tool has taken it, its volume's stand in, or another snapshot's of that.
+func tagsWithPartners(ctx context.Context, cloud *provision.Service, s volume.Snapshot) (volume.Tags, error) {
+	if s.ID == "" || s.IsCopy() || len(s.Tags.MountedWith()) > 0 {
+		return s.Tags, nil
+	}
+	v, err := cloud.Volume(ctx, s.Volume)
+	if problem.NotFound.Ignore(err) != nil || len(v.Tags.MountedWith()) > 0 {
+		return v.Tags, err
+	}
+	other, err := cloud.NewestSnapshot(ctx, volume.SnapshotSelector{Volume: s.Volume, TagKeys: []string{volume.TagMountedWith}})
+	return other.Tags, ebs.IgnoreIAMDenial(err)
 }
 
 // isReplacement reports whether berth restore has put the volume in the place of the one whose data it has.
@@ -93,7 +111,7 @@ func (p part) hasBeenWith(other part) bool {
 
 // wasUsedWith reports whether the data that a restore began as has been mounted beside the other's. If that data is not known, its claim or its name stands for it.
 func (p part) wasUsedWith(other part) bool {
-	return other.Tags.WereMountedWith(p.lineage...) || p.source.Tags.WereMountedWith(other.lineage...) || (p.source.ID == "" || p.source.IsCopy()) && other.Tags.LastMountedWith(p.Key) != ""
+	return other.Tags.WereMountedWith(p.lineage...) || p.sourceTags.WereMountedWith(other.lineage...) || (p.source.ID == "" || p.source.IsCopy()) && other.Tags.LastMountedWith(p.Key) != ""
 }
 
 // isOnlyLookedAt reports whether a restore is only there to be read from, as when a table is recovered.

@@ -14,33 +14,33 @@ import (
 
 // A move, or a restore from a volume's own snapshot, vouches for nothing. The successor is as good as the volume that it has replaced.
 
-// firstOfLine returns the volume that such replacements began with, as far as snapshots tell. That is v itself if there were none.
-func firstOfLine(ctx context.Context, cloud provision.Reader, v volume.Volume) (volume.Volume, error) {
-	for range v.Predecessors() {
-		if v.Attempt() == "" {
-			break
-		}
-		source, err := cloud.Snapshot(ctx, v.Source.Snapshot)
-		if err != nil || !slices.Contains(v.Predecessors(), source.Volume) || source.Original().Created.IsZero() {
-			return v, ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err))
-		}
-		v = source.Original()
-	}
-	return v, nil
+// A line is what such replacements have led to a volume, as far as snapshots tell.
+type line struct {
+	// first is the volume that they began with, or the volume itself if there were none.
+	first volume.Volume
+	// lastRestore is the latest successor that was no move, and restoredFrom its snapshot. Both are zero if there is none, or that cannot be read.
+	lastRestore  volume.Volume
+	restoredFrom volume.Snapshot
 }
 
-// lastRestoreOf returns the latest of those replacements that was no move, and its snapshot. That is zero if there is none, or it cannot be read.
-func lastRestoreOf(ctx context.Context, cloud provision.Reader, v volume.Volume) (volume.Volume, volume.Snapshot, error) {
+func readLine(ctx context.Context, cloud provision.Reader, v volume.Volume) (line, error) {
+	l := line{first: v}
 	for range v.Predecessors() {
-		source, err := cloud.Snapshot(ctx, v.Source.Snapshot)
-		if err != nil || v.Attempt() == "" {
-			return v, volume.Snapshot{}, ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err))
-		} else if !source.IsLastOfMove() {
-			return v, source, nil
+		if l.first.Attempt() == "" {
+			break
 		}
-		v = source.Original()
+		source, err := cloud.Snapshot(ctx, l.first.Source.Snapshot)
+		if err != nil {
+			return l, ebs.IgnoreIAMDenial(problem.NotFound.Ignore(err))
+		} else if l.restoredFrom.ID == "" && !source.IsLastOfMove() {
+			l.lastRestore, l.restoredFrom = l.first, source
+		}
+		if !slices.Contains(l.first.Predecessors(), source.Volume) || source.Original().Created.IsZero() {
+			break
+		}
+		l.first = source.Original()
 	}
-	return v, volume.Snapshot{}, nil
+	return l, nil
 }
 
 // checkFirstOfLine is for a successor that the query has never had, nor any of its predecessors.
@@ -50,7 +50,8 @@ func checkFirstOfLine(ctx context.Context, cloud *provision.Service, m Match) er
 	if v.Attempt() == "" || wasOnDir && v.HasBeenMounted() || m.Record.IsOwn || m.Record.HadPredecessor || m.IsMounted || m.IsReadOnly {
 		return nil
 	}
-	first, err := firstOfLine(ctx, cloud, v)
+	l, err := readLine(ctx, cloud, v)
+	first := l.first
 	if err != nil || first.ID == v.ID || first.Source.IsBlank() || wasOnDir && first.HasBeenMounted() {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/volume"
 )
@@ -31,25 +30,20 @@ func WhyDataIsMissing(ctx context.Context, cloud *provision.Service, c Candidate
 	if c.Volume.HasBeenMounted() {
 		return "", nil
 	}
-	v, err := firstOfLine(ctx, cloud, c.Volume)
-	if err != nil {
+	l, err := readLine(ctx, cloud, c.Volume)
+	v := l.first
+	if err != nil || v.HasBeenMounted() || v.Attempt() != "" || v.Tags.WereMountedBy(c.Query) && v.TagsCopiedFrom() == "" {
 		return "", err
 	}
-	keys := []string{volume.TagMountedWith}
-	if v.HasBeenMounted() || v.Attempt() != "" || v.Tags.WereMountedBy(c.Query) && v.TagsCopiedFrom() == "" {
-		return "", nil
-	}
 	var e evidence
+	var origin Origin
 	var reads errgroup.Group
-	reads.Go(func() (err error) { e.volumes, err = cloud.Find(ctx, volume.Selector{TagKeys: keys}); return err })
-	reads.Go(func() (err error) { e.origin, err = ReadOrigin(ctx, cloud, v); return err })
-	reads.Go(func() (err error) {
-		e.snapshots, err = cloud.FindSnapshots(ctx, volume.SnapshotSelector{TagKeys: keys})
-		return ebs.IgnoreIAMDenial(err)
-	})
+	reads.Go(func() (err error) { e, err = readTagged(ctx, cloud, volume.TagMountedWith); return err })
+	reads.Go(func() (err error) { origin, err = ReadOrigin(ctx, cloud, v); return err })
 	if err := reads.Wait(); err != nil {
 		return "", err
 	}
+	e.origin = origin
 	return c.judge(v, e), nil
 }
 

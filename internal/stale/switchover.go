@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
@@ -93,16 +91,9 @@ func (f facts) checkNoSwitchover() error {
 type Switchovers struct{ evidence }
 
 // ReadSwitchovers finds them in the tags of volumes and snapshots.
-func ReadSwitchovers(ctx context.Context, cloud *provision.Service) (all Switchovers, _ error) {
-	keys := []string{volume.TagSwitchover}
-	var reads errgroup.Group
-	reads.Go(func() (err error) { all.volumes, err = cloud.Find(ctx, volume.Selector{TagKeys: keys}); return err })
-	reads.Go(func() (err error) {
-		all.snapshots, err = cloud.FindSnapshots(ctx, volume.SnapshotSelector{TagKeys: keys})
-		return ebs.IgnoreIAMDenial(err)
-	})
-	err := reads.Wait()
-	return all, err
+func ReadSwitchovers(ctx context.Context, cloud *provision.Service) (Switchovers, error) {
+	e, err := readTagged(ctx, cloud, volume.TagSwitchover)
+	return Switchovers{e}, err
 }
 
 // CheckMayCreate fails if the service has left the mount for which a volume would be created.

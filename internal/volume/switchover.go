@@ -76,6 +76,12 @@ func (s Switchover) Tags() Tags {
 	return Tags{TagSwitchover: strings.Join(append([]string{s.At.UTC().Format(time.RFC3339Nano), s.dirHash}, keys...), " ")}
 }
 
+// A SwitchoverTag is the value of [TagSwitchover].
+type SwitchoverTag string
+
+// Tag is empty for the zero value.
+func (s Switchover) Tag() SwitchoverTag { return SwitchoverTag(s.Tags()[TagSwitchover]) }
+
 // LeftVolume reports whether a person has had a pool leave the volume, or one that it has replaced.
 func (s Switchover) LeftVolume(v Volume) bool {
 	return slices.ContainsFunc(append(v.Predecessors(), v.ID), func(id ID) bool { return slices.Contains(s.From, KeyOfVolume(id)) })

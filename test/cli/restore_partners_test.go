@@ -85,6 +85,9 @@ func TestARestoreOfBothEndsTheRefusalOfALoneRestore(t *testing.T) {
 		group := s.restoreAlone(wal)
 		replace(s.Shell, "restore", data.name, wal.name, "--from", group[data.name])
 		s.serve("", data, wal)
+		s.restoreAlone(wal)
+		replace(s.Shell, "restore", data.name, wal.name)
+		s.serve("", data, wal)
 	})
 }
 

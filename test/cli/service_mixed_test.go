@@ -83,3 +83,46 @@ func TestPoolsThatShareAUnitTakeVolumesThatHaveBeenTogether(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEditOfOneLineDoesNotStartItEmptyBesideTheOthersData(t *testing.T) {
+	data1, wal1 := shard(1)
+	_, wal2 := shard(2)
+	for name, lines := range map[string][]line{"first": {wal2, data1}, "last": {data1, wal2}} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, everyFrontEnd, func(s *service) {
+				s.serve("", data1, wal1)
+				s.boot("", lines...).Expect(3, "would start empty", s.idOf(wal1.name))
+			})
+		})
+	}
+}
+
+func TestAVolumeForEachInstanceStartsEmptyBesideTheData(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		for _, instance := range []string{"i-0123456789abcdef0", "i-0fedcba9876543210"} {
+			s.serve("", data, line{"cache-" + instance, "cache"})
+			s.backUp("cache-" + instance)
+			s.lose("cache-" + instance)
+		}
+	})
+}
+
+func TestRestoresOfSnapshotsWithNoTagsAreComparedByTheirOriginals(t *testing.T) {
+	data1, wal1 := shard(1)
+	data2, wal2 := shard(2)
+	for cause, other := range map[string]line{"data from another instant": wal1, "two services or shards": wal2} {
+		t.Run(cause, func(t *testing.T) {
+			playService(t, everyFrontEnd, func(s *service) {
+				s.serve("", data1, wal1)
+				s.serve("", data2, wal2)
+				s.shutDown()
+				var restored []line
+				for _, l := range []line{data1, other} {
+					restored = append(restored, line{l.dir + "-restored", l.dir})
+					s.restoreByTool(l.dir+"-restored", s.backUpWithNoTags(l.name))
+				}
+				s.boot("", restored...).Expect(3, cause)
+			})
+		})
+	}
+}

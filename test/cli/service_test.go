@@ -144,6 +144,12 @@ func (s *service) backUp(name string) string {
 	return s.JSON("snapshot", name, "--name", fmt.Sprint("backup-", len(s.Snapshots()))).ID
 }
 
+func (s *service) backUpWithNoTags(name string) string {
+	snapshot, err := s.Client(sim.Local).CreateSnapshot(s.T.Context(), ebs.SnapshotRequest{Volume: volume.ID(s.idOf(name)), NameTag: "job", Name: "nightly-" + name})
+	s.Must(err)
+	return string(snapshot.ID)
+}
+
 // backUpByTool takes a group that only its start time shows to be one. It returns the members by their volumes' names.
 func (s *service) backUpByTool() map[string]string {
 	request := ebs.GroupRequest{

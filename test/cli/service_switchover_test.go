@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"syscall"
+	"testing"
+)
+
+// copyTo makes a volume with files, as a person does on another directory.
+func (s *service) copyTo(name string) (id string) {
+	id = s.MountNew(name).ID
+	write(s.Shell, name, "a copy")
+	s.Berth("unmount", name).Expect(0)
+	return id
+}
+
+// switchTo has a person put another volume on the data's directory, by the service's own means.
+func (s *service) switchTo(name string) {
+	s.shutDown()
+	if s.lines = []line{{name, data.dir}}; s.frontEnd == byClaims {
+		s.confirm(s.lines[0])
+	} else {
+		s.Berth("mount", name, s.Path(data.dir)).Expect(0)
+	}
+}
+
+func TestASwitchoverInAHostsFirstBootIsRecorded(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		s.copyTo("golden")
+		s.restoreByTool(data.name, s.backUp("golden"))
+		s.serve("", data)
+		id := s.copyTo("nextgen")
+		s.switchTo("nextgen")
+		s.boot("", data).Expect(3, "gone on with "+id)
+	})
+}
+
+func TestASwitchoverInAHostsFirstBootIsRecordedThoughTheOldVolumeIsDeletedFirst(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		s.copyTo("golden")
+		s.restoreByTool(data.name, s.backUp("golden"))
+		s.serve("", data)
+		id := s.copyTo("nextgen")
+		s.lose(data.name)
+		s.switchTo("nextgen")
+		s.frontEnd = byMountCreate
+		s.boot("", data).Expect(3, "gone on with "+id)
+	})
+}
+
+func TestASecondAttemptAtASwitchoverLeavesAllThatTheFirstDid(t *testing.T) {
+	for name, isDeleted := range map[string]bool{"the first is kept": false, "the first is deleted": true} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, everyFrontEnd, func(s *service) {
+				s.serve("", data)
+				s.copyTo("attempt")
+				id := s.copyTo("nextgen")
+				s.switchTo("attempt")
+				if isDeleted {
+					s.lose("attempt")
+				}
+				s.switchTo("nextgen")
+				s.boot("", data).Expect(3, "gone on with "+id)
+			})
+		})
+	}
+}
+
+func TestASwitchoverIsRecordedThoughTheFrontEndChanges(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		before := s.frontEnd
+		s.serve("", data)
+		id := s.copyTo("nextgen")
+		s.shutDown()
+		if before == byClaims {
+			s.Berth("resume", data.dir, "--forget")
+			s.frontEnd = byCreateAndUse
+		} else {
+			s.frontEnd, s.lines = byClaims, []line{{"nextgen", data.dir}}
+			s.run().Expect(3, s.idOf(data.name))
+		}
+		s.switchTo("nextgen")
+		s.frontEnd = before
+		s.boot("", data).Expect(3, "gone on with "+id)
+	})
+}
+
+func TestAnOldHostThatAsksByIDHeedsASwitchover(t *testing.T) {
+	sh := quickShell(t)
+	old := sh.JSON("create", "data", "--size", "1").ID
+	sh.Berth("mount", old, sh.Path("data")).Expect(0)
+	next := sh.JSON("create", "next", "--snapshot", sh.JSON("snapshot", "data").ID).ID
+	sh.Must(syscall.Unmount(sh.Path("data"), 0))
+	sh.Berth("detach", old, "--yes").Expect(0)
+	other := newHost(sh)
+	other.Berth("mount", next, sh.Path("data")).Expect(0)
+	other.Berth("unmount", next).Expect(0)
+	sh.Berth("mount", old, sh.Path("data")).Expect(3, "gone on with "+next)
+}
+
+func TestTheVolumeThatAServiceHasLeftIsNoPartnerInARestore(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		s.serve("", data)
+		s.copyTo("nextgen")
+		s.switchTo("nextgen")
+		s.backUp("nextgen")
+		replace(s.Shell, "restore", "nextgen")
+	})
+}
