@@ -55,7 +55,7 @@ func (w view) choosesWithAnotherPool() bool { return w.hasChoice() && len(w.same
 // checkNotMixed compares a match with what the host has mounted, or is about to. A pool has said that any match will do, so there only a claim of its own service counts.
 func (r *Reconciler) checkNotMixed(ctx context.Context, v volume.Volume) error {
 	w := r.view
-	mayStartEmpty := r.record.DataVolume == "" && !r.isFreeToStartEmpty() && !v.HasBeenMounted()
+	mayStartEmpty := r.record.DataVolume == "" && !r.isFreeToStartEmpty()
 	if !v.MayHaveHadPartners() && !mayStartEmpty || w.hasChoice() && len(w.sameService) == 0 {
 		return nil
 	}
@@ -69,7 +69,7 @@ func (r *Reconciler) checkNotMixed(ctx context.Context, v volume.Volume) error {
 		isWanted := !p.IsUnmounted || isIntended || w.isForOtherClaim(p.Volume)
 		return isWanted && (p.Relation == stale.SameService || !w.hasChoice())
 	})
-	return stale.CheckNotMixed(ctx, r.machine.Cloud, stale.Joining{Partner: w.asPartner(v), Partners: partners, Began: w.self.Launched, Last: r.record.DataVolume})
+	return stale.CheckNotMixed(ctx, r.machine.Cloud, stale.Joining{Partner: w.asPartner(v), Partners: partners, Last: r.record.DataVolume})
 }
 
 func (r *Reconciler) checkMayCreateBesidePartners(ctx context.Context, blank volume.Volume) error {

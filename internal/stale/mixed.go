@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
@@ -57,15 +56,16 @@ func (j Joining) checkEmptyTakesNoPlace(empty, used part, had []volume.Volume, e
 	for _, old := range had {
 		isLost := old.MountKeys()[0] == empty.Key && !slices.ContainsFunc(e.volumes, volume.HasID(old.ID))
 		if j.startsEmpty(empty.Partner) && !isLost && !old.IsRetired() && !instanceID.MatchString(old.Name()) {
-			return problem.Refused.Errorf("%q would start empty beside %s which has had %s, named %q, there", empty.Dir, strings.TrimSuffix(used.describe(), ",")+",", old.ID, old.Name())
+			return problem.Refused.Errorf("%s has had %s, named %q, beside it on %q, and that directory would have a volume that began empty", used.describe(), old.ID, old.Name(), empty.Dir)
 		}
 	}
 	return nil
 }
 
-// startsEmpty reports whether a volume began blank, and has served on no earlier host. On a directory that the host has used, a person may be putting volumes in turn.
+// startsEmpty reports whether a volume began blank, and has had no partner. An earlier boot that failed may have formatted it.
+// On a directory that the host has used, a person may be putting volumes in turn.
 func (j Joining) startsEmpty(p Partner) bool {
-	return j.Last == "" && p.Source.IsBlank() && !p.MayHaveHadPartners() && !p.WasInUseBefore(j.Began)
+	return j.Last == "" && p.Source.IsBlank() && !p.MayHaveHadPartners()
 }
 
 // mountedWith returns the keys in the volume's own tags or, for a restore that has none, in its source's.

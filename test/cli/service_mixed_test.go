@@ -91,7 +91,9 @@ func TestAnEditOfOneLineDoesNotStartItEmptyBesideTheOthersData(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			playService(t, everyFrontEnd, func(s *service) {
 				s.serve("", data1, wal1)
-				s.boot("", lines...).Expect(3, "would start empty", s.idOf(wal1.name))
+				for range 2 { // a boot that fails may leave a formatted volume for the next
+					s.boot("", lines...).Expect(3, "began empty", s.idOf(wal1.name))
+				}
 			})
 		})
 	}
