@@ -116,7 +116,7 @@ func (*node) Seal(context.Context, string) error              { return nil }
 func (*node) Released(context.Context, volume.Evidence) error { return nil }
 func (*node) WantedBy(context.Context, host.Unit) []host.Unit { return nil }
 func (*node) FailedAssertion(context.Context, host.Unit) bool { return false }
-func (*node) UnmountedLastOn(string) string                   { return "" }
+func (*node) UnmountedLastOn(string, volume.Evidence) string  { return "" }
 func (*node) NoteOccupant(context.Context, string)            {}
 func (*node) Forget(volume.ID)                                {}
 func (*node) Written() []host.LastVolume                      { return nil }
@@ -126,4 +126,7 @@ func (*node) DeclareMount(context.Context, host.MountIntent) (func(), error) { r
 
 func (*node) MountIntents() []host.MountIntent { return nil }
 
-func (n *node) ForgetWrittenOn(_ context.Context, dir string) error { delete(n.last, dir); return nil }
+func (n *node) ForgetOn(_ context.Context, dir string, _ ...volume.ID) error {
+	delete(n.last, dir)
+	return nil
+}

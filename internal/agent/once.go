@@ -35,7 +35,7 @@ func (a *Agent) Once(ctx context.Context, source Source, wait time.Duration) err
 		defer ended.Store(r.Claim().Name, true)
 		return a.keep(ctx, r, func(result claim.Result) bool {
 			a.presence.Update("")
-			if leader := r.Claim().PairWith; result.ForLeader {
+			if leader := r.Leader(); result.ForLeader {
 				_, leaderEnded := ended.Load(leader)
 				return leaderEnded && !a.claims.HasMember(leader)
 			}

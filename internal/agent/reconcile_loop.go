@@ -36,7 +36,7 @@ func (a *Agent) keep(ctx context.Context, r *claim.Reconciler, done func(claim.R
 		} else {
 			wait = tick
 		}
-		if last = result; r.Claim().PairWith == "" || result.Err == nil {
+		if last = result; r.Leader() == "" || result.Err == nil {
 			leaderChanged = nil
 		}
 		if awaitNextPass(ctx, r, wait, leaderChanged); ctx.Err() != nil {

@@ -52,6 +52,8 @@ type view struct {
 
 	// partners are the leader of a follower, or the followers of a leader.
 	partners []partner
+	// awaitsLeader is set while the claim that goes first has no volume.
+	awaitsLeader bool
 	// leading is the member that a follower's leader holds, once it does.
 	leading string
 }

@@ -97,7 +97,7 @@ func (r *Reconciler) checkMayStartEmpty(ctx context.Context, blank volume.Volume
 	if kept := r.host.RecordOf(r.view.dir()).Unwritten.Expected(); kept != "" && kept != blank.ID && !r.view.isMatch(kept) {
 		return r.claim.refuseEmptyStart(situation, string(kept)+" has been on its directory, or was waited for there")
 	}
-	if other := r.unmountedOnDir(); other != "" {
+	if other := r.unmountedOnDir(blank); other != "" {
 		return r.claim.refuseEmptyStart(situation, other+" is attached, and its file system was last on the claim's directory")
 	}
 	return nil

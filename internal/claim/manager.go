@@ -5,9 +5,8 @@ import (
 	"context"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/berth-ebs/berth/internal/ebs"
 	"github.com/berth-ebs/berth/internal/host"
@@ -22,7 +21,7 @@ type Host interface {
 	CheckWritable(volume.ID, host.MountPoint) error
 	Locate(dir, base string) (string, error)
 	Seal(_ context.Context, dir string) error
-	ForgetWrittenOn(_ context.Context, dir string) error
+	ForgetOn(_ context.Context, dir string, _ ...volume.ID) error
 	Systemctl(context.Context, host.Verb, []host.Unit) error
 	FailedAssertion(context.Context, host.Unit) bool
 	WantedBy(context.Context, host.Unit) []host.Unit
@@ -38,13 +37,11 @@ type Manager struct {
 
 	registry *registry
 	self     atomic.Pointer[selfCache]
-	// choosing is held while a pool checks a match against the other claims of its service.
-	choosing *semaphore.Weighted
 }
 
 // NewManager touches nothing, and asks nothing of AWS until a claim needs it.
 func NewManager(client *ebs.Client, h Host, identify machine.Identify, log *slog.Logger) *Manager {
-	return &Manager{ebs: client, host: h, machine: machine.New(client, h, identify), store: store{filepath.Join(h.Config().StateDir, "agent")}, log: log, choosing: semaphore.NewWeighted(1), registry: &registry{binding: make(chan struct{}), changed: make(chan struct{}, 1)}}
+	return &Manager{ebs: client, host: h, machine: machine.New(client, h, identify), store: store{filepath.Join(h.Config().StateDir, "agent")}, log: log, registry: &registry{binding: make(chan struct{}), changed: make(chan struct{}, 1)}}
 }
 
 // Dir returns the directory of the claims' records.
@@ -72,6 +69,10 @@ func (m *Manager) CheckHost(claims []Claim) (err error) {
 
 // Register makes these the host's claims, and returns a new reconciler for each.
 func (m *Manager) Register(claims []Claim) (reconcilers []*Reconciler) {
+	claims = slices.Clone(claims)
+	for i, c := range claims {
+		claims[i].ReadOnly = !host.StageRequest{Options: c.Options, ReadOnly: c.ReadOnly}.IsWritable()
+	}
 	records, _ := m.store.list("claims") // each claim's first pass reports a failure
 	assigned, _ := assign(claims, records)
 	for _, claim := range claims {

@@ -215,6 +215,9 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 	there, _ := r.host.At(request.Dir) // if that fails, the next pass checks the mount again
 	r.verified, r.verifiedTop, r.mount, r.unmatchedSince = true, there.Inode, mountStatus{live: true}, time.Time{}
 	r.registry.bind(r.entry, r.record.Member)
+	if !r.claim.ReadOnly {
+		r.forgetOn(ctx, request.Dir, r.host.RecordOf(request.Dir).Expected()...)
+	}
 	return r.save(ctx, func(saved *record) {
 		if r.view != nil {
 			saved.noteChange(r.view.mount())
@@ -226,7 +229,6 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 			saved.WasBesideOriginal = false
 		}
 		saved.Partition, saved.ScriptVolume, saved.MayBeInconsistent = r.claim.Partition, "", false
-		saved.OnlyRead = r.claim.ReadOnly && (saved.OnlyRead || saved.DataVolume != saved.Volume)
 		saved.DataVolume, saved.MountedAs, saved.MountedAt = saved.Volume, r.claim.Key(), time.Now().UTC().Round(0)
 		saved.NeverMounted, saved.Wanted, saved.Awaited, saved.Seen, saved.Blank, saved.Forgotten, saved.Edited = "", "", "", "", "", false, false
 		saved.Suspected, saved.GivenUp, saved.GivenUpAs, saved.Stale, saved.UnmatchedSince = "", "", "", false, time.Time{}
@@ -246,7 +248,7 @@ func (r *Reconciler) clearDead(ctx context.Context) error {
 		return err
 	}
 	_, err := r.host.ClearDead(ctx, r.record.Dir)
-	r.warn(ctx, &r.entry.recordWarning, r.host.ForgetWrittenOn(ctx, r.record.Dir)) // that noted the volume, which the claim's record has
+	r.forgetOn(ctx, r.record.Dir, r.record.Volume) // that noted the volume, which the claim's record has
 	return err
 }
 

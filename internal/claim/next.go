@@ -147,6 +147,8 @@ func nextCandidate(s claimState) step {
 			err = cmp.Or(err, reason)
 		} else if here, shown := v.AttachmentTo(s.view.self.ID); shown && s.view.disks[v.ID] {
 			return step{action: actMount, volume: volume.AttachedVolume{Volume: v, Attachment: here}}
+		} else if s.view.awaitsLeader && !s.view.holds(v) {
+			return step{action: actWaitForLeader}
 		} else {
 			return step{action: actAttach, volume: volume.AttachedVolume{Volume: v}}
 		}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/berth-ebs/berth/internal/host"
 	"github.com/berth-ebs/berth/internal/problem"
 	"github.com/berth-ebs/berth/internal/provision"
 	"github.com/berth-ebs/berth/internal/stale"
@@ -59,10 +58,14 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 			}
 		}
 	}
+	if err := r.setAsideWritable(ctx); err != nil {
+		return nil, err
+	}
 	w = &view{
 		self: self, claim: r.claim, previous: r.record.previous(), current: r.record.Volume, mountedOn: map[volume.ID]string{}, skipped: r.record.Skipped, hasHadData: r.hasHadData(), suspected: r.record.Suspected,
 		disks: map[volume.ID]bool{}, isScratchQuery: map[string]bool{}, taken: r.registry.takenFrom(r.entry), leading: r.registry.memberOf(r.claim.PairWith),
 	}
+	w.awaitsLeader = r.Leader() != "" && !r.HasMember(r.Leader())
 	if !r.claim.Dir.dependsOnVolume() { // a later step reports a directory that cannot be used
 		expanded, _ := r.claim.Dir.Expand(Values{Instance: self})
 		resolved, _ := r.dirOf(volume.Volume{}, self)
@@ -250,7 +253,7 @@ func (r *Reconciler) inspect(id volume.ID, dir string) (mountStatus, error) {
 		if usage, err := r.host.Usage(id, dir); err == nil && usage.Bytes > 0 { // if it has just gone, the next pass will tell
 			status.usage = usage.Amounts()
 		}
-		if there.ReadOnly && (host.StageRequest{Options: r.claim.Options, ReadOnly: r.claim.ReadOnly}).IsWritable() {
+		if there.ReadOnly && !r.claim.ReadOnly {
 			status.unwritable = r.host.CheckWritable(id, there)
 		}
 		return status, nil

@@ -54,7 +54,7 @@ func (r *Reconciler) TagOtherClaims(ctx context.Context) {
 
 // checkHasDataBesideOtherClaims is for a match that nothing has mounted. It must be the volume that an earlier host had beside the others, or a restore of that.
 func (r *Reconciler) checkHasDataBesideOtherClaims(ctx context.Context, v volume.Volume) error {
-	if r.hasHadData() && !r.record.OnlyRead || r.claim.ReadOnly {
+	if r.hasHadData() || r.claim.ReadOnly {
 		return nil
 	}
 	why, err := r.whyDataIsMissing(ctx, stale.Candidate{Volume: v})

@@ -20,15 +20,9 @@ import (
 func (r *Reconciler) checkNotRestoredAlone(ctx context.Context, v volume.Volume) error {
 	w := r.view
 	isOnlyNamed := r.record.Volume == "" && r.record.MountedAs == "" // by berth resume
-	isUnchanged := w.isPrevious(v) && r.record.DataVolume != "" && !isOnlyNamed && !r.record.Edited && !r.record.OnlyRead && r.created == nil
+	isUnchanged := w.isPrevious(v) && r.record.DataVolume != "" && !isOnlyNamed && !r.record.Edited && r.created == nil
 	if isUnchanged || r.record.allowsInconsistent() || r.claim.ReadOnly || r.claim.isScratch() || r.claim.Kops {
 		return nil
-	}
-	if w.choosesWithAnotherPool() { // otherwise both could give way to the other without end
-		if err := r.choosing.Acquire(ctx, 1); err != nil {
-			return err
-		}
-		defer r.choosing.Release(1)
 	}
 	if err := r.declareMount(ctx, v); err != nil {
 		return err
@@ -50,13 +44,11 @@ func (r *Reconciler) checkNotRestoredAlone(ctx context.Context, v volume.Volume)
 // hasChoice reports whether the claim is a pool with several matches.
 func (w view) hasChoice() bool { return w.isPool() && len(w.candidates()) > 1 }
 
-func (w view) choosesWithAnotherPool() bool { return w.hasChoice() && len(w.sameService) > 0 }
-
 // checkNotMixed compares a match with what the host has mounted, or is about to. A pool has said that any match will do, so there only a claim of its own service counts.
 func (r *Reconciler) checkNotMixed(ctx context.Context, v volume.Volume) error {
 	w := r.view
-	mayStartEmpty := r.record.DataVolume == "" && !r.isFreeToStartEmpty()
-	if !v.MayHaveHadPartners() && !mayStartEmpty || w.hasChoice() && len(w.sameService) == 0 {
+	isNewHere := r.record.DataVolume == "" && !r.isFreeToStartEmpty()
+	if !v.MayHaveHadPartners() && !isNewHere || w.hasChoice() && len(w.sameService) == 0 {
 		return nil
 	}
 	intents := slices.DeleteFunc(r.host.MountIntents(), func(intent host.MountIntent) bool { return v.Tags.WereMountedWith(intent.Volume) })
@@ -69,7 +61,7 @@ func (r *Reconciler) checkNotMixed(ctx context.Context, v volume.Volume) error {
 		isWanted := !p.IsUnmounted || isIntended || w.isForOtherClaim(p.Volume)
 		return isWanted && (p.Relation == stale.SameService || !w.hasChoice())
 	})
-	return stale.CheckNotMixed(ctx, r.machine.Cloud, stale.Joining{Partner: w.asPartner(v), Partners: partners, Last: r.record.DataVolume})
+	return stale.CheckNotMixed(ctx, r.machine.Cloud, stale.Joining{Partner: w.asPartner(v), Partners: partners, Last: r.record.DataVolume, IsInPool: w.hasChoice()})
 }
 
 func (r *Reconciler) checkMayCreateBesidePartners(ctx context.Context, blank volume.Volume) error {
@@ -179,8 +171,8 @@ func (r *Reconciler) recordedPartners(ctx context.Context, v volume.Volume, inte
 	from := machine.PartnerSources{Intents: intents, Except: []volume.ID{v.ID}}
 	all, _ := r.store.list("claims") // loadRecord has read them
 	for _, other := range all {
-		if other.record.MountKey != "" && !other.record.OnlyRead && test(other) {
-			from.Claimed = append(from.Claimed, machine.ClaimedDir{Dir: other.record.Dir, Volume: other.record.DataVolume})
+		if written := other.record.asWritable(other.key); written.MountKey != "" && test(other) {
+			from.Claimed = append(from.Claimed, machine.ClaimedDir{Dir: written.Dir, Volume: written.DataVolume})
 		} else if !slices.ContainsFunc(intents, func(intent host.MountIntent) bool { return intent.Claim == other.key }) {
 			from.Except = append(from.Except, other.record.Volume)
 		}

@@ -73,7 +73,7 @@ func (r *Reconciler) planEnd(last step) {
 	case actLeaveOnHold:
 		r.planned("leave %s alone: it is on hold until %s", r.record.Volume, r.claim.resumeCommand())
 	case actWaitForLeader:
-		r.planned("wait for the claim %s", r.claim.PairWith)
+		r.planned("wait for the claim %s", r.Leader())
 	}
 	for _, held := range last.held {
 		r.planned("wait: %s", volume.HeldError{Attachment: held})

@@ -66,12 +66,15 @@ type Reconciler struct {
 // Claim returns the claim that the reconciler keeps.
 func (r *Reconciler) Claim() Claim { return r.claim }
 
+// Leader names the claim that gets its volume before this one does, if there is one.
+func (r *Reconciler) Leader() string { return r.registry.leaderOf(r.claim) }
+
 // A Result is how a pass left its claim.
 type Result struct {
 	State State
 	// Err says why the claim is not mounted.
 	Err error
-	// ForLeader is set if the claim waits only for the one that it is paired with.
+	// ForLeader is set if the claim waits only for its leader.
 	ForLeader bool
 }
 
@@ -189,7 +192,7 @@ func (r *Reconciler) finish(ctx context.Context, last step) Result {
 		r.verified = false
 		return Result{State: OnHold, Err: problem.InUse.Errorf("%s is on hold since berth unmount", id).Remedyf("%s ends the hold", r.claim.resumeCommand())}
 	case actWaitForLeader:
-		return Result{State: Waiting, ForLeader: true, Err: problem.Unavailable.Errorf("waiting for the leading claim, %s, to get its volume", r.claim.PairWith)}
+		return Result{State: Waiting, ForLeader: true, Err: problem.Unavailable.Errorf("waiting for the leading claim, %s, to get its volume", r.Leader())}
 	case actWaitForSwitch:
 		if r.record.DataVolume != "" && !r.record.UnitsStopped { // whoever has stopped them, they start again after the switch
 			r.warn(ctx, &r.entry.recordWarning, r.stopUnits(ctx))

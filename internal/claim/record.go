@@ -69,8 +69,8 @@ type record struct {
 	Edited bool `json:"edited,omitempty"`
 	// Unmatched is set while EC2 last showed that the claim's volume no longer matches, is fenced, or has been left for a restore.
 	Unmatched bool `json:"unmatched,omitempty"`
-	// OnlyRead says that every mount of DataVolume was read-only, and so may have been only a look.
-	OnlyRead bool `json:"onlyRead,omitempty"`
+	// Writable is set while the claim is read-only. It is the record from before that.
+	Writable *record `json:"writable,omitempty"`
 	// WasBesideOriginal says that DataVolume is a restore that has been let in as a look. That holds until the claim changes, and is checked again.
 	WasBesideOriginal bool `json:"wasBesideOriginal,omitempty"`
 	// UnmatchedSince is when the claim began to find no volume.
@@ -155,6 +155,10 @@ func (r *Reconciler) loadRecord(ctx context.Context) error {
 		r.record, r.stored, r.verified, r.blank = found.record, found.record, false, nil
 		r.registry.restore(r.entry, r.record)
 	}
+	if !r.claim.ReadOnly && r.record.Writable != nil {
+		r.record = r.record.asWritable(r.claim.Key())
+		r.registry.restore(r.entry, r.record)
+	}
 	if r.claim.Partition != 0 { // they were skipped before the claim named one
 		r.record.Skipped = nil
 	}
@@ -165,17 +169,22 @@ func (r *Reconciler) loadRecord(ctx context.Context) error {
 }
 
 // takeOverDir gives a claim with no volume the one that something else last had on its directory for writing.
+// Any other claim leaves that in the directory's record, where it keeps the claim's own volume from coming back unasked.
 func (r *Reconciler) takeOverDir(ctx context.Context, dir string) error {
-	if r.record.previous() == "" && !r.record.Forgotten && !r.dryRun {
+	isNew := r.record.previous() == ""
+	isOwn := func(id volume.ID) bool {
+		return id == r.record.Volume || id == r.record.previous() || id == r.record.Attaching
+	}
+	if there, _ := r.host.At(dir); (isNew || there.Mounted && !isOwn(there.Volume)) && !r.record.Forgotten && !r.dryRun { // the mount reports a directory that cannot be used
 		r.host.NoteOccupant(ctx, dir)
 	}
 	had := r.host.RecordOf(dir)
-	if had.Unreadable != nil && r.record.previous() == "" {
+	if had.Unreadable != nil && isNew {
 		return had.Unreadable
 	}
 	last := had.Written
 	err := r.save(ctx, func(saved *record) {
-		if saved.previous() != "" {
+		if !isNew {
 			return
 		} else if saved.Seen = cmp.Or(last.Volume, saved.Seen, had.Unwritten.Volume); last.Volume != "" {
 			saved.DataVolume, saved.MountKey, saved.Switchover, saved.Forgotten = last.Expected(), last.MountKey, last.Switchover, false
@@ -184,10 +193,17 @@ func (r *Reconciler) takeOverDir(ctx context.Context, dir string) error {
 			saved.ScriptVolume = last.Volume
 		}
 	})
-	if err == nil && last.Volume != "" && !r.dryRun && reflect.DeepEqual(r.record, r.stored) {
-		r.warn(ctx, &r.entry.recordWarning, r.host.ForgetWrittenOn(ctx, dir))
+	if err == nil && (isNew || isOwn(last.Volume) || last.Unmounted) && reflect.DeepEqual(r.record, r.stored) {
+		r.forgetOn(ctx, dir, last.Volume)
 	}
 	return err
+}
+
+// forgetOn takes volumes out of a directory's record, once the claim's own tells of them or of a later one.
+func (r *Reconciler) forgetOn(ctx context.Context, dir string, ids ...volume.ID) {
+	if cmp.Or(ids...) != "" && !r.dryRun {
+		r.warn(ctx, &r.entry.recordWarning, r.host.ForgetOn(ctx, dir, ids...))
+	}
 }
 
 // save changes the record. While the state directory takes no writes, the claim can

@@ -20,9 +20,9 @@ type unrecordedMount struct {
 	due       time.Time
 }
 
-// leaving returns what another volume would take the place of. That is never one that was only read.
+// leaving returns what another volume would take the place of.
 func (r record) leaving() stale.Change {
-	if left := cmp.Or(r.DataVolume, r.Suspected, r.ScriptVolume); left != "" && !r.OnlyRead {
+	if left := cmp.Or(r.DataVolume, r.Suspected, r.ScriptVolume); left != "" {
 		return stale.Change{Left: left, LeftMount: r.MountKey, LeftSwitchover: r.Switchover}
 	}
 	return stale.Change{Left: r.Change.Left, LeftMount: r.Change.LeftMount, LeftSwitchover: r.Change.LeftSwitchover}
@@ -32,8 +32,6 @@ func (r record) leaving() stale.Change {
 func (r *record) noteChange(mount volume.LastMount) {
 	if left := r.leaving(); left.Left != r.Volume && left.Left != "" && left.Left != r.Change.Left {
 		r.Change = left
-	} else if r.OnlyRead && r.Change.Left == r.Volume { // it is back from a look
-		r.Change = stale.Change{}
 	}
 	if r.Change.At.IsZero() && r.Change.Left != "" || r.Wanted != "" || r.Forgotten {
 		r.Change.At, r.Change.Confirmed, r.Change.Afresh = time.Now().UTC().Round(0), r.Wanted != "", r.Forgotten
@@ -65,7 +63,7 @@ func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 	if change := r.record.Change; change.Left != "" && (!w.isPool() || w.selector.ID != "") { // a pool's members come and go
 		r.unrecorded.notBefore = change.At
 	}
-	if switchover := r.tagMount(ctx); r.unrecorded == nil && !r.claim.ReadOnly { // a read-only claim leaves the change to its first writable mount
+	if switchover := r.tagMount(ctx); r.unrecorded == nil {
 		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) { saved.Change, saved.Switchover = stale.Change{}, switchover }))
 	}
 	if r.unrecorded == nil && r.tagged.ID != "" {

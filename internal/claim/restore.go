@@ -57,7 +57,7 @@ func (r *Reconciler) latestOfItsVolume(ctx context.Context, s volume.Snapshot) (
 
 // checkNoneUnmounted refuses a snapshot while the directory's data is on a volume that Berth did not mount, as one from fstab.
 func (r *Reconciler) checkNoneUnmounted(s volume.Snapshot) error {
-	other := r.unmountedOnDir()
+	other := r.unmountedOnDir(volume.Volume{})
 	if other == "" {
 		return nil
 	}

@@ -134,6 +134,10 @@ func (m *Manager) resume(ctx context.Context, key string, r ResumeRequest) error
 	defer lock.Close()
 	c := m.store.get(key)
 	there, _ := m.host.At(c.record.Dir) // a claim with no directory has no mount
+	stored := c.record
+	if r.Forget || r.Volume != "" { // a person's choice outlasts a look
+		c.record = c.record.asWritable(key)
+	}
 	changed := c.record
 	changed.Wanted = r.Volume
 	switch replaces := r.Forget || r.Volume != "" && r.Volume != c.record.Volume; {
@@ -143,24 +147,24 @@ func (m *Manager) resume(ctx context.Context, key string, r ResumeRequest) error
 		return problem.Refused.Errorf("%s is still mounted on %s", there.Volume, there.Path).Remedyf("stop what uses it, and run berth unmount %s first", spelling.ForShell(there.Path))
 	case replaces:
 		// An attach must still be finished, and stopped units be started.
-		changed = record{Version: recordVersion, Forgotten: r.Forget, Wanted: r.Volume, Dir: c.record.Dir, Attaching: c.record.Attaching, Detaching: c.record.Detaching, UnitsStopped: c.record.UnitsStopped}
+		changed = record{Version: recordVersion, Forgotten: r.Forget, Wanted: r.Volume, Dir: stored.Dir, Attaching: c.record.Attaching, Detaching: c.record.Detaching, UnitsStopped: c.record.UnitsStopped}
 		changed.Change = c.record.leaving() // whatever it then mounts has taken over from this
 		if r.Forget {
 			changed.GivenUp, changed.GivenUpAs = cmp.Or(c.record.DataVolume, c.record.GivenUp), cmp.Or(c.record.Selector, c.record.GivenUpAs)
 		} else {
-			changed.DataVolume, changed.Selector, changed.MountKey, changed.OnlyRead = cmp.Or(c.record.DataVolume, r.Volume), c.record.Selector, c.record.MountKey, c.record.OnlyRead
+			changed.DataVolume, changed.Selector, changed.MountKey = cmp.Or(c.record.DataVolume, r.Volume), c.record.Selector, c.record.MountKey
 		}
 	}
 	if r.Forget || r.Volume != "" {
 		changed.ToldAt, changed.MayBeInconsistent = time.Now(), r.AllowInconsistent
 	}
-	if !reflect.DeepEqual(changed, c.record) {
+	if !reflect.DeepEqual(changed, stored) {
 		if err := state.Save(m.store.recordFile(key), changed); err != nil {
 			return fmt.Errorf("save the claim's record: %w", err)
 		}
 	}
-	if c.record.Volume != "" {
-		if err := m.machine.Holds().Resume(c.record.Volume, c.record.Dir); err != nil {
+	if stored.Volume != "" {
+		if err := m.machine.Holds().Resume(stored.Volume, stored.Dir); err != nil {
 			return err
 		}
 	}

@@ -32,18 +32,16 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	m := r.asMatch(r.view, v)
 	m.IsUnused = func(own volume.Volume) (bool, error) { return r.isUnusedBeside(ctx, own, v) }
 	m.OtherPath, _ = r.dirOf(v, r.view.self) // the mount reports a directory that cannot be used
-	if !r.view.holds(v) {
-		m.Record.Unmounted = r.unmountedOnDir()
-	}
+	m.Record.Unmounted = r.unmountedOnDir(v)
 	ofDir := cmp.Or(r.checkDirNotMistyped(v), r.checkDirIsNoOtherClaims(v), r.checkDirIsFree(ctx, v))
 	ofVolume := cmp.Or(r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkAndNoteStale(ctx, m), r.checkWasNotOnOtherClaimsDir(v),
 		r.checkNotLeftByAnotherClaim(v), r.checkNotTwinOfAwaited(ctx, m), r.checkFitsOtherClaims(ctx, v))
 	return problem.Join(ofDir, ofVolume) // a confirmation overrules both, so a person must see both
 }
 
-// checkDirIsFree is for a claim that has had no volume. One that has only been read on its directory is not its own, but may be the service's.
+// checkDirIsFree keeps the directory for a volume that is not the claim's, and that something else has had there since.
 func (r *Reconciler) checkDirIsFree(ctx context.Context, v volume.Volume) error {
-	if r.record.DataVolume != "" {
+	if len(r.host.RecordOf(r.view.dir()).Expected()) == 0 {
 		return nil
 	}
 	here, err := r.machine.Here(ctx)
@@ -96,7 +94,7 @@ func (r *Reconciler) asMatch(w *view, v volume.Volume) stale.Match {
 		Record: stale.Record{
 			Volume: saved.DataVolume, IsEdited: !saved.selects(w.selector), IsUnmatched: w.unmatched.ID != "",
 			Source: volume.Source{Snapshot: saved.RestoredFrom}, Awaited: saved.Awaited,
-			WasOnlySeen: saved.OnlyRead || saved.Volume == "" && saved.MountedAs == "" && saved.MountKey == "",
+			WasOnlySeen: saved.Volume == "" && saved.MountedAs == "" && saved.MountKey == "",
 			Ancestors:   saved.Ancestors, Created: time.Unix(saved.CreatedAt, 0), MountedAt: saved.MountedAt, Twins: saved.Twins,
 			HadPredecessor: slices.Contains(v.Predecessors(), saved.DataVolume),
 			IsOwn:          w.isPrevious(v), IsUnchanged: w.isPrevious(v) && !saved.Edited && cmp.Or(saved.MountedAs, r.claim.Key()) == r.claim.Key(), ToldAt: saved.ToldAt,
@@ -126,12 +124,13 @@ func (r *Reconciler) isUnusedBeside(ctx context.Context, own, match volume.Volum
 	return r.isUnused(ctx, own)
 }
 
-// unmountedOnDir is for a claim that has had no volume. It names an attached one whose file system was last on the claim's directory.
-func (r *Reconciler) unmountedOnDir() string {
+// unmountedOnDir is for a claim that has had no volume. It names an attached one, other than the match, whose file system was last on the claim's directory.
+func (r *Reconciler) unmountedOnDir(match volume.Volume) string {
 	if r.record.DataVolume != "" || r.isFreeToStartEmpty() || !r.claim.Dir.IsFixed() {
 		return ""
 	}
-	return r.host.UnmountedLastOn(r.claim.Dir.Base())
+	a, _ := match.AttachmentTo(r.view.self.ID)
+	return r.host.UnmountedLastOn(r.claim.Dir.Base(), match.Evidence(a.Device))
 }
 
 // checkNotTwinOfAwaited is for a standby. It refuses a copy that it has seen beside the volume that another instance was using, once that is deleted.

@@ -100,7 +100,7 @@ func (r DirRecord) with(last LastVolume) DirRecord {
 
 // without returns the record after a person has unmounted a volume or, with none given, the bare directory. The end of a look frees it of no other.
 func (r DirRecord) without(id volume.ID) DirRecord {
-	if id == "" || id == r.Written.Volume {
+	if id == "" || id != r.Unwritten.Volume {
 		r.Written.Unmounted = r.Written.Volume != ""
 	}
 	r.Unwritten.Unmounted = r.Unwritten.Volume != ""
@@ -144,10 +144,14 @@ func (h *Host) saveRecord(ctx context.Context, dir string, change func(DirRecord
 	})
 }
 
-// ForgetWrittenOn is for a claim that has taken the directory's volume into its own record.
-func (h *Host) ForgetWrittenOn(ctx context.Context, dir string) error {
+// ForgetOn is for a claim whose own record has taken over from the directory's, as far as these volumes go.
+func (h *Host) ForgetOn(ctx context.Context, dir string, ids ...volume.ID) error {
 	return h.saveRecord(ctx, dir, func(r DirRecord) DirRecord {
-		r.Written = LastVolume{}
+		for _, last := range []*LastVolume{&r.Written, &r.Unwritten} {
+			if slices.Contains(ids, last.Volume) {
+				*last = LastVolume{}
+			}
+		}
 		return r
 	})
 }

@@ -17,10 +17,11 @@ import (
 
 // A directory may have had its data from a volume that Berth did not mount, as by fstab.
 
-// NoteOccupant records the volume that now has the data of a directory on which none is known to have been written.
+// NoteOccupant records the volume that something else has mounted on a directory or, if none is known to have been written there, that has its files.
 func (h *Host) NoteOccupant(ctx context.Context, dir string) {
 	there, err := h.At(dir)
-	if record := h.RecordOf(dir); err != nil || kubelet.Owns(there.Path) || record.Written.Volume != "" || record.Unreadable != nil {
+	record := h.RecordOf(dir)
+	if err != nil || kubelet.Owns(there.Path) || record.Unreadable != nil || record.Written.Volume != "" && (!there.isLive() || record.Written.Volume == there.Volume) {
 		return
 	}
 	occupant := LastVolume{Dir: there.Path}
@@ -43,10 +44,10 @@ func (h *Host) volumeAbove(path string) volume.ID {
 	return ""
 }
 
-// UnmountedLastOn names an attached volume that is not mounted, and whose file system was last used on the directory.
+// UnmountedLastOn names a further attached volume that is not mounted, and whose file system was last used on the directory.
 // ext4 records that itself; a line of fstab tells too, even if it is commented out.
 // For a Xen disk whose volume is not known, it names the disk.
-func (h *Host) UnmountedLastOn(dir string) string {
+func (h *Host) UnmountedLastOn(dir string, except volume.Evidence) string {
 	there, err := h.At(dir)
 	if err != nil {
 		return ""
@@ -59,7 +60,8 @@ func (h *Host) UnmountedLastOn(dir string) string {
 	}
 	for _, d := range inventory.Disks {
 		isMounted := slices.ContainsFunc(inventory.Mounts, func(m MountPoint) bool { return m.Disk.Name == d.Name })
-		if (d.Volume != "" || d.Slot != "") && !isMounted && slices.ContainsFunc(h.disks.Partitions(d.Info), wasThere) {
+		isExcepted := except.Volume != "" && (d.Volume == except.Volume || d.Matches(except))
+		if (d.Volume != "" || d.Slot != "") && !isMounted && !isExcepted && slices.ContainsFunc(h.disks.Partitions(d.Info), wasThere) {
 			return cmp.Or(string(d.Volume), "the disk "+d.Name)
 		}
 	}

@@ -145,7 +145,7 @@ type Host interface {
 	SealUnder(context.Context, host.LastVolume)
 	NoteDeleted(context.Context, volume.ID)
 	NoteOccupant(_ context.Context, dir string)
-	UnmountedLastOn(dir string) string
+	UnmountedLastOn(dir string, except volume.Evidence) string
 	Unseal(_ context.Context, _ volume.ID, dir string)
 	CheckUnmount(_ volume.Evidence, dir string) error
 	CheckNotOpen(volume.Evidence) error

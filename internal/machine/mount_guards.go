@@ -74,7 +74,7 @@ func (m *Machine) checkDirMayStartEmpty(r MountRequest, situation string, blank 
 func (m *Machine) checkNoneUnmounted(r MountRequest, situation string) error {
 	if m.host.RecordOf(r.Stage.Dir).Written.Volume != "" || r.Stage.Format == filesystem.AssumeNew {
 		return nil
-	} else if other := m.host.UnmountedLastOn(r.Stage.Dir); other != "" {
+	} else if other := m.host.UnmountedLastOn(r.Stage.Dir, volume.Evidence{}); other != "" {
 		return problem.Refused.Errorf("%s, and %s is attached, and its file system was last on %q", situation, other, r.Stage.Dir).
 			Remedyf("mount that volume; to go on without it, detach it first")
 	}

@@ -48,8 +48,8 @@ func (m *Machine) checkNotStale(ctx context.Context, p MountPlan) error {
 	} else if last.Unmounted && r.Create == nil { // a person is looking at one partition after another
 		match.Mount.Partition = 0
 	}
-	if last.Volume == "" && p.here.State == "" && r.Volume.Name != "" {
-		match.Record.Unmounted = m.host.UnmountedLastOn(p.dir)
+	if last.Volume == "" && r.Volume.Name != "" {
+		match.Record.Unmounted = m.host.UnmountedLastOn(p.dir, r.Stage.Evidence)
 	}
 	// While the last volume exists, a person has moved its name on purpose, and has had to unmount the directory.
 	isByNewID := r.Volume.Name == "" && r.Stage.IsWritable() && cmp.Or(string(last.Expected()), last.Name) != "" && last.Name == v.Name() // as Terraform passes one on

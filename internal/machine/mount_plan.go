@@ -100,6 +100,9 @@ func (m *Machine) planMount(ctx context.Context, r MountRequest) (MountPlan, err
 
 func (m *Machine) planForExisting(ctx context.Context, v volume.Volume, r MountRequest) (MountPlan, error) {
 	p, err := m.planFor(v, r)
+	if problem.KindOf(err) == problem.Refused && r.Create != nil && !r.DryRun {
+		m.host.NoteOccupant(ctx, r.Stage.Dir) // or the next boot would go back behind it
+	}
 	if refusal := v.CheckNotReplaced(); refusal != nil && (p.attach || v.IsRetired()) {
 		return p, refusal
 	}

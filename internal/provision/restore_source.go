@@ -17,12 +17,13 @@ const rerunWithin = time.Hour
 // planRestore gives each member its snapshot.
 func (s *Service) planRestore(ctx context.Context, plan *ReplacePlan, state replaceState) (err error) {
 	var asked []volume.Snapshot
+	named := map[string][]volume.Snapshot{}
 	for _, text := range plan.From {
 		found, err := s.ResolveSnapshot(ctx, text)
 		if err != nil {
 			return err
 		}
-		asked = append(asked, found...)
+		asked, named[text] = append(asked, found...), found
 	}
 	if s.isRerun(ctx, *plan, asked) {
 		plan.Members = nil
@@ -48,6 +49,14 @@ func (s *Service) planRestore(ctx context.Context, plan *ReplacePlan, state repl
 		return err
 	} else if len(plan.From) > len(plan.Members) {
 		return problem.Invalid.Errorf("%d snapshots are named for %s", len(plan.From), idsOf(plan.Members)).Remedyf("name one for each volume")
+	}
+	for _, text := range plan.From {
+		isUsed := func(each volume.Snapshot) bool {
+			return slices.ContainsFunc(plan.Members, func(m Replacement) bool { return m.Snapshot.WasTakenWith(each) })
+		}
+		if !slices.ContainsFunc(named[text], isUsed) {
+			return problem.Invalid.Errorf("%s would not be used for %s", text, idsOf(plan.Members)).Remedyf("name one group, or the ID of one snapshot for each volume")
+		}
 	}
 	return s.checkOneInstant(ctx, plan)
 }
@@ -183,8 +192,10 @@ func (s *Service) assignNewest(ctx context.Context, members []Replacement) (warn
 	}
 	for i := range members {
 		members[i].Snapshot = chosen[i]
-		if v := members[i].Old; chosen[i].Volume == v.Replaces() && isLaterThan(chosen[i], v.Source.Snapshot, histories[i]) {
+		if v := members[i].Old; v.HasLeftBehind(chosen[i], histories[i]) {
 			warnings = append(warnings, fmt.Sprintf("%s is of %s, and has data that an earlier restore left behind: that went back to %s.", chosen[i].ID, chosen[i].Volume, v.Source.Snapshot))
+		} else if later := volume.Newest(histories[i]); later.Started.After(chosen[i].Started) && v.HasLeftBehind(later, histories[i]) {
+			warnings = append(warnings, fmt.Sprintf("%s is newer, and is passed over: it has data that an earlier restore left behind.", later.ID))
 		}
 		if m := members[i]; m.Deleted && chosen[i].Volume != m.Old.ID {
 			warnings = append(warnings, fmt.Sprintf("%s is of the earlier volume %s, so it has nothing that was written to %s.", chosen[i].ID, chosen[i].Volume, m.Old.ID))
@@ -220,10 +231,6 @@ func namesake(v volume.Volume, name string, all []volume.Snapshot) volume.Snapsh
 		mayBeLater := name != "" && s.Started.After(volume.Newest(history).Started) && s.LikelyVolumeName() == "" && !wasRenamed(s.Volume)
 		return s.Volume == v.ID || slices.Contains(v.Predecessors(), s.Volume) || !isAnothers && !wasUsedLater && !mayBeLater
 	}))
-}
-
-func isLaterThan(s volume.Snapshot, id volume.SnapshotID, all []volume.Snapshot) bool {
-	return slices.ContainsFunc(all, func(other volume.Snapshot) bool { return other.ID == id && s.Started.After(other.Started) })
 }
 
 func whyPassedOver(s volume.Snapshot) string {

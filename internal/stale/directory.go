@@ -86,7 +86,9 @@ func (f facts) checkDisplacesNone() error {
 func (f facts) checkNoneUnmounted() error {
 	other := volume.ID(f.Record.Unmounted)
 	isRelated := f.DirUse == Dedicated || f.DirUse == Unsure && f.origin.Volume == other
-	if other == "" || !isRelated || f.Query.ID != "" || f.isMatch(other) || slices.Contains(f.Volume.Predecessors(), other) {
+	_, isAttached := f.Volume.AttachmentTo(f.Instance)
+	isKnownHere := isAttached && f.Volume.HasBeenMounted() && f.Volume.Tags.LastMount().Is(f.Mount) // Terraform may attach its predecessor too
+	if other == "" || !isRelated || isKnownHere || f.isMatch(other) || slices.Contains(f.Volume.Predecessors(), other) {
 		return nil
 	}
 	return problem.Refused.Errorf("%s may lack the current data, because %s is attached, and its file system was last on %q", f.Volume.ID, other, f.Mount.On).

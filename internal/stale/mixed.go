@@ -10,15 +10,13 @@ import (
 	"github.com/berth-ebs/berth/internal/volume"
 )
 
-// An edit to one of two lines gives a host one shard's data and another's WAL, or an empty one. Neither need be a restore.
+// An edit to one of two lines gives a host one shard's data and another's WAL, an empty one or a seed. None need be a restore.
 
-// CheckNotMixed fails if the volume and a partner have each had another volume on the other's directory.
-// On a host that is new to the directory, it also fails if only one has, and the other starts empty. The caller adds the remedy.
+// CheckNotMixed fails if the volume or a partner has had other data on the other's directory. The caller adds the remedy.
 func CheckNotMixed(ctx context.Context, cloud *provision.Service, j Joining) error {
 	partners := slices.DeleteFunc(slices.Clone(j.Partners), func(p Partner) bool {
 		haveBeenTogether := j.Tags.WereMountedWith(idsOf(p.Volume)...) || p.Tags.WereMountedWith(idsOf(j.Volume)...)
-		mayBeMixed := j.MayHaveHadPartners() && (p.MayHaveHadPartners() || j.startsEmpty(p)) || p.MayHaveHadPartners() && j.startsEmpty(j.Partner)
-		return p.Relation == OtherService || haveBeenTogether || !mayBeMixed
+		return p.Relation == OtherService || haveBeenTogether || !j.MayHaveHadPartners() && !p.MayHaveHadPartners()
 	})
 	if len(partners) == 0 {
 		return nil
@@ -41,31 +39,50 @@ func CheckNotMixed(ctx context.Context, cloud *provision.Service, j Joining) err
 }
 
 func (j Joining) judgeMix(own, other part, e evidence) error {
+	if err := cmp.Or(own.checkNotSwappedWith(other, e), other.checkNotSwappedWith(own, e)); err != nil {
+		return err
+	}
 	ownHad, otherHad := own.formerPartnersOn(other.Dir, e), other.formerPartnersOn(own.Dir, e)
-	if slices.ContainsFunc(ownHad, other.hasDataOf) || slices.ContainsFunc(otherHad, own.hasDataOf) {
+	switch {
+	case slices.ContainsFunc(ownHad, other.hasDataOf), slices.ContainsFunc(otherHad, own.hasDataOf):
 		return nil
-	} else if len(ownHad) > 0 && len(otherHad) > 0 {
+	case len(ownHad) > 0 && len(otherHad) > 0:
 		return problem.Refused.Errorf("%s and %s are of two services or shards: the first has had %s beside it on %q, and the second %s on %q",
 			own.describe(), other.describe(), ownHad[0].ID, other.Dir, otherHad[0].ID, own.Dir)
+	case j.Last != "": // on a directory that the host has used, a person may be putting volumes in turn
+		return nil
 	}
-	return cmp.Or(j.checkEmptyTakesNoPlace(own, other, otherHad, e), j.checkEmptyTakesNoPlace(other, own, ownHad, e))
+	return cmp.Or(j.checkTakesNoPlace(own, other, e), j.checkTakesNoPlace(other, own, e))
 }
 
-// checkEmptyTakesNoPlace is given the volumes that the used one has had on the other's directory. One that was asked for in the same way, and is deleted, is left to [WhyDataIsMissing].
-func (j Joining) checkEmptyTakesNoPlace(empty, used part, had []volume.Volume, e evidence) error {
-	for _, old := range had {
-		isLost := old.MountKeys()[0] == empty.Key && !slices.ContainsFunc(e.volumes, volume.HasID(old.ID))
-		if j.startsEmpty(empty.Partner) && !isLost && !old.IsRetired() && !instanceID.MatchString(old.Name()) {
-			return problem.Refused.Errorf("%s has had %s, named %q, beside it on %q, and that directory would have a volume that began empty", used.describe(), old.ID, old.Name(), empty.Dir)
+// checkTakesNoPlace fails if the used volume has had a partner on the newcomer's directory, and the newcomer is known to have none of its data.
+func (j Joining) checkTakesNoPlace(newcomer, used part, e evidence) error {
+	last := newcomer.Tags.LastMount()
+	isUntold := newcomer.isCopy && (len(newcomer.lineage) == len(newcomer.ids) || newcomer.source.IsCopy())
+	if isLook := newcomer.IsPlain && last.By != "" && !last.MayBeOn(newcomer.Dir); isLook || isUntold {
+		return nil
+	}
+	for _, old := range used.formerPartnersOn(newcomer.Dir, e) {
+		isLost := old.MountKeys()[0] == newcomer.Key && !slices.ContainsFunc(e.volumes, volume.HasID(old.ID)) // [WhyDataIsMissing] asks about that
+		isGivenUp := old.IsRetired() || newcomer.Tags.Switchover().Left(old.Tags.LastMount())
+		areLooks := old.Tags.LastMount().IsPlain && newcomer.isOnlyLookedAt(append(slices.Clip(j.Partners), j.Partner))
+		if !isLost && !isGivenUp && !areLooks && !instanceID.MatchString(old.Name()) {
+			return problem.Refused.Errorf("%s has had %s, named %q, beside it on %q, and that directory would have none of its data", used.describe(), old.ID, old.Name(), newcomer.Dir)
 		}
+	}
+	had := used.Tags.LastMountedWith(newcomer.Key)
+	if j.IsInPool && had != "" && !slices.ContainsFunc(newcomer.lineage, func(id volume.ID) bool { return volume.KeyOfVolume(id) == had }) {
+		return problem.Refused.Errorf("%s has had another volume beside it on %q, and that directory would have none of its data", used.describe(), newcomer.Dir)
 	}
 	return nil
 }
 
-// startsEmpty reports whether a volume began blank, and has had no partner. An earlier boot that failed may have formatted it.
-// On a directory that the host has used, a person may be putting volumes in turn.
-func (j Joining) startsEmpty(p Partner) bool {
-	return j.Last == "" && p.Source.IsBlank() && !p.MayHaveHadPartners()
+// checkNotSwappedWith fails for a restore of the other directory's data, on a directory where that had a partner.
+func (p part) checkNotSwappedWith(other part, e evidence) error {
+	if had := p.formerPartnersOn(p.Dir, e); p.isCopy && other.isCopy && p.source.WasOn(other.Dir) && len(had) > 0 {
+		return problem.Refused.Errorf("%s has the data of %q, and would take the place of %s on %q", p.describe(), other.Dir, had[0].ID, p.Dir)
+	}
+	return nil
 }
 
 // mountedWith returns the keys in the volume's own tags or, for a restore that has none, in its source's.

@@ -50,6 +50,8 @@ type Joining struct {
 	Began time.Time
 	// Last is the volume that the host has had on the directory.
 	Last volume.ID
+	// IsInPool says that it is one of several matches, of which any would do.
+	IsInPool bool
 }
 
 // CheckFitsPartners fails if the volume and a partner have one database's data from different instants. The caller adds the remedy.

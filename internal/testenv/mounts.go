@@ -13,9 +13,16 @@ import (
 	"github.com/berth-ebs/berth/internal/sim/guest"
 )
 
+// PauseForks keeps another test's child from inheriting an open file, which would make its mount busy for a moment.
+func PauseForks() (resume func()) {
+	syscall.ForkLock.RLock()
+	return syscall.ForkLock.RUnlock
+}
+
 // Mark writes a marker file into a directory, and syncs it, so that a test can tell later which volume is there.
 func Mark(t testing.TB, dir, text string) {
 	t.Helper()
+	defer PauseForks()()
 	marker, err := os.Create(filepath.Join(dir, "marker"))
 	Must(t, err)
 	_, err = marker.WriteString(text)
@@ -24,6 +31,7 @@ func Mark(t testing.TB, dir, text string) {
 
 // Marker returns the text of a directory's marker file, which is empty if there is none to read.
 func Marker(dir string) string {
+	defer PauseForks()()
 	text, _ := os.ReadFile(filepath.Join(dir, "marker"))
 	return string(text)
 }
@@ -31,6 +39,7 @@ func Marker(dir string) string {
 // HasMarker ends the test unless the directory's marker file has this text.
 func HasMarker(t testing.TB, dir, want string) {
 	t.Helper()
+	defer PauseForks()()
 	if got, err := os.ReadFile(filepath.Join(dir, "marker")); string(got) != want {
 		t.Fatalf("%s has the marker %q (%v), want %q", dir, got, err, want)
 	}

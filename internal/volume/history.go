@@ -7,7 +7,7 @@ import (
 )
 
 // HistoryOf returns those of the snapshots that are of a volume or its predecessors, the latest data first.
-// That is not always the latest snapshot, since a retired volume can still be snapshotted.
+// That is not always the latest snapshot, since a retired volume can still be snapshotted, and a restore leaves data behind.
 func HistoryOf(v Volume, all []Snapshot) []Snapshot {
 	line := append([]ID{v.ID}, v.Predecessors()...)
 	history := slices.DeleteFunc(slices.Clone(all), func(s Snapshot) bool {
@@ -17,7 +17,22 @@ func HistoryOf(v Volume, all []Snapshot) []Snapshot {
 	slices.SortStableFunc(history, func(a, b Snapshot) int {
 		return cmp.Or(cmp.Compare(slices.Index(line, a.Volume), slices.Index(line, b.Volume)), b.Started.Compare(a.Started))
 	})
-	return history
+	var kept, left []Snapshot
+	for _, s := range history {
+		if v.HasLeftBehind(s, all) {
+			left = append(left, s)
+		} else {
+			kept = append(kept, s)
+		}
+	}
+	return append(kept, left...)
+}
+
+// HasLeftBehind reports whether a predecessor's snapshot has data that the volume did not begin with, as far as all the snapshots tell.
+func (v Volume) HasLeftBehind(s Snapshot, all []Snapshot) bool {
+	i := slices.IndexFunc(all, func(each Snapshot) bool { return each.ID == v.Source.Snapshot })
+	isAfterSource := i >= 0 && s.Volume == all[i].Volume && s.Started.After(all[i].Started)
+	return slices.Contains(v.Predecessors(), s.Volume) && (isAfterSource || len(v.Ancestors()) > 0 && !slices.Contains(v.Ancestors(), s.Volume))
 }
 
 // LastNamedFirst reorders snapshots that are sorted newest first, so that those of the volume which had a name last come first.

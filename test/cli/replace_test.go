@@ -37,6 +37,7 @@ func replace(sh testenv.Shell, args ...string) (successors []sim.Volume) {
 
 func write(sh testenv.Shell, dir, text string) {
 	sh.T.Helper()
+	defer testenv.PauseForks()()
 	sh.Must(os.WriteFile(sh.Path(dir+"/marker"), []byte(text), 0o600))
 }
 

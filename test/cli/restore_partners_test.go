@@ -140,3 +140,13 @@ func TestARestoreDoesNotAskAboutAClaimWithOtherUnitsUnlessTheyAreBackedUpTogethe
 	sh.Berth("snapshot", "db", "web").Expect(0)
 	sh.Berth("restore", "web", "--yes").Expect(3, "NOT restored")
 }
+
+func TestARestoreRefusesASnapshotThatItWouldNotUse(t *testing.T) {
+	playService(t, []frontEnd{byMountCreate}, func(s *service) {
+		s.serve("", data, wal)
+		for _, name := range []string{"monday", "tuesday"} {
+			s.Berth("snapshot", data.name, wal.name, "--name", name).Expect(0)
+		}
+		s.Berth("restore", data.name, wal.name, "--from", "monday", "--from", "tuesday", "--yes").Expect(2, "monday would not be used")
+	})
+}

@@ -3,10 +3,12 @@ package cli
 import (
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/testenv"
 )
 
 // mountByHand attaches a volume, and mounts it on a line's directory as another tool would.
@@ -101,5 +103,72 @@ func TestARefusalOfAnOccupiedDirectorySaysThatAVolumeWouldBeMade(t *testing.T) {
 		id := s.MountNew(data.dir).ID
 		s.lines = []line{{"warehouse", data.dir}}
 		s.run().Expect(3, id, `no volume is named "warehouse"`, "check the name")
+	})
+}
+
+func TestAClaimIsAsItWouldBeWithoutItsReadOnlyRun(t *testing.T) {
+	run := func(s *service, name, how string) testenv.Result {
+		claim := fmt.Sprintf("%s: {volume: %s, dir: %s, %s}", data.dir, name, s.Path(data.dir), how)
+		return s.Berth("agent", "--once", "--wait", "2s", "--config", writeClaims(s.Shell, claim))
+	}
+	for _, readOnly := range []string{"readOnly: true", "options: [ro]"} {
+		t.Run(readOnly[:strings.Index(readOnly, ":")], func(t *testing.T) {
+			playService(t, []frontEnd{byClaims}, func(s *service) {
+				s.serve("", data)
+				own, empty := s.idOf(data.name), s.JSON(bootLine(s.Shell, "prepared", "prepared")...).ID
+				first := s.Shell
+				s.shutDown()
+				s.Shell = newHost(s.Shell)
+				run(s, empty, "").Expect(3, own)
+				run(s, empty, readOnly).Expect(0)
+				s.Must(syscall.Unmount(s.Path(data.dir), 0))
+				run(s, empty, "").Expect(3, own)
+				s.shutDown()
+
+				s.Shell = first
+				s.restoreByTool("drill", s.backUp(data.name))
+				s.Berth("resume", data.dir)
+				run(s, s.idOf("drill"), readOnly).Expect(0)
+				s.Must(syscall.Unmount(s.Path(data.dir), 0))
+				s.run().Expect(0)
+				s.serve("", data)
+			})
+		})
+	}
+}
+
+func TestAnAttachedMatchDoesNotTakeTheDirectoryOfAVolumeFromFstab(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		s.Root = testenv.Value(os.MkdirTemp("", "berth")) // ext4 records no path as long as the test's own
+		s.T.Cleanup(func() {
+			s.shutDown()
+			testenv.Unseal(s.T, s.Path(data.dir))
+			s.Must(os.RemoveAll(s.Root))
+		})
+		s.copyTo("files")
+		s.copyTo(data.name)
+		s.Shell, s.lines = newHost(s.Shell), []line{{"files", data.dir}}
+		own := s.mountByHand(data, 0)
+		write(s.Shell, data.dir, "rows")
+		s.Must(syscall.Unmount(s.Path(data.dir), 0))
+		s.Berth("attach", "files").Expect(0)
+		s.run().Expect(3, own, "is attached")
+		s.lines = []line{data}
+		s.run().Expect(0)
+	})
+}
+
+func TestAHostDoesNotGoBackBehindAVolumeThatItHasSeenOnTheDirectory(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		s.serve("", data)
+		s.copyTo("nextgen")
+		s.Must(syscall.Unmount(s.Path(data.dir), 0))
+		later := s.mountByHand(line{"nextgen", data.dir}, 0)
+		s.run().Expect(3, later)
+		s.Must(syscall.Unmount(s.Path(data.dir), 0))
+		s.run().Expect(3, later, "berth unmount")
+		s.Berth("unmount", s.Path(data.dir)).Expect(0)
+		s.Berth("resume", data.dir)
+		s.run().Expect(0)
 	})
 }

@@ -49,7 +49,7 @@ func TestTwoServicesMayComeToShareAHost(t *testing.T) {
 
 func TestPoolsThatShareAUnitTakeVolumesThatHaveBeenTogether(t *testing.T) {
 	sh := quickShell(t).WithStandIn("systemctl", "exit 0")
-	claims := writeClaims(sh, fmt.Sprintf("data: {tags: {role: data}, dir: %s, units: [db]}, wal: {tags: {role: wal}, dir: %s, units: [db]}", sh.Path("data"), sh.Path("wal")))
+	claims := twoPools(sh)
 	roles := []string{"data", "wal"}
 	// Each host keeps its volumes attached, so that the next has to take others.
 	boot := func(use func(role string)) testenv.Shell {
@@ -87,16 +87,84 @@ func TestPoolsThatShareAUnitTakeVolumesThatHaveBeenTogether(t *testing.T) {
 func TestAnEditOfOneLineDoesNotStartItEmptyBesideTheOthersData(t *testing.T) {
 	data1, wal1 := shard(1)
 	_, wal2 := shard(2)
-	for name, lines := range map[string][]line{"first": {wal2, data1}, "last": {data1, wal2}} {
+	for name, lines := range map[string][]line{"first": {wal2, data1}, "last": {data1, wal2}, "after a third": {{"cache", "cache"}, wal2, data1}} {
 		t.Run(name, func(t *testing.T) {
 			playService(t, everyFrontEnd, func(s *service) {
 				s.serve("", data1, wal1)
 				for range 2 { // a boot that fails may leave a formatted volume for the next
-					s.boot("", lines...).Expect(3, "began empty", s.idOf(wal1.name))
+					s.boot("", lines...).Expect(3, "would have none of its data", s.idOf(wal1.name))
 				}
 			})
 		})
 	}
+}
+
+func TestAnEditOfOneLineGivesTheOthersDataNoSeedAndNoLeftover(t *testing.T) {
+	data1, wal1 := shard(1)
+	data2, wal2 := shard(2)
+	for name, prepare := range map[string]func(*service){
+		"a seed": func(s *service) {
+			s.copyTo("golden")
+			s.restoreByTool(data2.name, s.backUp("golden"))
+		},
+		"a leftover": func(s *service) {
+			s.serve("", data2, wal2)
+			s.lose(wal2.name)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, everyFrontEnd, func(s *service) {
+				prepare(s)
+				s.serve("", data1, wal1)
+				s.boot("", data2, wal1).Expect(3, "would have none of its data", s.idOf(data1.name))
+			})
+		})
+	}
+}
+
+func TestRestoresOfSwappedSnapshotsAreRefused(t *testing.T) {
+	playService(t, []frontEnd{byMountCreate, byCreateAndUse}, func(s *service) {
+		s.serve("", data, wal)
+		group := s.backUpByTool()
+		s.restoreByTool("postgres2", group[wal.name])
+		s.restoreByTool("journal2", group[data.name])
+		s.boot("", line{"postgres2", data.dir}, line{"journal2", wal.dir}).Expect(3, "has the data of")
+	})
+}
+
+func TestAPoolFormatsNoSpareBesideDataThatHasLostItsPartner(t *testing.T) {
+	sh := quickShell(t).WithStandIn("systemctl", "exit 0")
+	claims := twoPools(sh)
+	for member := range 2 {
+		sh = newHost(sh)
+		for _, role := range []string{"data", "wal"} {
+			sh.JSON("create", fmt.Sprint(role, member), "--size", "1", "--tag", "role="+role)
+		}
+		sh.Berth("agent", "--once", "--config", claims).Expect(0)
+		for _, role := range []string{"data", "wal"} {
+			sh.Berth("unmount", sh.Path(role), "--keep-attached").Expect(0)
+		}
+	}
+	(&service{Shell: sh}).lose("wal1")
+	sh.JSON("create", "spare", "--size", "1", "--tag", "role=wal")
+	newHost(sh).Berth("agent", "--once", "--wait", "2s", "--config", claims).Expect(3, "would have none of its data")
+}
+
+func TestAClaimLeavesItsVolumeToTheHostThatHasTheFirstOfItsService(t *testing.T) {
+	sh := quickShell(t).WithStandIn("systemctl", "exit 0")
+	const both = "data: {volume: data, dir: %s, units: [db], create: {size: 1}}, wal: {volume: wal, dir: %s, units: [db], create: {size: 1}}"
+	claims := writeClaims(sh, fmt.Sprintf(both, sh.Path("data"), sh.Path("wal")))
+	sh.Berth("agent", "--once", "--config", claims).Expect(0)
+	sh.Berth("unmount", "data", "--keep-attached").Expect(0)
+	sh.Berth("unmount", "wal").Expect(0)
+	result := newHost(sh).Berth("agent", "--once", "--wait", "1s", "--config", claims)
+	if v, _ := sh.Volume((&service{Shell: sh}).idOf("wal")); result.Status == 0 || len(v.Attachments) > 0 {
+		t.Errorf("a standby without the data must leave the WAL free: %+v, %+v", result, v.Attachments)
+	}
+}
+
+func twoPools(sh testenv.Shell) (file string) {
+	return writeClaims(sh, fmt.Sprintf("data: {tags: {role: data}, dir: %s, units: [db]}, wal: {tags: {role: wal}, dir: %s, units: [db]}", sh.Path("data"), sh.Path("wal")))
 }
 
 func TestAVolumeForEachInstanceStartsEmptyBesideTheData(t *testing.T) {

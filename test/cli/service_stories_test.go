@@ -347,3 +347,20 @@ func TestALookAtTheNewVolumeDoesNotLoseTheSwitchover(t *testing.T) {
 		s.boot("", data).Expect(3, "gone on with "+id)
 	})
 }
+
+func TestARestoreDoesNotUndoAnEarlierOneUnasked(t *testing.T) {
+	sh := quickShell(t)
+	sh.MountNew("data")
+	for _, day := range []string{"monday", "damaged"} {
+		write(sh, "data", day)
+		sh.Berth("snapshot", "data", "--name", day).Expect(0)
+	}
+	write(sh, "data", "wednesday")
+	first := sh.Berth("restore", "data", "--from", "monday", "--yes").Expect(0)
+	sh.Berth("restore", "data", "--dry-run").Expect(0, "is passed over: it has data that an earlier restore left behind")
+	sh.Berth("snapshot", "data", "--name", "abandoned").Expect(0)
+	goBack(sh, first.Stdout)
+	write(sh, "data", "thursday")
+	replace(sh, "restore", "data")
+	sh.Shows("data", "wednesday")
+}
