@@ -52,6 +52,8 @@ type view struct {
 
 	// partners are the leader of a follower, or the followers of a leader.
 	partners []partner
+	// restOfService is another instance's attachment of the only match of a claim that shares a unit with this one, if there is one.
+	restOfService volume.Attachment
 	// awaitsLeader is set while the claim that goes first has no volume.
 	awaitsLeader bool
 	// leading is the member that a follower's leader holds, once it does.

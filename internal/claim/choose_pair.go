@@ -66,7 +66,7 @@ func (w view) isCrossed(v volume.Volume) bool {
 }
 
 // blockingAttachment returns another instance's attachment that keeps this host from the
-// volume. A host that has only the other half of a pair has a right to this half:
+// volume. A host that has only the other half of a pair, or of a service, has a right to this half:
 // were it taken, each host would wait for the other without end.
 func (w view) blockingAttachment(v volume.Volume) (volume.Attachment, bool) {
 	if len(v.Attachments) > 0 && v.Attachments[0].Instance != w.self.ID {
@@ -82,7 +82,7 @@ func (w view) blockingAttachment(v volume.Volume) (volume.Attachment, bool) {
 			}
 		}
 	}
-	return volume.Attachment{}, false
+	return w.restOfService, w.restOfService.Volume != ""
 }
 
 func anyHeldBy(volumes []volume.Volume, instance volume.InstanceID) bool {

@@ -158,7 +158,8 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 			w.mountedOn[v.ID] = mounts[0].Path
 		}
 	}
-	return w, nil
+	w.restOfService, err = r.findRestOfService(ctx, w)
+	return w, err
 }
 
 // noteMatches updates what the reconciler remembers of earlier reads.

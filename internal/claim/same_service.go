@@ -44,6 +44,21 @@ func (m *Manager) AreOfTwoServices(a, b volume.ID) bool {
 	return file == otherFile && first.relationTo(second) == stale.OtherService
 }
 
+// findRestOfService is for a leader that is about to take its only match.
+func (r *Reconciler) findRestOfService(ctx context.Context, w *view) (volume.Attachment, error) {
+	if own := w.candidates(); len(own) != 1 || !own[0].IsFree() || w.holds(own[0]) || r.Leader() != "" || len(w.partners) > 0 {
+		return volume.Attachment{}, nil
+	}
+	for _, other := range w.sameService {
+		if matches, err := r.matchesOf(ctx, other); err != nil {
+			return volume.Attachment{}, err
+		} else if len(matches) == 1 && w.isElsewhere(matches[0]) {
+			return matches[0].Attachments[0], nil
+		}
+	}
+	return volume.Attachment{}, nil
+}
+
 // isOfSameMember is true if the claim's members have no names.
 func (c Claim) isOfSameMember(a, b volume.Tags) bool {
 	return c.MemberTag == "" || a.Member(c.MemberTag) == b.Member(c.MemberTag)

@@ -18,16 +18,23 @@ func CheckNotMixed(ctx context.Context, cloud *provision.Service, j Joining) err
 		haveBeenTogether := j.Tags.WereMountedWith(idsOf(p.Volume)...) || p.Tags.WereMountedWith(idsOf(j.Volume)...)
 		return p.Relation == OtherService || haveBeenTogether || !j.MayHaveHadPartners() && !p.MayHaveHadPartners()
 	})
-	if len(partners) == 0 {
+	isNewCopy := !j.Source.IsBlank() && !j.HasBeenMounted() && j.Attempt() == ""
+	if len(partners) == 0 && !isNewCopy {
 		return nil
 	}
 	own, err := readPart(ctx, cloud, j.Partner)
-	if err != nil {
+	mayBeSwapped := isNewCopy && own.isFromOtherDir() && len(own.mountedWith()) > 0
+	if err != nil || len(partners) == 0 && !mayBeSwapped {
 		return err
 	}
 	e, err := readTagged(ctx, cloud, volume.TagMountedWith)
 	if err != nil {
 		return err
+	}
+	for _, old := range own.formerPartnersOn(own.Dir, e) {
+		if mayBeSwapped && !old.Tags.LastMount().IsPlain && !own.hasDataOf(old) {
+			return problem.Refused.Errorf("%s has the data of %q, and would take the place of %s on %q", own.describe(), own.sourceTags.LastMount().On, old.ID, own.Dir)
+		}
 	}
 	for _, partner := range partners {
 		other, err := readPart(ctx, cloud, partner)
@@ -39,9 +46,6 @@ func CheckNotMixed(ctx context.Context, cloud *provision.Service, j Joining) err
 }
 
 func (j Joining) judgeMix(own, other part, e evidence) error {
-	if err := cmp.Or(own.checkNotSwappedWith(other, e), other.checkNotSwappedWith(own, e)); err != nil {
-		return err
-	}
 	ownHad, otherHad := own.formerPartnersOn(other.Dir, e), other.formerPartnersOn(own.Dir, e)
 	switch {
 	case slices.ContainsFunc(ownHad, other.hasDataOf), slices.ContainsFunc(otherHad, own.hasDataOf):
@@ -77,12 +81,10 @@ func (j Joining) checkTakesNoPlace(newcomer, used part, e evidence) error {
 	return nil
 }
 
-// checkNotSwappedWith fails for a restore of the other directory's data, on a directory where that had a partner.
-func (p part) checkNotSwappedWith(other part, e evidence) error {
-	if had := p.formerPartnersOn(p.Dir, e); p.isCopy && other.isCopy && p.source.WasOn(other.Dir) && len(had) > 0 {
-		return problem.Refused.Errorf("%s has the data of %q, and would take the place of %s on %q", p.describe(), other.Dir, had[0].ID, p.Dir)
-	}
-	return nil
+// isFromOtherDir reports whether a restore's data is known to have been on another directory.
+func (p part) isFromOtherDir() bool {
+	last := p.sourceTags.LastMount()
+	return last.By != "" && !last.MayBeOn(p.Dir) && !p.source.WasOn(p.Dir)
 }
 
 // mountedWith returns the keys in the volume's own tags or, for a restore that has none, in its source's.

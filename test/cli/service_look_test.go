@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"os"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -111,8 +110,8 @@ func TestAClaimIsAsItWouldBeWithoutItsReadOnlyRun(t *testing.T) {
 		claim := fmt.Sprintf("%s: {volume: %s, dir: %s, %s}", data.dir, name, s.Path(data.dir), how)
 		return s.Berth("agent", "--once", "--wait", "2s", "--config", writeClaims(s.Shell, claim))
 	}
-	for _, readOnly := range []string{"readOnly: true", "options: [ro]"} {
-		t.Run(readOnly[:strings.Index(readOnly, ":")], func(t *testing.T) {
+	for name, readOnly := range map[string]string{"setting": "readOnly: true", "option": "options: [ro]"} {
+		t.Run(name, func(t *testing.T) {
 			playService(t, []frontEnd{byClaims}, func(s *service) {
 				s.serve("", data)
 				own, empty := s.idOf(data.name), s.JSON(bootLine(s.Shell, "prepared", "prepared")...).ID

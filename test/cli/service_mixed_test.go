@@ -129,6 +129,7 @@ func TestRestoresOfSwappedSnapshotsAreRefused(t *testing.T) {
 		s.restoreByTool("postgres2", group[wal.name])
 		s.restoreByTool("journal2", group[data.name])
 		s.boot("", line{"postgres2", data.dir}, line{"journal2", wal.dir}).Expect(3, "has the data of")
+		s.serve("", data, wal)
 	})
 }
 
@@ -150,16 +151,22 @@ func TestAPoolFormatsNoSpareBesideDataThatHasLostItsPartner(t *testing.T) {
 	newHost(sh).Berth("agent", "--once", "--wait", "2s", "--config", claims).Expect(3, "would have none of its data")
 }
 
-func TestAClaimLeavesItsVolumeToTheHostThatHasTheFirstOfItsService(t *testing.T) {
+func TestAStandbyLeavesAVolumeToTheHostThatHasTheRestOfItsService(t *testing.T) {
+	for kept, free := range map[string]string{"data": "wal", "wal": "data"} {
+		t.Run(kept, func(t *testing.T) { leaveToStandby(t, kept, free) })
+	}
+}
+
+func leaveToStandby(t *testing.T, kept, free string) {
 	sh := quickShell(t).WithStandIn("systemctl", "exit 0")
 	const both = "data: {volume: data, dir: %s, units: [db], create: {size: 1}}, wal: {volume: wal, dir: %s, units: [db], create: {size: 1}}"
 	claims := writeClaims(sh, fmt.Sprintf(both, sh.Path("data"), sh.Path("wal")))
 	sh.Berth("agent", "--once", "--config", claims).Expect(0)
-	sh.Berth("unmount", "data", "--keep-attached").Expect(0)
-	sh.Berth("unmount", "wal").Expect(0)
+	sh.Berth("unmount", kept, "--keep-attached").Expect(0)
+	sh.Berth("unmount", free).Expect(0)
 	result := newHost(sh).Berth("agent", "--once", "--wait", "1s", "--config", claims)
-	if v, _ := sh.Volume((&service{Shell: sh}).idOf("wal")); result.Status == 0 || len(v.Attachments) > 0 {
-		t.Errorf("a standby without the data must leave the WAL free: %+v, %+v", result, v.Attachments)
+	if v, _ := sh.Volume((&service{Shell: sh}).idOf(free)); result.Status == 0 || len(v.Attachments) > 0 {
+		t.Errorf("a standby must leave %s free: %+v, %+v", free, result, v.Attachments)
 	}
 }
 
