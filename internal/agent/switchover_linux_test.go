@@ -367,7 +367,10 @@ func TestALookAtTheOldVolumeLeavesItsNameToTheCurrentOne(t *testing.T) {
 		next := w.used(w.volume("db", nil))
 		n.take("data", next)
 		w.Must(n.once(w.claims(creating("volume: db"))))
-		w.Must(w.serve(sim.InstanceSpec{}, "data: {volume: db-old, dir: /mnt/data}"))
+		const look = "data: {volume: db-old, dir: /mnt/data}"
+		testenv.Fails(w.T, w.node(sim.InstanceSpec{}).once(w.claims(look)), problem.Refused, "gone on with "+string(next))
+		w.Must(w.admin.ChangeTags(w.T.Context(), next, nil, []string{volume.TagSwitchover}))
+		w.Must(w.serve(sim.InstanceSpec{}, look))
 		w.detach(next, n)
 		n = w.node(sim.InstanceSpec{})
 		w.Must(n.once(w.claims(creating("volume: db"))))

@@ -21,6 +21,7 @@ type view struct {
 	isScratchQuery map[string]bool // by the text of each of those
 	sameService    []volume.Query  // of those that are paired with this one, or share a unit with it
 	otherServices  []volume.Query  // of those whose units are all different
+	on             string          // the claim's directory as tags have it
 	paths          []string        // the claim's directory on this instance, before and after its links
 	// resolve follows the symbolic links in a path. It is set if there are paths.
 	resolve     func(dir string) string

@@ -154,7 +154,7 @@ func (r *Reconciler) checkMayFormat(ctx context.Context, v volume.Volume) error 
 // checkScratchTakesNoPlaceOfData is for a new host. A scratch claim tags no mount, so a volume with such tags was another claim's.
 func (r *Reconciler) checkScratchTakesNoPlaceOfData(ctx context.Context) error {
 	w := r.view
-	mount := volume.MountBy(w.selector, string(w.claim.Dir)).OnInstance(w.self)
+	mount := volume.MountBy(w.selector, w.on).OnInstance(w.self)
 	if r.record.Forgotten || r.hasHadData() || w.claim.usesInstanceID() {
 		return nil
 	}

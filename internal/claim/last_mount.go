@@ -1,6 +1,7 @@
 package claim
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/berth-ebs/berth/internal/problem"
@@ -11,12 +12,21 @@ import (
 // A claim writes itself and its directory into the tags of the volume that it mounts.
 // A new host has no record, and tells from those tags which volume has had the claim's data.
 
+// dirInTags follows symbolic links, as a script's mount does. A directory with variables stays as it is written.
+func (m *Manager) dirInTags(c Claim) string {
+	if !c.Dir.IsFixed() {
+		return string(c.Dir)
+	}
+	path, _ := m.host.Locate(c.Dir.Base(), c.Dir.Base()) // the mount reports a directory that cannot be used
+	return cmp.Or(path, string(c.Dir))
+}
+
 // mount returns what the claim writes. A scratch volume has no data to find, and kops owns the tags of its volumes.
 func (w view) mount() volume.LastMount {
 	if w.claim.isScratch() || w.claim.Kops {
 		return volume.LastMount{}
 	}
-	mount := volume.MountBy(w.selector, string(w.claim.Dir)).FromTemplate(w.claim.asWritten(), w.self)
+	mount := volume.MountBy(w.selector, w.on).FromTemplate(w.claim.asWritten(), w.self)
 	mount.Partition = w.claim.Partition
 	return mount
 }
@@ -70,7 +80,7 @@ func (r *Reconciler) checkWasNotOnOtherClaimsDir(v volume.Volume) error {
 func (r *Reconciler) checkNotLeftByAnotherClaim(v volume.Volume) error {
 	w, last := r.view, v.Tags.LastMount()
 	_, isNamed := w.selector.Tags[volume.TagName]
-	if r.claim.Create == nil || isNamed || w.isPrevious(v) || last.Template == "" || v.TagsCopiedFrom() != "" || !last.IsUnrelatedTo(volume.MountBy(w.selector, string(r.claim.Dir))) {
+	if r.claim.Create == nil || isNamed || w.isPrevious(v) || last.Template == "" || v.TagsCopiedFrom() != "" || !last.IsUnrelatedTo(volume.MountBy(w.selector, w.on)) {
 		return nil
 	}
 	return problem.Refused.Errorf("%s matches, but another claim has had it on %q", v.ID, last.On).Remedyf("narrow the claim's tags; if it is meant, %s", r.claim.howToTake(v.ID))

@@ -30,7 +30,7 @@ func (r *Reconciler) stageRequest(ev volume.Evidence, dir string) (request host.
 
 // adoptAndMount makes an attached volume the claim's own, and mounts it.
 func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.AttachedVolume) error {
-	v := attached.Volume.AsSeenFrom(string(r.claim.Dir))
+	v := attached.Volume.AsSeenFrom(r.dirInTags(r.claim))
 	if err := r.checkStillMatches(ctx, v); err != nil {
 		return err
 	}
@@ -160,7 +160,7 @@ func (r *Reconciler) confirmMount(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	m := r.asMatch(&view{claim: r.claim, self: self, selector: selector, previous: v.ID}, v)
+	m := r.asMatch(&view{claim: r.claim, on: r.dirInTags(r.claim), self: self, selector: selector, previous: v.ID}, v)
 	m.Record.MountedAt, m.IsUnused = r.record.ConfirmedUntil, func(volume.Volume) (bool, error) { return false, nil }
 	if !selector.Matches(v) {
 		r.mismatch = r.refuseMounted("no longer matches " + selector.String())

@@ -62,7 +62,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 		return nil, err
 	}
 	w = &view{
-		self: self, claim: r.claim, previous: r.record.previous(), current: r.record.Volume, mountedOn: map[volume.ID]string{}, skipped: r.record.Skipped, hasHadData: r.hasHadData(), suspected: r.record.Suspected,
+		self: self, claim: r.claim, on: r.dirInTags(r.claim), previous: r.record.previous(), current: r.record.Volume, mountedOn: map[volume.ID]string{}, skipped: r.record.Skipped, hasHadData: r.hasHadData(), suspected: r.record.Suspected,
 		disks: map[volume.ID]bool{}, isScratchQuery: map[string]bool{}, taken: r.registry.takenFrom(r.entry), leading: r.registry.memberOf(r.claim.PairWith),
 	}
 	w.awaitsLeader = r.Leader() != "" && !r.HasMember(r.Leader())
@@ -75,7 +75,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 			return cmp.Or(path, dir)
 		}
 	}
-	if w.selector, w.matches, err = find(ctx, cloud, r.claim, w.self); err != nil {
+	if w.selector, w.matches, err = r.find(ctx, r.claim, w.self); err != nil {
 		return nil, err
 	}
 	w.wasPersistent = r.record.DataVolume != "" && r.record.MountKey != "" && !r.record.selects(w.selector)
@@ -96,7 +96,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 		// A claim whose variables have no value fails by itself.
 		if selector, err := other.Resolve(Values{Instance: w.self}); err == nil && other.Key() != r.claim.Key() && !other.Kops {
 			w.isScratchQuery[selector.String()], w.otherKeys = other.isScratch(), append(w.otherKeys, other.Key())
-			w.others, w.otherMounts = append(w.others, selector), append(w.otherMounts, volume.MountBy(selector, string(other.Dir)).FromTemplate(other.asWritten(), w.self))
+			w.others, w.otherMounts = append(w.others, selector), append(w.otherMounts, volume.MountBy(selector, r.dirInTags(other)).FromTemplate(other.asWritten(), w.self))
 			switch r.claim.relationTo(other) {
 			case stale.SameService:
 				w.sameService = append(w.sameService, selector)
@@ -131,7 +131,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 		return nil, err
 	}
 	for _, other := range r.registry.partnersOf(r.claim) {
-		selector, matches, err := find(ctx, cloud, other, w.self)
+		selector, matches, err := r.find(ctx, other, w.self)
 		if err != nil {
 			return nil, err
 		}
@@ -200,7 +200,8 @@ func (w *view) findPrevious(ctx context.Context, cloud *provision.Service) error
 }
 
 // find returns what a claim matches in the whole region.
-func find(ctx context.Context, cloud *provision.Service, claim Claim, self volume.Instance) (volume.Query, []volume.Volume, error) {
+func (m *Manager) find(ctx context.Context, claim Claim, self volume.Instance) (volume.Query, []volume.Volume, error) {
+	cloud, dir := m.machine.Cloud, m.dirInTags(claim)
 	selector, err := claim.Resolve(Values{Instance: self})
 	if err != nil {
 		return selector, nil, err
@@ -208,7 +209,7 @@ func find(ctx context.Context, cloud *provision.Service, claim Claim, self volum
 	if selector.ID == "" {
 		matches, err := cloud.Find(ctx, selector.Selector)
 		for i, v := range matches {
-			matches[i] = v.AsSeenFrom(string(claim.Dir))
+			matches[i] = v.AsSeenFrom(dir)
 		}
 		return selector, currentMatches(matches), err
 	}
@@ -218,7 +219,7 @@ func find(ctx context.Context, cloud *provision.Service, claim Claim, self volum
 	} else if err == nil && !selector.Matches(v) {
 		err = problem.NotFound.Errorf("%s lacks the claim's tags", v.ID).Remedyf("tag it, or correct the claim")
 	}
-	return selector, []volume.Volume{v.AsSeenFrom(string(claim.Dir))}, err
+	return selector, []volume.Volume{v.AsSeenFrom(dir)}, err
 }
 
 // dirOf returns where the claim would mount a volume, as the mount table would spell it.

@@ -80,6 +80,6 @@ func (r *Reconciler) whyDataIsMissing(ctx context.Context, c stale.Candidate) (s
 	if r.isFreeToStartEmpty() || r.claim.Kops || len(w.candidates()) > 1 {
 		return "", nil
 	}
-	c.Query, c.Dir, c.Instance, c.Beside = w.selector, string(r.claim.Dir), w.self.ID, w.otherMounts
+	c.Query, c.Dir, c.Instance, c.Beside = w.selector, w.on, w.self.ID, w.otherMounts
 	return stale.WhyDataIsMissing(ctx, r.machine.Cloud, c)
 }

@@ -47,15 +47,16 @@ func (r *Reconciler) recordMount(ctx context.Context, v volume.Volume) {
 	}
 	r.unrecorded = &unrecordedMount{isOnlyLooking: w.isOnlyLooking(v, r.record.Change.Confirmed), notBefore: r.record.ToldAt, Mounted: stale.Mounted{
 		Volume: v, Query: w.selector, Mount: w.mount(), Instance: w.self.ID, Change: r.record.Change, Beside: w.otherMounts,
-		IsInPool:  w.isPool() && w.selector.ID == "" && r.claim.MemberTag == "",
-		IsService: !r.claim.Dir.dependsOnVolume() && (r.created == nil || !r.claim.hasSnapshotTags()),
+		WasFormatted: r.record.Formatted == v.ID,
+		IsInPool:     w.isPool() && w.selector.ID == "" && r.claim.MemberTag == "",
+		IsService:    !r.claim.Dir.dependsOnVolume() && (r.created == nil || !r.claim.hasSnapshotTags()),
 	}}
 	isChosen := r.record.Change.Confirmed || r.record.Change.Afresh
 	if !r.record.WasBesideOriginal && r.isBesideItsOriginal(ctx, v) {
 		r.warn(ctx, &r.entry.recordWarning, r.save(ctx, func(saved *record) { saved.WasBesideOriginal = true }))
 	}
 	if !r.claim.ReadOnly && !r.record.WasBesideOriginal {
-		set(r.registry, &r.entry.mountedKeys, [...]volume.MountKey{volume.KeyOfClaim(w.selector, string(r.claim.Dir)), volume.KeyOfVolume(v.ID)})
+		set(r.registry, &r.entry.mountedKeys, [...]volume.MountKey{volume.KeyOfClaim(w.selector, w.on), volume.KeyOfVolume(v.ID)})
 	}
 	if !r.claim.ReadOnly && (!r.unrecorded.isOnlyLooking || w.isOwnDir(v.Tags.LastMount().On)) {
 		r.tagged = v

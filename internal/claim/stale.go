@@ -31,7 +31,7 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	}
 	m := r.asMatch(r.view, v)
 	m.IsUnused = func(own volume.Volume) (bool, error) { return r.isUnusedBeside(ctx, own, v) }
-	m.OtherPath, _ = r.dirOf(v, r.view.self) // the mount reports a directory that cannot be used
+	m.OtherPath = r.otherPathOf(v)
 	m.Record.Unmounted = r.unmountedOnDir(v)
 	ofDir := cmp.Or(r.checkDirNotMistyped(v), r.checkDirIsNoOtherClaims(v), r.checkDirIsFree(ctx, v))
 	ofVolume := cmp.Or(r.checkNoUsedMatchIsLeftBehind(ctx, v), r.checkAndNoteStale(ctx, m), r.checkWasNotOnOtherClaimsDir(v),
@@ -55,8 +55,17 @@ func (r *Reconciler) checkDirIsFree(ctx context.Context, v volume.Volume) error 
 func (r *Reconciler) checkMayAdopt(ctx context.Context, v volume.Volume) error {
 	m := r.asMatch(r.view, v)
 	m.IsMounted = true
-	m.OtherPath, _ = r.dirOf(v, r.view.self) // the mount reports a directory that cannot be used
+	m.OtherPath = r.otherPathOf(v)
 	return cmp.Or(stale.Check(ctx, r.machine.Cloud, m), r.checkFitsOtherClaims(ctx, v))
+}
+
+// otherPathOf returns the claim's directory in the form that its tags do not have.
+func (r *Reconciler) otherPathOf(v volume.Volume) string {
+	if r.claim.Dir.IsFixed() {
+		return r.claim.Dir.Base()
+	}
+	dir, _ := r.dirOf(v, r.view.self) // the mount reports a directory that cannot be used
+	return dir
 }
 
 // checkFitsOtherClaims is for a database that spans the volumes of several claims.

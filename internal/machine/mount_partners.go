@@ -123,11 +123,10 @@ func (m *Machine) checkMayJoinPartners(ctx context.Context, r MountRequest, v vo
 	return problem.WithRemedy(err, "correct the names, or restore both from one group, and run berth unmount on each directory before the first mount; to look at it, mount it read-only; or, to use these together, %s", stale.AllowingInconsistent(howToConfirm(v.ID)))
 }
 
-// isJoining reports whether the volume may have data, and the host does not yet keep it on the directory for writing.
+// isJoining reports whether the host does not yet keep the volume on the directory for writing, and no person has excused it from a check.
 func (m *Machine) isJoining(p MountPlan) bool {
 	r, isKept := p.request, m.host.RecordOf(p.dir).Written.Expected() == p.Volume.ID
-	isNew := p.Volume.Source.IsBlank() && !p.Volume.HasBeenMounted() && m.ebs.HasJustCreated(p.Volume.ID) || p.isToStartEmpty()
-	return !p.Create && !isKept && !isNew && r.Stage.IsWritable() && !r.AllowInconsistent
+	return !p.Create && !isKept && !p.isToStartEmpty() && r.Stage.IsWritable() && !r.AllowInconsistent
 }
 
 // joinPartners comes before the attach. The caller ends the intent once the mount has its record.
@@ -135,11 +134,15 @@ func (m *Machine) joinPartners(ctx context.Context, p MountPlan) (endIntent func
 	if !m.isJoining(p) {
 		return func() {}, nil
 	}
-	endIntent, err := m.host.DeclareMount(ctx, host.MountIntent{Volume: p.Volume.ID, Dir: p.dir, IsPlain: p.request.Create == nil})
+	v, check := p.Volume, m.checkMayJoinPartners
+	if v.Source.IsBlank() && !v.HasBeenMounted() && m.ebs.HasJustCreated(v.ID) {
+		check = m.checkMayStartEmptyBesidePartners
+	}
+	endIntent, err := m.host.DeclareMount(ctx, host.MountIntent{Volume: v.ID, Dir: p.dir, IsPlain: p.request.Create == nil})
 	if err != nil {
 		return nil, err
 	}
-	if err := m.checkMayJoinPartners(ctx, p.request, p.Volume); err != nil {
+	if err := check(ctx, p.request, v); err != nil {
 		endIntent()
 		return nil, err
 	}

@@ -115,11 +115,12 @@ func (m Replacement) wasMountedWith(other volume.Volume, ids []volume.ID) bool {
 	return other.Tags.WereMountedWith(ids...) || m.Old.Tags.WereMountedWith(theirs...) || m.Snapshot.Tags.WereMountedWith(theirs...)
 }
 
-// hasHadPlaceOf reports whether a volume came before or after one of the members: under the same claim or name, or by a switchover.
+// hasHadPlaceOf reports whether a volume came before one of the members: under the same claim or name, or by a switchover.
 func hasHadPlaceOf(v volume.Volume, members []Replacement) bool {
 	last := v.Tags.LastMount()
 	return last.By != "" && !last.HasVariables() && slices.ContainsFunc(members, func(m Replacement) bool {
-		return last.Is(m.Old.Tags.LastMount()) || last.Is(m.Snapshot.Tags.LastMount()) || m.Old.Tags.Switchover().Left(last)
+		isLater := m.Old.HasBeenMounted() && v.HasBeenMounted() && v.MountedSince().After(m.Old.MountedSince())
+		return !isLater && (last.Is(m.Old.Tags.LastMount()) || last.Is(m.Snapshot.Tags.LastMount()) || m.Old.Tags.Switchover().Left(last))
 	})
 }
 

@@ -46,6 +46,5 @@ func mayReplace(v, old volume.Volume, mount volume.LastMount) bool {
 	isClaim := mount.Template != ""
 	keepsItsTags := len(old.UserTags()) > 0 && volume.Selector{Tags: old.UserTags()}.MatchesTags(v.Tags)
 	hasSameTags := old.Name() == v.Name() && (old.Name() != "" || len(old.UserTags()) == 0) || keepsItsTags && (isClaim || old.Name() == v.Name())
-	isToldApart := v.Name() != "" || len(v.UserTags()) > 0 || isClaim // people put many untagged volumes on one directory
-	return old.ID != v.ID && (old.Tags.LastMount().IsOfSameGroup(mount) || hasSameTags && isToldApart)
+	return old.ID != v.ID && (old.Tags.LastMount().IsOfSameGroup(mount) || hasSameTags)
 }

@@ -37,6 +37,8 @@ type Mounted struct {
 	IsService bool
 	// IsInPool says that any match would do, so that a new host might take the one that a person has left.
 	IsInPool bool
+	// WasFormatted says that a claim has made its file system, so that it came with no data.
+	WasFormatted bool
 	// MayBeInTurn is set if the host's last volume may well come back, as when a script has several backup disks.
 	MayBeInTurn bool
 }
@@ -136,6 +138,15 @@ func (f *changeFacts) gatherOriginal(ctx context.Context, cloud *provision.Servi
 	if err == nil && f.isNewToDir() {
 		f.original, err = f.reread(ctx, cloud, original)
 	}
+	for _, id := range f.Volume.Ancestors() { // the original may be a copy that was only repaired
+		if err != nil || !f.isNewToDir() || f.wasOnDir(f.original) {
+			break
+		}
+		var earlier volume.Volume
+		if earlier, err = f.reread(ctx, cloud, volume.Volume{ID: id}); f.wasOnDir(earlier) {
+			f.original = earlier
+		}
+	}
 	if err != nil || !f.isElsewhere(f.original) || f.original.Tags.LastMount().On != f.Mount.On {
 		return err
 	}
@@ -166,8 +177,13 @@ func (f changeFacts) switchover() volume.Switchover {
 		if was := old.Tags.LastMount(); was.On == f.Mount.On || f.isFromBeforeAnEdit(old) || f.isScriptsOriginal(old) {
 			keys = append(keys, was.Key())
 		}
+		if was := f.source.Tags.LastMount(); old.ID == f.source.ID && old.Tags.LastMount().IsPlain && was.On == f.Mount.On { // it has since been looked at
+			keys = append(keys, was.Key())
+		}
 		if keys = f.withoutOwn(keys); len(keys) > 0 {
 			from = slices.Concat(from, keys, old.Tags.Switchover().From)
+		} else if f.hasTakenNameOf(old) {
+			from = append(from, volume.KeyOfVolume(old.ID))
 		}
 	}
 	isBack := f.left.Tags.Switchover().Left(f.Mount)
@@ -207,6 +223,11 @@ func (f changeFacts) inherited() (latest volume.Switchover) {
 	return latest
 }
 
+// hasTakenNameOf reports whether a volume that still exists was on the directory under this one's name. A script may ask for that by its ID.
+func (f changeFacts) hasTakenNameOf(old volume.Volume) bool {
+	return old.State != "" && f.wasOnDir(old) && old.Tags.LastMount().By == volume.Digest(volume.Named(f.Volume.Name())) && !f.IsInPool
+}
+
 func (m Mounted) isLeftBy(other volume.Volume) bool {
 	return Match{Volume: m.Volume, Mount: m.Mount, DirUse: Dedicated}.isLeftBy(other)
 }
@@ -233,7 +254,7 @@ func (m Mounted) isElsewhere(v volume.Volume) bool {
 // passedOver returns the volumes that other hosts have had on the directory, and that this one has taken over from.
 func (f changeFacts) passedOver() (left []volume.Volume) {
 	// A drill or a new replica leaves its original in use. So does a rolling replacement, for a while.
-	if old := f.original; !f.isElsewhere(old) || f.isOriginalDown || f.isFromBeforeAnEdit(old) {
+	if old := f.original; !f.isElsewhere(old) || f.isOriginalDown || f.isFromBeforeAnEdit(old) || f.isScriptsOriginal(old) {
 		left = append(left, old)
 	}
 	// Outside an auto-scaling group, several are of several services.
@@ -244,11 +265,18 @@ func (f changeFacts) passedOver() (left []volume.Volume) {
 	wasOutOfPlace := f.Change.Left == "" && f.Volume.HasBeenMounted() && !f.carriesOn() // so that a refusal has named the directory's own
 	for _, old := range unused {
 		isOfGroupsScript := f.Mount.Template == "" && !f.MayBeInTurn && old.Tags.LastMount().IsOfSameGroup(f.Mount) && !isAnotherShard(old, f.Volume)
-		if f.isFromBeforeAnEdit(old) || isOfGroupsScript || f.Change.Confirmed && (len(unused) == 1 && wasOutOfPlace || f.isLeftBy(old)) {
+		if f.isFromBeforeAnEdit(old) || isOfGroupsScript || f.isCopyInPlaceOf(old) || f.Change.Confirmed && (len(unused) == 1 && wasOutOfPlace || f.isLeftBy(old)) {
 			left = append(left, old)
 		}
 	}
 	return left
+}
+
+// isCopyInPlaceOf reports whether this auto-scaling group has left a volume free in this zone, for one that was filled elsewhere. Their names may be like two shards'.
+func (f changeFacts) isCopyInPlaceOf(old volume.Volume) bool {
+	v := f.Volume
+	wasFilledElsewhere := v.Source.IsBlank() && !f.WasFormatted && !f.MayBeInTurn && !f.Change.Afresh && !f.wasOnDir(v)
+	return wasFilledElsewhere && old.IsFree() && old.Zone == v.Zone && old.Tags.LastMount().IsOfSameGroup(f.Mount)
 }
 
 // isFromBeforeAnEdit reports whether this auto-scaling group has had a volume with a claim that was written differently.
@@ -256,7 +284,7 @@ func (m Mounted) isFromBeforeAnEdit(old volume.Volume) bool {
 	return old.Tags.LastMount().IsOfGroupBeforeAnEdit(m.Mount, m.Beside)
 }
 
-// isScriptsOriginal reports whether a script of this auto-scaling group has gone on with a restore of a volume, on any directory, and has left that free.
+// isScriptsOriginal reports whether a script of this auto-scaling group has gone on with a restore of a volume, on any directory.
 func (f changeFacts) isScriptsOriginal(old volume.Volume) bool {
-	return f.Mount.Template == "" && !f.Mount.IsPlain && old.ID == f.original.ID && old.IsFree() && old.Tags.LastMount().IsOfSameGroup(f.Mount) && !isAnotherShard(old, f.Volume)
+	return f.Mount.Template == "" && !f.Mount.IsPlain && old.ID == f.original.ID && old.Tags.LastMount().IsOfSameGroup(f.Mount) && !isAnotherShard(old, f.Volume)
 }

@@ -166,6 +166,7 @@ func TestWhatASwitchoverHasLeft(t *testing.T) {
 		left, original made
 		onDir          []made
 		onOtherDir     bool
+		wasFormatted   bool
 		want           []string
 	}{
 		"the host's last volume":                 {mounted: next, change: fromDB, left: db, want: []string{"db"}},
@@ -187,7 +188,8 @@ func TestWhatASwitchoverHasLeft(t *testing.T) {
 
 		"the group's unused one, after an edit":  {mounted: next, mount: inGroup("db2", "new"), onDir: []made{member}, want: []string{"db1"}},
 		"not a running member's":                 {mounted: next, mount: inGroup("db2", "new"), onDir: []made{db.usedAs(inGroup("db", "old"), 1).on("i-other")}},
-		"not a shard's with the same claim":      {mounted: next, mount: inGroup("db2", "old"), onDir: []made{member}},
+		"its free one, for a filled copy":        {mounted: next, mount: inGroup("db2", "old"), onDir: []made{member}, want: []string{"db1"}},
+		"not a shard's, for a new shard":         {mounted: next, mount: inGroup("db2", "old"), onDir: []made{member}, wasFormatted: true},
 		"the original, in a rolling replacement": {mounted: recovery, mount: inGroup("db2", "new"), original: db.usedAs(inGroup("db", "old"), 1).on("i-other"), want: []string{"db"}},
 		"not the shard that has seeded it":       {mounted: recovery, mount: inGroup("db2", "old"), original: member.on("i-other")},
 
@@ -196,7 +198,7 @@ func TestWhatASwitchoverHasLeft(t *testing.T) {
 		"its own earlier name": {mounted: db.named("orders"), want: []string{"db"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			m := Mounted{Volume: c.mounted.Volume, Query: volume.Ref{Name: c.mounted.Name()}.Query(), Mount: cmp.Or(c.mount, mountOf(c.mounted.Name())), Instance: "i-self", Change: c.change, IsService: true}
+			m := Mounted{Volume: c.mounted.Volume, Query: volume.Ref{Name: c.mounted.Name()}.Query(), Mount: cmp.Or(c.mount, mountOf(c.mounted.Name())), Instance: "i-self", Change: c.change, IsService: true, WasFormatted: c.wasFormatted}
 			if c.onOtherDir {
 				m.Mount.On = "/other"
 			}

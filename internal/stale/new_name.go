@@ -53,7 +53,11 @@ func (n NewName) judge(e evidence) error {
 	for _, s := range e.snapshots {
 		was := s.LikelyVolumeName()
 		if s.WasOn(n.Mount.On) && (provision.IsMistyped(was, n.Name) || was != n.Name && n.isOfGroup(s.Tags) && !volume.IsAnotherShard(was, n.Name)) {
-			return problem.Refused.Errorf("%q would be new, but %s is a snapshot of a volume that was named %q and was on %q", n.Name, s.ID, was, n.Mount.On)
+			which := fmt.Sprintf("was named %q", was)
+			if was == s.Original().Tags[volume.TagClaim] {
+				which = "had no name"
+			}
+			return problem.Refused.Errorf("%q would be new, but %s is a snapshot of a volume that %s and was on %q", n.Name, s.ID, which, n.Mount.On)
 		}
 	}
 	return nil

@@ -60,8 +60,8 @@ func (f facts) switchoverRefusal() *problem.Error {
 		carriesItOn := other.ID == v.ID || slices.Contains(v.Predecessors(), other.ID) || descends(v, other.ID) && !isSameData && !v.Created.Before(other.Tags.Switchover().At)
 		isLater := other.Tags.Switchover().At.After(slices.MaxFunc(chosen, time.Time.Compare))
 		isLeft := f.isLeftBy(other) && (isSameData || !f.Others.IsPool || f.Query.ID != "" || f.Others.Rivals == 0)
-		isLeftInPool := other.Tags.Switchover().IsOn(f.Mount.On) && other.Tags.Switchover().LeftVolume(v)
-		return (isLeft || isLeftInPool) && isLater && !carriesItOn
+		isLeftByID := other.Tags.Switchover().IsOn(f.Mount.On) && other.Tags.Switchover().LeftVolume(v)
+		return (isLeft || isLeftByID) && isLater && !carriesItOn
 	})
 	if to.ID == "" || !f.heedsSwitchover() {
 		return nil

@@ -82,7 +82,7 @@ type SwitchoverTag string
 // Tag is empty for the zero value.
 func (s Switchover) Tag() SwitchoverTag { return SwitchoverTag(s.Tags()[TagSwitchover]) }
 
-// LeftVolume reports whether a person has had a pool leave the volume, or one that it has replaced.
+// LeftVolume reports whether the switchover was from this very volume, or from one that it has replaced. That is recorded where both match one name or pool.
 func (s Switchover) LeftVolume(v Volume) bool {
 	return slices.ContainsFunc(append(v.Predecessors(), v.ID), func(id ID) bool { return slices.Contains(s.From, KeyOfVolume(id)) })
 }

@@ -150,3 +150,17 @@ func TestARestoreRefusesASnapshotThatItWouldNotUse(t *testing.T) {
 		s.Berth("restore", data.name, wal.name, "--from", "monday", "--from", "tuesday", "--yes").Expect(2, "monday would not be used")
 	})
 }
+
+func TestARestoreThatNamesAFormerPartnerAsksAboutThePresentOne(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		s.serve("", data, wal)
+		s.Berth("snapshot", data.name, wal.name).Expect(0)
+		present := s.copyTo("copy")
+		s.Berth("unmount", wal.name).Expect(0)
+		s.Berth("modify", wal.name, "--tag", "Name=former").Expect(0)
+		s.Berth("modify", present, "--tag", "Name="+wal.name).Expect(0)
+		s.confirm(wal)
+		s.shutDown()
+		s.Berth("restore", data.name, "former", "--yes").Expect(3, present, "NOT restored")
+	})
+}

@@ -99,6 +99,20 @@ func TestAnEditOfOneLineDoesNotStartItEmptyBesideTheOthersData(t *testing.T) {
 	}
 }
 
+func TestTwoLinesAtOnceDoNotStartOneEmptyBesideTheOthersData(t *testing.T) {
+	data1, wal1 := shard(1)
+	_, wal2 := shard(2)
+	playService(t, dedicated, func(s *service) {
+		s.serve("", data1, wal1)
+		s.shutDown()
+		s.Shell = newHost(s.Shell)
+		first, second := s.Start(s.command(wal2)...), s.Start(s.command(data1)...)
+		if a, b := first.Wait(), second.Wait(); a.Status != 3 && b.Status != 3 {
+			s.T.Errorf("one must be refused: %+v and %+v", a, b)
+		}
+	})
+}
+
 func TestAnEditOfOneLineGivesTheOthersDataNoSeedAndNoLeftover(t *testing.T) {
 	data1, wal1 := shard(1)
 	data2, wal2 := shard(2)

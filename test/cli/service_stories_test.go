@@ -260,8 +260,12 @@ func TestAVolumeWithNoNameIsNotFormattedInPlaceOfADeletedOne(t *testing.T) {
 	old := unnamed()
 	sh.Berth("mount", old, sh.Path("data")).Expect(0)
 	sh.Berth("unmount", old).Expect(0)
-	newHost(sh).Berth("delete", old, "--yes").Expect(0)
 	next := unnamed()
+	other := newHost(sh)
+	other.Berth("mount", next, sh.Path("data")).Expect(3, old, "--assume-new")
+	other.Berth("unmount", next).Expect(0)
+	other.Berth("delete", old, "--yes").Expect(0)
+	next = unnamed()
 	sh.Berth("mount", next, sh.Path("data")).Expect(3, old, "--assume-new")
 	sh.Berth("mount", next, sh.Path("data"), "--assume-new").Expect(0)
 }

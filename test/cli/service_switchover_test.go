@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"os"
 	"syscall"
 	"testing"
+
+	"github.com/berth-ebs/berth/internal/sim"
+	"github.com/berth-ebs/berth/internal/volume"
 )
 
 // copyTo makes a volume with files, as a person does on another directory.
@@ -104,5 +108,72 @@ func TestTheVolumeThatAServiceHasLeftIsNoPartnerInARestore(t *testing.T) {
 		s.switchTo("nextgen")
 		s.backUp("nextgen")
 		replace(s.Shell, "restore", "nextgen")
+	})
+}
+
+func TestAScriptByIDDoesNotGoBackBehindARestoreThatHasTakenItsName(t *testing.T) {
+	playService(t, everyFrontEnd, func(s *service) {
+		old := s.JSON("create", data.name, "--size", "1").ID
+		s.Berth("mount", old, s.Path(data.dir)).Expect(0)
+		write(s.Shell, data.dir, "rows")
+		backup := s.backUp(data.name)
+		s.Berth("modify", old, "--tag", "Name=damaged").Expect(0)
+		next := s.restoreByTool(data.name, backup)
+		s.serve("", data)
+		s.shutDown()
+		newHost(s.Shell).Berth("mount", old, s.Path(data.dir)).Expect(3, "gone on with "+next)
+	})
+}
+
+func TestARollbackIsRefusedHoweverTheServiceCameToItsNextVolume(t *testing.T) {
+	first, next := line{"pg15", data.dir}, line{"nextgen", data.dir}
+	for name, story := range map[string]func(*service) (group string){
+		"in a rolling replacement": func(s *service) string {
+			s.serve("db", first)
+			s.restoreByTool(next.name, s.backUp(first.name))
+			old := *s
+			s.Berth("unmount", first.name, "--keep-attached").Expect(0)
+			s.Shell = newHost(s.Shell)
+			s.serve("db", next)
+			old.shutDown()
+			return "db"
+		},
+		"by way of a repaired copy": func(s *service) string {
+			s.serve("", first)
+			backup := s.backUp(first.name)
+			s.shutDown()
+			s.Shell = newHost(s.Shell)
+			s.MountNew("repaired", "--snapshot", backup)
+			s.JSON("create", next.name, "--snapshot", s.backUp("repaired"))
+			s.serve("", next)
+			return ""
+		},
+		"under a name like a shard's": func(s *service) string {
+			s.serve("db", first)
+			s.copyTo("pg16")
+			s.shutDown()
+			s.Shell = s.As(s.Add(sim.InstanceSpec{Tags: sim.Tags{volume.TagAutoScalingGroup: "db"}}))
+			s.Berth("mount", "pg16", s.Path(data.dir)).Expect(0)
+			return "db"
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, dedicated, func(s *service) { s.boot(story(s), first).Expect(3, "has since gone on with") })
+		})
+	}
+}
+
+func TestClaimsAndScriptsAgreeOnADirectoryThatIsALink(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		s.Must(os.Mkdir(s.Path("target"), 0o700))
+		s.Must(os.Symlink(s.Path("target"), s.Path(data.dir)))
+		before, after := s.frontEnd, map[frontEnd]frontEnd{byClaims: byMountCreate, byMountCreate: byClaims}[s.frontEnd]
+		s.serve("db", data)
+		s.frontEnd = after
+		s.boot("db", line{"warehouse", data.dir}).Expect(3, s.idOf(data.name))
+		id := s.restoreByTool("nextgen", s.backUp(data.name))
+		s.serve("", line{"nextgen", data.dir})
+		s.frontEnd = before
+		s.boot("", data).Expect(3, "gone on with "+id)
 	})
 }
