@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -118,7 +119,7 @@ func (i *instance) checkMounts() {
 			continue
 		}
 		// The second look rules out a device number that was used again during the first.
-		if v, _ := i.w.cloud.Volume(id); strings.TrimSuffix(strings.TrimSuffix(nameOf(v.Tags), "-old"), "-next") != dir.Name() && i.volumeAt(path) == id {
+		if v, _ := i.w.cloud.Volume(id); nameSuffix.ReplaceAllString(nameOf(v.Tags), "") != dir.Name() && i.volumeAt(path) == id {
 			i.w.breachf("wrong disk: %s has %s, named %q", path, id, nameOf(v.Tags))
 		}
 	}
@@ -231,3 +232,6 @@ func (w *world) swapBlock(id string, offset int64, block []byte) (old []byte) {
 	w.must(err)
 	return old
 }
+
+// nameSuffix is what the stories add to a directory's name, for its further volumes.
+var nameSuffix = regexp.MustCompile(`(-next)?(-old)?$|-2$`)

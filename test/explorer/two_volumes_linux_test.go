@@ -23,7 +23,7 @@ func newScript(w *world, i *instance) script {
 	return script{line("tables"), line("journal")}
 }
 
-// useTwoVolumes runs a database on one instance. It then loses or restores one volume, and boots the other instance.
+// useTwoVolumes runs a database on one instance. It then loses, restores or misnames one volume, and boots the other instance.
 func (w *world) useTwoVolumes() {
 	d := w.dice("two volumes")
 	first := d.IntN(2)
@@ -31,7 +31,19 @@ func (w *world) useTwoVolumes() {
 	for !w.over() && !before.isTagged() {
 		before.mount()
 	}
-	if d.oneIn(2) {
+	if d.oneIn(3) {
+		w.total.add("faults: one of two lines names another shard")
+		before.unmount()
+		// Real hosts have the same paths. Here each instance has a directory of its own.
+		asHere := volume.Tags{volume.TagMountedOn: after.journal.dir()}
+		for ec2 := w.newOutsideClient(); ec2.ChangeTags(w.ctx, before.journal.volume.ID, asHere, nil) != nil && w.sleep(time.Second); {
+		}
+		w.sleep(w.lag)
+		if after.bootAtOnce("tables", "journal-2") {
+			w.breachf("empty start: %s is new, and is mounted beside %s", after.journal.id(), after.tables.id())
+		}
+		return
+	} else if d.oneIn(2) {
 		w.total.add("faults: one of two volumes is lost")
 		before.unmount()
 		before.journal.try(forever, before.journal.delete())
@@ -49,13 +61,18 @@ func (w *world) useTwoVolumes() {
 		return failure(m.Cloud.Create(ctx, volume.Spec{Name: "tables-next", Placement: volume.Placement{Zone: sim.Zone}, Source: volume.Source{Snapshot: snapshot}}))
 	}, func(time.Time) {}))
 	w.sleep(w.lag)
-	var lines sync.WaitGroup
-	lines.Go(func() { after.tables.try(3, after.tables.boot("tables-next")) })
-	lines.Go(func() { after.journal.try(3, after.journal.boot("journal")) })
-	lines.Wait()
-	if i := after.tables.at; i.volumeAt(after.tables.dir()) != "" && i.volumeAt(after.journal.dir()) != "" {
+	if after.bootAtOnce("tables-next", "journal") {
 		w.breachf("two instants: %s is a restore of %s, and is mounted beside %s", after.tables.id(), snapshot, after.journal.id())
 	}
+}
+
+// bootAtOnce reports whether both directories then have a volume.
+func (s script) bootAtOnce(tables, journal string) bool {
+	var lines sync.WaitGroup
+	lines.Go(func() { s.tables.try(3, s.tables.boot(tables)) })
+	lines.Go(func() { s.journal.try(3, s.journal.boot(journal)) })
+	lines.Wait()
+	return s.tables.at.volumeAt(s.tables.dir()) != "" && s.tables.at.volumeAt(s.journal.dir()) != ""
 }
 
 func (s script) mount() {
