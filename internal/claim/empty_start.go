@@ -78,6 +78,8 @@ func (r *Reconciler) checkMayStartEmpty(ctx context.Context, blank volume.Volume
 		return r.claim.refuseEmptyStart(situation, "it was told to take the data on "+string(r.record.Wanted))
 	case r.hasHadData():
 		return r.claim.refuseEmptyStart(situation, "it has had data on "+string(r.record.DataVolume))
+	case r.record.WasRead != "" && r.record.WasRead != blank.ID:
+		return r.claim.refuseEmptyStart(situation, "it has read data on "+string(r.record.WasRead))
 	case r.record.Awaited != "" && !r.view.isMatch(r.record.Awaited): // a pool may have been given a volume for this host
 		return r.claim.refuseEmptyStart(situation, "another instance has used its volume, "+string(r.record.Awaited))
 	case r.claim.Create != nil && r.claim.Create.From == FromSnapshot:

@@ -228,7 +228,7 @@ func (r *Reconciler) mountWith(ctx context.Context, ev volume.Evidence, stage fu
 		if saved.DataVolume != saved.Volume || saved.Edited || saved.MayBeInconsistent {
 			saved.WasBesideOriginal = false
 		}
-		saved.Partition, saved.ScriptVolume, saved.MayBeInconsistent = r.claim.Partition, "", false
+		saved.Partition, saved.ScriptVolume, saved.WasRead, saved.MayBeInconsistent = r.claim.Partition, "", "", false
 		saved.DataVolume, saved.MountedAs, saved.MountedAt = saved.Volume, r.claim.Key(), time.Now().UTC().Round(0)
 		saved.NeverMounted, saved.Wanted, saved.Awaited, saved.Seen, saved.Blank, saved.Forgotten, saved.Edited = "", "", "", "", "", false, false
 		saved.Suspected, saved.GivenUp, saved.GivenUpAs, saved.Stale, saved.UnmatchedSince = "", "", "", false, time.Time{}

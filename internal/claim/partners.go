@@ -16,13 +16,20 @@ import (
 
 // A claim's partners are the volumes of the agent's other claims, and those that the host keeps for scripts and for other agents.
 
-// checkNotRestoredAlone is for a match that this host has not had, or not since an edit.
+// checkNotRestoredAlone compares a match with the host's other volumes.
 func (r *Reconciler) checkNotRestoredAlone(ctx context.Context, v volume.Volume) error {
 	w := r.view
 	isOnlyNamed := r.record.Volume == "" && r.record.MountedAs == "" // by berth resume
 	isUnchanged := w.isPrevious(v) && r.record.DataVolume != "" && !isOnlyNamed && !r.record.Edited && r.created == nil
-	if isUnchanged || r.record.allowsInconsistent() || r.claim.ReadOnly || r.claim.isScratch() || r.claim.Kops {
+	if r.record.allowsInconsistent() || r.claim.ReadOnly || r.claim.isScratch() || r.claim.Kops {
 		return nil
+	} else if isUnchanged { // another claim may have taken a volume while this one's was elsewhere
+		brief, cancel := context.WithTimeout(ctx, bootTimeout)
+		defer cancel()
+		if err := r.checkNotMixed(brief, v); problem.KindOf(err) == problem.Refused {
+			return problem.WithRemedy(err, "correct the claims; or, to use this one all the same, %s", stale.AllowingInconsistent(r.claim.howToTake(v.ID)))
+		}
+		return nil // an outage must not keep a host from its own volume
 	}
 	if err := r.declareMount(ctx, v); err != nil {
 		return err
@@ -30,7 +37,9 @@ func (r *Reconciler) checkNotRestoredAlone(ctx context.Context, v volume.Volume)
 	remedy := "give berth restore all of the volumes, if they have a group of snapshots"
 	err := r.checkFitsPartners(ctx, v, w.self.Launched)
 	if err == nil {
-		remedy, err = "correct the claims, and give pools memberTag and pairWith", r.checkNotMixed(ctx, v)
+		if remedy, err = "correct the claims", r.checkNotMixed(ctx, v); w.hasChoice() {
+			remedy = "give the pools memberTag and pairWith"
+		}
 	}
 	if problem.KindOf(err) != problem.Refused {
 		return err
@@ -180,7 +189,7 @@ func (r *Reconciler) recordedPartners(ctx context.Context, v volume.Volume, inte
 	dir, _ := r.dirOf(v, r.view.self) // the mount reports a directory that cannot be used
 	partners, err := r.machine.Partners(ctx, dir, from)
 	return slices.DeleteFunc(partners, func(p stale.Partner) bool {
-		return r.view.isElsewhere(p.Volume) || r.view.isMatch(p.ID) || p.ID == r.record.DataVolume
+		return r.view.isElsewhere(p.Volume) || r.view.isMatch(p.ID) && !r.view.taken[p.ID] || p.ID == r.record.DataVolume
 	}), err
 }
 

@@ -19,6 +19,7 @@ func (r record) asWritable(key string) record {
 	}
 	before := *r.Writable
 	before.Attaching, before.Detaching, before.UnitsStopped = r.Attaching, r.Detaching, r.UnitsStopped
+	before.Forgotten, before.WasRead = before.Forgotten && r.Forgotten, r.DataVolume // a read-only mount uses that up too
 	before.Edited = before.Edited || before.MountedAs != "" && before.MountedAs != key
 	return before
 }

@@ -71,6 +71,8 @@ type record struct {
 	Unmatched bool `json:"unmatched,omitempty"`
 	// Writable is set while the claim is read-only. It is the record from before that.
 	Writable *record `json:"writable,omitempty"`
+	// WasRead is the volume that the claim had while it was read-only. It stops an empty start, and counts for nothing else.
+	WasRead volume.ID `json:"wasRead,omitempty"`
 	// WasBesideOriginal says that DataVolume is a restore that has been let in as a look. That holds until the claim changes, and is checked again.
 	WasBesideOriginal bool `json:"wasBesideOriginal,omitempty"`
 	// UnmatchedSince is when the claim began to find no volume.

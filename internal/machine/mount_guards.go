@@ -51,7 +51,7 @@ func (m *Machine) checkNotMistyped(ctx context.Context, r MountRequest, mount vo
 	if problem.KindOf(err) != problem.Refused {
 		return err
 	}
-	return problem.WithRemedy(err, "correct the name; if it is meant, make the volume with berth create, and mount it with %s", filesystem.SettingAssumeNew)
+	return problem.WithRemedy(err, "correct the name; if it is meant, make the volume with berth create and the same flags, and mount it with %s", filesystem.SettingAssumeNew)
 }
 
 // checkDirMayStartEmpty fails if this host expects other data on the directory than the blank volume, which has no ID if it is still to be created.

@@ -272,11 +272,12 @@ func (f changeFacts) passedOver() (left []volume.Volume) {
 	return left
 }
 
-// isCopyInPlaceOf reports whether this auto-scaling group has left a volume free in this zone, for one that was filled elsewhere. Their names may be like two shards'.
+// isCopyInPlaceOf reports whether this auto-scaling group has left a volume free in this zone, for one that was filled elsewhere. A script's two names may be like two shards'.
 func (f changeFacts) isCopyInPlaceOf(old volume.Volume) bool {
 	v := f.Volume
 	wasFilledElsewhere := v.Source.IsBlank() && !f.WasFormatted && !f.MayBeInTurn && !f.Change.Afresh && !f.wasOnDir(v)
-	return wasFilledElsewhere && old.IsFree() && old.Zone == v.Zone && old.Tags.LastMount().IsOfSameGroup(f.Mount)
+	isShardOfSameClaim := f.Mount.Template != "" && f.Mount.Template == old.Tags.LastMount().Template && isAnotherShard(old, v)
+	return wasFilledElsewhere && !isShardOfSameClaim && old.IsFree() && old.Zone == v.Zone && old.Tags.LastMount().IsOfSameGroup(f.Mount)
 }
 
 // isFromBeforeAnEdit reports whether this auto-scaling group has had a volume with a claim that was written differently.

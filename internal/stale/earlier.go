@@ -127,7 +127,8 @@ func (f facts) wasOfService(old volume.Volume) bool {
 }
 
 func isAnotherShard(a, b volume.Volume) bool {
-	return a.Name() != b.Name() && volume.IsAnotherShard(a.Name(), b.Name())
+	areOfTwoInstances := instanceID.MatchString(a.Name()) && instanceID.MatchString(b.Name())
+	return a.Name() != b.Name() && (areOfTwoInstances || volume.IsAnotherShard(a.Name(), b.Name()))
 }
 
 func (m Match) hasSameName(old volume.Volume) bool {

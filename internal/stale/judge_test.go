@@ -188,8 +188,9 @@ func TestWhatASwitchoverHasLeft(t *testing.T) {
 
 		"the group's unused one, after an edit":  {mounted: next, mount: inGroup("db2", "new"), onDir: []made{member}, want: []string{"db1"}},
 		"not a running member's":                 {mounted: next, mount: inGroup("db2", "new"), onDir: []made{db.usedAs(inGroup("db", "old"), 1).on("i-other")}},
-		"its free one, for a filled copy":        {mounted: next, mount: inGroup("db2", "old"), onDir: []made{member}, want: []string{"db1"}},
-		"not a shard's, for a new shard":         {mounted: next, mount: inGroup("db2", "old"), onDir: []made{member}, wasFormatted: true},
+		"not a shard's with the same claim":      {mounted: next.named("db2"), mount: inGroup("db2", "old"), onDir: []made{member.named("db1")}},
+		"its free one, for a filled copy":        {mounted: next.named("copy"), mount: inGroup("copy", "old"), onDir: []made{member}, want: []string{"db1"}},
+		"but not for a new volume":               {mounted: next.named("copy"), mount: inGroup("copy", "old"), onDir: []made{member}, wasFormatted: true},
 		"the original, in a rolling replacement": {mounted: recovery, mount: inGroup("db2", "new"), original: db.usedAs(inGroup("db", "old"), 1).on("i-other"), want: []string{"db"}},
 		"not the shard that has seeded it":       {mounted: recovery, mount: inGroup("db2", "old"), original: member.on("i-other")},
 

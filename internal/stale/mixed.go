@@ -95,7 +95,7 @@ func (p part) mountedWith() []volume.MountKey {
 	return p.sourceTags.MountedWith()
 }
 
-// formerPartnersOn returns the volumes that were on a directory while this one's data was in use. Snapshots show those that are deleted.
+// formerPartnersOn returns the volumes that were on a directory while this one's data was in use, and their successors. Snapshots show those that are deleted.
 func (p part) formerPartnersOn(dir string, e evidence) []volume.Volume {
 	known, keys := slices.Clone(e.volumes), p.mountedWith()
 	for _, s := range e.snapshots {
@@ -104,6 +104,6 @@ func (p part) formerPartnersOn(dir string, e evidence) []volume.Volume {
 		}
 	}
 	return slices.DeleteFunc(known, func(v volume.Volume) bool {
-		return !v.Tags.LastMount().MayBeOn(dir) || !slices.Contains(keys, volume.KeyOfVolume(v.ID))
+		return !v.Tags.LastMount().MayBeOn(dir) || !slices.ContainsFunc(idsOf(v), func(id volume.ID) bool { return slices.Contains(keys, volume.KeyOfVolume(id)) })
 	})
 }

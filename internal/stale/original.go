@@ -16,7 +16,9 @@ import (
 func (m Match) mayBeOldDrill() bool {
 	v := m.Volume
 	isForService := m.Mount.By != "" && (m.DirUse == Dedicated || m.DirUse == Unsure && !m.IsReadOnly) && (m.isOnlyMatch() || m.Query.ID != "")
-	return isForService && m.isUnchosenCopy() && (!v.HasBeenMounted() || v.Tags.LastMount().On != m.Mount.On)
+	wasOnDir := v.HasBeenMounted() && v.Tags.LastMount().On == m.Mount.On
+	wasTriedElsewhere := !v.Source.IsBlank() && v.Attempt() == "" && v.HasBeenMounted() && !m.Record.IsOwn // even under the same name
+	return isForService && !wasOnDir && (m.isUnchosenCopy() || wasTriedElsewhere)
 }
 
 // goesOnFromOriginal reports whether a volume was last on the directory under another name, and is the match's original or took that one's place.

@@ -17,7 +17,9 @@ import (
 func (m Match) mayBeSeed() bool {
 	v := m.Volume
 	mayHaveContents := !v.Source.IsBlank() || v.Tags.LastMount().By == "" && (m.Query.ID != "" || m.IsMounted || v.Tags[volume.TagCreatedBy] == "")
-	hasServed := m.Record.IsOwn && !m.Record.WasOnlySeen || v.HasBeenMounted() || v.Tags.LastMount().By != "" && len(v.Ancestors()) > 0
+	last := v.Tags.LastMount()
+	mayHaveBeenLook := last.On != m.Mount.On && last.By == volume.Digest(volume.Query{ID: v.ID})
+	hasServed := m.Record.IsOwn && !m.Record.WasOnlySeen || v.HasBeenMounted() && !mayHaveBeenLook || v.Tags.LastMount().By != "" && len(v.Ancestors()) > 0
 	return m.Mount.By != "" && !m.IsReadOnly && mayHaveContents && !hasServed && (m.isOnlyMatch() || m.Others.MemberTag != "")
 }
 

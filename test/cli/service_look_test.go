@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-ebs/berth/internal/sim"
 	"github.com/berth-ebs/berth/internal/testenv"
+	"github.com/berth-ebs/berth/internal/volume"
 )
 
 // mountByHand attaches a volume, and mounts it on a line's directory as another tool would.
@@ -169,5 +170,54 @@ func TestAHostDoesNotGoBackBehindAVolumeThatItHasSeenOnTheDirectory(t *testing.T
 		s.Berth("unmount", s.Path(data.dir)).Expect(0)
 		s.Berth("resume", data.dir)
 		s.run().Expect(0)
+	})
+}
+
+func TestADrillThatAScriptHasMadeIsOldOnceItsOriginalHasALaterSnapshot(t *testing.T) {
+	playService(t, dedicated, func(s *service) {
+		s.serve("db", data)
+		s.MountNew("drill", "--snapshot", s.backUp(data.name))
+		later := s.backUp(data.name)
+		s.lose(data.name)
+		s.boot("db", line{"drill", data.dir}).Expect(3, later)
+	})
+}
+
+func TestAnAgentsLookByIDVouchesForNoSeed(t *testing.T) {
+	playService(t, []frontEnd{byClaims}, func(s *service) {
+		s.copyTo("golden")
+		seed := s.backUp("golden")
+		fromSeed := func() line {
+			id := s.restoreByTool("unnamed", seed)
+			s.Must(s.Client(sim.Local).ChangeTags(s.T.Context(), volume.ID(id), volume.Tags{"role": "db"}, []string{volume.TagName}))
+			return line{id, data.dir}
+		}
+		run := func(l line) testenv.Result {
+			return s.Berth("agent", "--once", "--wait", "2s", "--volume", l.name, "--mount-dir", s.Path(l.dir))
+		}
+		first := fromSeed()
+		run(first).Expect(0)
+		s.backUp(first.name)
+		s.shutDown()
+		s.Berth("delete", first.name, "--yes").Expect(0)
+		again := fromSeed()
+		s.Shell = newHost(s.Shell)
+		run(line{again.name, "look"}).Expect(0)
+		s.shutDown()
+		s.Shell = newHost(s.Shell)
+		run(again).Expect(3, first.name)
+	})
+}
+
+func TestAReadOnlyMountUsesUpThePermissionToStartEmpty(t *testing.T) {
+	playService(t, []frontEnd{byClaims}, func(s *service) {
+		s.serve("", data)
+		id := s.idOf(data.name)
+		s.shutDown()
+		s.Berth("resume", data.dir, "--forget")
+		claim := fmt.Sprintf("%s: {volume: %s, dir: %s, readOnly: true}", data.dir, data.name, s.Path(data.dir))
+		s.Berth("agent", "--once", "--config", writeClaims(s.Shell, claim)).Expect(0)
+		s.lose(data.name)
+		s.run().Expect(3, "it has read data on "+id)
 	})
 }

@@ -21,6 +21,13 @@ func TestOneShardsDataIsNotMountedBesideAnothersWAL(t *testing.T) {
 			s.backUp(wal1.name)
 			s.lose(wal1.name)
 		},
+		"its own has been moved": func(s *service) {
+			s.shutDown()
+			retired := s.idOf(wal1.name)
+			moved := replace(s.Shell, "move", wal1.name, "--encrypted")[0]
+			s.Berth("delete", retired, "--yes").Expect(0)
+			s.Berth("delete", moved.SnapshotID, "--yes").Expect(0)
+		},
 		"the other's is a restore": func(s *service) {
 			backup := s.backUp(wal2.name)
 			s.lose(wal2.name)
@@ -38,6 +45,25 @@ func TestOneShardsDataIsNotMountedBesideAnothersWAL(t *testing.T) {
 	}
 }
 
+func TestAClaimThatReturnsToItsOwnVolumeIsComparedWithWhatIsMounted(t *testing.T) {
+	data1, wal1 := shard(1)
+	data2, wal2 := shard(2)
+	playService(t, []frontEnd{byClaims}, func(s *service) {
+		s.serve("", data2, wal2)
+		s.serve("", data1, wal1)
+		s.shutDown()
+		other := &service{Shell: newHost(s.Shell)}
+		for _, l := range s.lines {
+			other.Berth("attach", l.name).Expect(0)
+			s.Berth("resume", l.dir)
+		}
+		s.lines = []line{data1, wal2}
+		s.run().Expect(1, "waiting for a volume")
+		other.shutDown()
+		s.run().Expect(3, "two services or shards")
+	})
+}
+
 func TestTwoServicesMayComeToShareAHost(t *testing.T) {
 	playService(t, everyFrontEnd, func(s *service) {
 		cache, index := line{"redis", "cache"}, line{"search", "index"}
@@ -48,8 +74,13 @@ func TestTwoServicesMayComeToShareAHost(t *testing.T) {
 }
 
 func TestPoolsThatShareAUnitTakeVolumesThatHaveBeenTogether(t *testing.T) {
+	t.Run("two pools", func(t *testing.T) { replacePoolsHosts(t, "wal") })
+	t.Run("one pool", func(t *testing.T) { replacePoolsHosts(t, "data") })
+}
+
+func replacePoolsHosts(t *testing.T, walTag string) {
 	sh := quickShell(t).WithStandIn("systemctl", "exit 0")
-	claims := twoPools(sh)
+	claims, tags := twoPools(sh, walTag), map[string]string{"data": "data", "wal": walTag}
 	roles := []string{"data", "wal"}
 	// Each host keeps its volumes attached, so that the next has to take others.
 	boot := func(use func(role string)) testenv.Shell {
@@ -64,7 +95,7 @@ func TestPoolsThatShareAUnitTakeVolumesThatHaveBeenTogether(t *testing.T) {
 	var hosts []testenv.Shell
 	for member := range 4 {
 		for _, role := range roles {
-			sh.JSON("create", fmt.Sprint(role, member), "--size", "1", "--tag", "role="+role)
+			sh.JSON("create", fmt.Sprint(role, member), "--size", "1", "--tag", "role="+tags[role])
 		}
 		hosts = append(hosts, boot(func(role string) { write(sh, role, fmt.Sprint(member)) }))
 	}
@@ -149,7 +180,7 @@ func TestRestoresOfSwappedSnapshotsAreRefused(t *testing.T) {
 
 func TestAPoolFormatsNoSpareBesideDataThatHasLostItsPartner(t *testing.T) {
 	sh := quickShell(t).WithStandIn("systemctl", "exit 0")
-	claims := twoPools(sh)
+	claims := twoPools(sh, "wal")
 	for member := range 2 {
 		sh = newHost(sh)
 		for _, role := range []string{"data", "wal"} {
@@ -184,8 +215,8 @@ func leaveToStandby(t *testing.T, kept, free string) {
 	}
 }
 
-func twoPools(sh testenv.Shell) (file string) {
-	return writeClaims(sh, fmt.Sprintf("data: {tags: {role: data}, dir: %s, units: [db]}, wal: {tags: {role: wal}, dir: %s, units: [db]}", sh.Path("data"), sh.Path("wal")))
+func twoPools(sh testenv.Shell, walTag string) (file string) {
+	return writeClaims(sh, fmt.Sprintf("data: {tags: {role: data}, dir: %s, units: [db]}, wal: {tags: {role: %s}, dir: %s, units: [db]}", sh.Path("data"), walTag, sh.Path("wal")))
 }
 
 func TestAVolumeForEachInstanceStartsEmptyBesideTheData(t *testing.T) {

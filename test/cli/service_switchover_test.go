@@ -177,3 +177,16 @@ func TestClaimsAndScriptsAgreeOnADirectoryThatIsALink(t *testing.T) {
 		s.boot("", data).Expect(3, "gone on with "+id)
 	})
 }
+
+func TestAReplicaThatIsNamedForItsInstanceTakesOverFromNothing(t *testing.T) {
+	playService(t, []frontEnd{byMountCreate}, func(s *service) {
+		source := line{"db-i-0123456789abcdef0", data.dir}
+		s.serve("db", source)
+		backup := s.backUp(source.name)
+		s.Must(syscall.Unmount(s.Path(data.dir), 0))
+		replica := s.As(s.Add(sim.InstanceSpec{Tags: sim.Tags{volume.TagAutoScalingGroup: "db"}}))
+		replica.Berth(bootLine(replica, "db-i-0fedcba9876543210", data.dir, "--snapshot", backup)...).Expect(0)
+		s.Must(syscall.Unmount(s.Path(data.dir), 0))
+		s.run().Expect(0)
+	})
+}
