@@ -39,7 +39,7 @@ func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.Attached
 			return err
 		}
 	} else if r.endIntent == nil { // an earlier pass has begun the attach
-		if err := r.checkNotRestoredAlone(ctx, v); err != nil {
+		if err := r.checkMayJoinPartners(ctx, v); err != nil {
 			return err
 		}
 	}

@@ -19,11 +19,11 @@ func (r *Reconciler) checkNotStale(ctx context.Context, v volume.Volume) error {
 	case r.record.allowsInconsistent():
 		return nil
 	case r.created != nil: // another claim may have restored another instant meanwhile
-		return r.checkNotRestoredAlone(ctx, v)
+		return r.checkMayJoinPartners(ctx, v)
 	case r.record.Forgotten || v.ID == r.record.Wanted:
 		m := r.asMatch(r.view, v)
 		m.IsConfirmed, m.IsMounted = true, v.ID == r.view.mounted
-		return cmp.Or(stale.Check(ctx, r.machine.Cloud, m), r.checkNotRestoredAlone(ctx, v))
+		return cmp.Or(stale.Check(ctx, r.machine.Cloud, m), r.checkMayJoinPartners(ctx, v))
 	case v.ID == r.view.mounted && !r.record.Unconfirmed:
 		return r.checkMayAdopt(ctx, v)
 	case r.claim.isScratch():
@@ -70,7 +70,7 @@ func (r *Reconciler) otherPathOf(v volume.Volume) string {
 
 // checkFitsOtherClaims is for a database that spans the volumes of several claims.
 func (r *Reconciler) checkFitsOtherClaims(ctx context.Context, v volume.Volume) error {
-	return cmp.Or(r.checkNotRestoredAlone(ctx, v), r.checkHasDataBesideOtherClaims(ctx, v))
+	return cmp.Or(r.checkMayJoinPartners(ctx, v), r.checkHasDataBesideOtherClaims(ctx, v))
 }
 
 // checkAndNoteStale remembers a refusal of the claim's own volume, so that an outage of EC2 does not let that be mounted.

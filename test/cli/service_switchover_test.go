@@ -28,27 +28,23 @@ func (s *service) switchTo(name string) {
 }
 
 func TestASwitchoverInAHostsFirstBootIsRecorded(t *testing.T) {
-	playService(t, everyFrontEnd, func(s *service) {
-		s.copyTo("golden")
-		s.restoreByTool(data.name, s.backUp("golden"))
-		s.serve("", data)
-		id := s.copyTo("nextgen")
-		s.switchTo("nextgen")
-		s.boot("", data).Expect(3, "gone on with "+id)
-	})
-}
-
-func TestASwitchoverInAHostsFirstBootIsRecordedThoughTheOldVolumeIsDeletedFirst(t *testing.T) {
-	playService(t, everyFrontEnd, func(s *service) {
-		s.copyTo("golden")
-		s.restoreByTool(data.name, s.backUp("golden"))
-		s.serve("", data)
-		id := s.copyTo("nextgen")
-		s.lose(data.name)
-		s.switchTo("nextgen")
-		s.frontEnd = byMountCreate
-		s.boot("", data).Expect(3, "gone on with "+id)
-	})
+	for name, isDeleted := range map[string]bool{"the old volume is kept": false, "it is deleted first": true} {
+		t.Run(name, func(t *testing.T) {
+			playService(t, everyFrontEnd, func(s *service) {
+				s.copyTo("golden")
+				s.restoreByTool(data.name, s.backUp("golden"))
+				s.serve("", data)
+				id := s.copyTo("nextgen")
+				if isDeleted {
+					s.lose(data.name)
+				}
+				if s.switchTo("nextgen"); isDeleted {
+					s.frontEnd = byMountCreate // a plain mount creates nothing
+				}
+				s.boot("", data).Expect(3, "gone on with "+id)
+			})
+		})
+	}
 }
 
 func TestASecondAttemptAtASwitchoverLeavesAllThatTheFirstDid(t *testing.T) {

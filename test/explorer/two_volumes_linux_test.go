@@ -36,7 +36,8 @@ func (w *world) useTwoVolumes() {
 		before.unmount()
 		// Real hosts have the same paths. Here each instance has a directory of its own.
 		asHere := volume.Tags{volume.TagMountedOn: after.journal.dir()}
-		for ec2 := w.newOutsideClient(); ec2.ChangeTags(w.ctx, before.journal.volume.ID, asHere, nil) != nil && w.sleep(time.Second); {
+		for ec2 := w.newOutsideClient(); !w.over() && ec2.ChangeTags(w.ctx, before.journal.volume.ID, asHere, nil) != nil; {
+			w.sleep(time.Second)
 		}
 		w.sleep(w.lag)
 		if after.bootAtOnce("tables", "journal-2") {
