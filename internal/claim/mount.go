@@ -30,7 +30,7 @@ func (r *Reconciler) stageRequest(ev volume.Evidence, dir string) (request host.
 
 // adoptAndMount makes an attached volume the claim's own, and mounts it.
 func (r *Reconciler) adoptAndMount(ctx context.Context, attached volume.AttachedVolume) error {
-	v := attached.Volume.AsSeenFrom(r.dirInTags(r.claim))
+	v := attached.Volume.AsSeenFrom(r.view.on)
 	if err := r.checkStillMatches(ctx, v); err != nil {
 		return err
 	}

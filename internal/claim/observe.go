@@ -65,7 +65,8 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 		self: self, claim: r.claim, on: r.dirInTags(r.claim), previous: r.record.previous(), current: r.record.Volume, mountedOn: map[volume.ID]string{}, skipped: r.record.Skipped, hasHadData: r.hasHadData(), suspected: r.record.Suspected,
 		disks: map[volume.ID]bool{}, isScratchQuery: map[string]bool{}, taken: r.registry.takenFrom(r.entry), leading: r.registry.memberOf(r.claim.PairWith),
 	}
-	w.awaitsLeader = r.Leader() != "" && !r.HasMember(r.Leader())
+	leader := r.Leader()
+	w.awaitsLeader = leader != "" && !r.HasMember(leader)
 	if !r.claim.Dir.dependsOnVolume() { // a later step reports a directory that cannot be used
 		expanded, _ := r.claim.Dir.Expand(Values{Instance: self})
 		resolved, _ := r.dirOf(volume.Volume{}, self)
@@ -75,7 +76,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 			return cmp.Or(path, dir)
 		}
 	}
-	if w.selector, w.matches, err = r.find(ctx, r.claim, w.self); err != nil {
+	if w.selector, w.matches, err = find(ctx, cloud, r.claim, w.on, w.self); err != nil {
 		return nil, err
 	}
 	w.wasPersistent = r.record.DataVolume != "" && r.record.MountKey != "" && !r.record.selects(w.selector)
@@ -131,7 +132,7 @@ func (r *Reconciler) readView(ctx context.Context) (w *view, err error) {
 		return nil, err
 	}
 	for _, other := range r.registry.partnersOf(r.claim) {
-		selector, matches, err := r.find(ctx, other, w.self)
+		selector, matches, err := find(ctx, cloud, other, r.dirInTags(other), w.self)
 		if err != nil {
 			return nil, err
 		}
@@ -200,8 +201,7 @@ func (w *view) findPrevious(ctx context.Context, cloud *provision.Service) error
 }
 
 // find returns what a claim matches in the whole region.
-func (m *Manager) find(ctx context.Context, claim Claim, self volume.Instance) (volume.Query, []volume.Volume, error) {
-	cloud, dir := m.machine.Cloud, m.dirInTags(claim)
+func find(ctx context.Context, cloud *provision.Service, claim Claim, dir string, self volume.Instance) (volume.Query, []volume.Volume, error) {
 	selector, err := claim.Resolve(Values{Instance: self})
 	if err != nil {
 		return selector, nil, err

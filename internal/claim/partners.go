@@ -21,13 +21,16 @@ func (r *Reconciler) checkMayJoinPartners(ctx context.Context, v volume.Volume) 
 	w := r.view
 	isOnlyNamed := r.record.Volume == "" && r.record.MountedAs == "" // by berth resume
 	isUnchanged := w.isPrevious(v) && r.record.DataVolume != "" && !isOnlyNamed && !r.record.Edited && r.created == nil
+	refuse := func(err error, remedy string) error {
+		return problem.WithRemedy(err, "%s; or, to use this one all the same, %s", remedy, stale.AllowingInconsistent(r.claim.howToTake(v.ID)))
+	}
 	if r.record.allowsInconsistent() || r.claim.ReadOnly || r.claim.isScratch() || r.claim.Kops {
 		return nil
 	} else if isUnchanged { // another claim may have taken a volume while this one's was elsewhere
 		brief, cancel := context.WithTimeout(ctx, bootTimeout)
 		defer cancel()
 		if err := r.checkNotMixed(brief, v); problem.KindOf(err) == problem.Refused {
-			return problem.WithRemedy(err, "correct the claims; or, to use this one all the same, %s", stale.AllowingInconsistent(r.claim.howToTake(v.ID)))
+			return refuse(err, "correct the claims")
 		}
 		return nil // an outage must not keep a host from its own volume
 	}
@@ -47,7 +50,7 @@ func (r *Reconciler) checkMayJoinPartners(ctx context.Context, v volume.Volume) 
 	if r.dropIntent(); v.Source.IsBlank() && !v.HasBeenMounted() && r.record.DataVolume == "" {
 		remedy += "; or, to start empty, " + r.claim.howToForget()
 	}
-	return problem.WithRemedy(err, "%s; or, to use this one all the same, %s", remedy, stale.AllowingInconsistent(r.claim.howToTake(v.ID)))
+	return refuse(err, remedy)
 }
 
 func (w view) asPartner(v volume.Volume) stale.Partner {

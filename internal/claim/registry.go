@@ -145,14 +145,17 @@ func (r *registry) memberOf(name string) string {
 // leaderOf names the claim that must have its volume before this one attaches its own, if there is one. Otherwise two hosts could each take
 // one of a service's volumes, and wait for the other without end. Outside a pair, it is the first claim that shares a unit.
 func (r *registry) leaderOf(claim Claim) string {
+	if claim.PairWith != "" {
+		return claim.PairWith
+	}
 	for _, other := range r.all() {
-		if claim.PairWith != "" || other.Key() == claim.Key() {
+		if other.Key() == claim.Key() {
 			break
 		} else if other.PairWith == "" && claim.relationTo(other) == stale.SameService {
 			return other.Name
 		}
 	}
-	return claim.PairWith
+	return ""
 }
 
 func (r *registry) partnersOf(claim Claim) (partners []Claim) {

@@ -22,35 +22,34 @@ type ClaimedDir struct {
 // ClaimedDirs are those of a host, the latest first.
 type ClaimedDirs []ClaimedDir
 
+// on returns the latest claim on a directory. It is the zero value if there is none.
+func (all ClaimedDirs) on(dir string) ClaimedDir {
+	if i := slices.IndexFunc(all, func(c ClaimedDir) bool { return c.Dir == dir }); i >= 0 {
+		return all[i]
+	}
+	return ClaimedDir{}
+}
+
 // check refuses any volume but the claim's on a claim's directory, where it would last only until the next boot.
 func (all ClaimedDirs) check(v volume.Volume, dir string) error {
-	id := v.ID
-	i := slices.IndexFunc(all, func(c ClaimedDir) bool { return c.Dir == dir })
-	if i < 0 || all[i].Volume == "" || all[i].Volume == id || slices.Contains(v.Predecessors(), all[i].Volume) {
+	id, own := v.ID, all.on(dir).Volume
+	if own == "" || slices.Contains(lineOf(v), own) {
 		return nil
 	}
 	if id == "" {
 		id = "ID"
 	}
-	return problem.Refused.Errorf("%q belongs to an agent's claim, which would mount %s there again at the next boot", dir, all[i].Volume).
+	return problem.Refused.Errorf("%q belongs to an agent's claim, which would mount %s there again at the next boot", dir, own).
 		Remedyf("to give the claim another matching volume, run berth resume %[1]s --volume %[2]s; if no agent has the claim any more, run berth resume %[1]s --forget", spelling.ForShell(dir), id)
 }
 
 // checkMayStartEmpty keeps a mount from doing what a claim on its directory has refused to do.
 func (all ClaimedDirs) checkMayStartEmpty(dir string) error {
-	if i := slices.IndexFunc(all, func(c ClaimedDir) bool { return c.Dir == dir }); i >= 0 && all[i].Failure != "" {
-		return problem.Refused.Errorf("%q belongs to an agent's claim, which has failed: %s", dir, all[i].Failure).
+	if failure := all.on(dir).Failure; failure != "" {
+		return problem.Refused.Errorf("%q belongs to an agent's claim, which has failed: %s", dir, failure).
 			Remedyf("mend that; or, to start empty, run berth resume %s --forget", spelling.ForShell(dir))
 	}
 	return nil
-}
-
-// givenUpOn returns what a mount takes the place of, on the directory of a claim that a person has had forget its volume.
-func (all ClaimedDirs) givenUpOn(dir string) stale.Change {
-	if i := slices.IndexFunc(all, func(c ClaimedDir) bool { return c.Dir == dir }); i >= 0 {
-		return all[i].GivenUp
-	}
-	return stale.Change{}
 }
 
 // endsHold reports whether a mount ends its volume's hold. One away from the claim's directory does not.

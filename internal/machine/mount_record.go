@@ -34,7 +34,7 @@ func (m *Machine) recordMount(ctx context.Context, p MountPlan, mounted Mounted)
 
 	change := stale.Change{Left: before.Volume, LeftMount: before.MountKey, LeftSwitchover: before.Switchover}
 	if before.Volume == "" {
-		change = r.Claimed.givenUpOn(mounted.Dir)
+		change = r.Claimed.on(mounted.Dir).GivenUp
 	}
 	change.At, change.Confirmed, change.Afresh = time.Now(), isConfirmed, r.Stage.Format == filesystem.AssumeNew && mounted.Did(host.Format)
 	if err == nil {

@@ -134,11 +134,12 @@ func (f *changeFacts) gatherOriginal(ctx context.Context, cloud *provision.Servi
 	if f.Volume.Attempt() != "" {
 		original = volume.Volume{ID: f.Volume.CopiedFrom()}
 	}
-	if err == nil && f.isNewToDir() {
-		f.original, err = f.reread(ctx, cloud, original)
+	if err != nil || !f.isNewToDir() {
+		return err
 	}
+	f.original, err = f.reread(ctx, cloud, original)
 	for _, id := range f.Volume.Ancestors() { // the original may be a copy that was only repaired
-		if err != nil || !f.isNewToDir() || f.wasOnDir(f.original) {
+		if err != nil || f.wasOnDir(f.original) {
 			break
 		}
 		var earlier volume.Volume

@@ -62,8 +62,8 @@ func (j Joining) judgeMix(own, other part, e evidence) error {
 // checkTakesNoPlace fails if the used volume has had a partner on the newcomer's directory, and the newcomer is known to have none of its data.
 func (j Joining) checkTakesNoPlace(newcomer, used part, e evidence) error {
 	last := newcomer.Tags.LastMount()
-	isUntold := newcomer.isCopy && (len(newcomer.lineage) == len(newcomer.ids) || newcomer.source.IsCopy())
-	if isLook := newcomer.IsPlain && last.By != "" && !last.MayBeOn(newcomer.Dir); isLook || isUntold {
+	hasUnknownOrigin := newcomer.isCopy && (len(newcomer.lineage) == len(newcomer.ids) || newcomer.source.IsCopy())
+	if isLook := newcomer.IsPlain && last.By != "" && !last.MayBeOn(newcomer.Dir); isLook || hasUnknownOrigin {
 		return nil
 	}
 	for _, old := range used.formerPartnersOn(newcomer.Dir, e) {

@@ -34,7 +34,7 @@ func idsOf(v volume.Volume) []volume.ID {
 }
 
 func readPart(ctx context.Context, cloud *provision.Service, p Partner) (part, error) {
-	l, err := readLine(ctx, cloud, p.Volume)
+	l, err := readChain(ctx, cloud, p.Volume)
 	if err != nil {
 		return part{}, err
 	}

@@ -14,8 +14,8 @@ import (
 
 // A move, or a restore from a volume's own snapshot, vouches for nothing. The successor is as good as the volume that it has replaced.
 
-// A line is what such replacements have led to a volume, as far as snapshots tell.
-type line struct {
+// A replacementChain is the replacements that have led to a volume, as far as snapshots tell.
+type replacementChain struct {
 	// first is the volume that they began with, or the volume itself if there were none.
 	first volume.Volume
 	// lastRestore is the latest successor that was no move, and restoredFrom its snapshot. Both are zero if there is none, or that cannot be read.
@@ -23,8 +23,8 @@ type line struct {
 	restoredFrom volume.Snapshot
 }
 
-func readLine(ctx context.Context, cloud provision.Reader, v volume.Volume) (line, error) {
-	l := line{first: v}
+func readChain(ctx context.Context, cloud provision.Reader, v volume.Volume) (replacementChain, error) {
+	l := replacementChain{first: v}
 	for range v.Predecessors() {
 		if l.first.Attempt() == "" {
 			break
@@ -50,7 +50,7 @@ func checkFirstOfLine(ctx context.Context, cloud *provision.Service, m Match) er
 	if v.Attempt() == "" || wasOnDir && v.HasBeenMounted() || m.Record.IsOwn || m.Record.HadPredecessor || m.IsMounted || m.IsReadOnly {
 		return nil
 	}
-	l, err := readLine(ctx, cloud, v)
+	l, err := readChain(ctx, cloud, v)
 	first := l.first
 	if err != nil || first.ID == v.ID || first.Source.IsBlank() || wasOnDir && first.HasBeenMounted() {
 		return err

@@ -30,7 +30,7 @@ func WhyDataIsMissing(ctx context.Context, cloud *provision.Service, c Candidate
 	if c.Volume.HasBeenMounted() {
 		return "", nil
 	}
-	l, err := readLine(ctx, cloud, c.Volume)
+	l, err := readChain(ctx, cloud, c.Volume)
 	v := l.first
 	if err != nil || v.HasBeenMounted() || v.Attempt() != "" || v.Tags.WereMountedBy(c.Query) && v.TagsCopiedFrom() == "" {
 		return "", err

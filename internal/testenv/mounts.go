@@ -13,7 +13,7 @@ import (
 	"github.com/berth-ebs/berth/internal/sim/guest"
 )
 
-// PauseForks keeps another test's child from inheriting an open file, which would make its mount busy for a moment.
+// PauseForks keeps another test's child from inheriting an open file, which could then not be run, nor its file system unmounted, for a moment.
 func PauseForks() (resume func()) {
 	syscall.ForkLock.RLock()
 	return syscall.ForkLock.RUnlock

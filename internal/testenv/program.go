@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
 	"testing"
 )
 
@@ -14,8 +13,7 @@ func pathWith(t testing.TB, program, script string) string {
 	t.Helper()
 	NeedPrograms(t, program)
 	bin, text := t.TempDir(), fmt.Sprintf("#!/bin/sh\nREAL=%s\n%s\n", Value(exec.LookPath(program)), script)
-	syscall.ForkLock.RLock() // a child that inherited the open file would make it too busy to run
-	defer syscall.ForkLock.RUnlock()
+	defer PauseForks()()
 	Must(t, os.WriteFile(filepath.Join(bin, program), []byte(text), 0o700))
 	return bin + ":" + os.Getenv("PATH")
 }
